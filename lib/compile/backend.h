@@ -1,0 +1,136 @@
+/* What a kind of hardware must provide. Nothing outside a back end asks which one it has.
+ *
+ * A layer group is compiled once into a program, which holds the packed weights. The program is
+ * loaded on each device as an executable, which holds that device's working memory. */
+#pragma once
+
+#include "graph/graph.h"
+
+typedef struct _TdlBackend TdlBackend;
+
+/* One unit that works alone. */
+typedef struct {
+  const TdlBackend *backend;
+  int index;          /* Among the devices of its kind: "cpu.1" has index 1. */
+  char *description;  /* Freed with g_free(). */
+  gboolean automatic; /* `device=auto` takes it. */
+  gpointer handle;    /* The back end's own; it lives as long as the process. */
+} TdlDevice;
+
+/* How one frame of a tensor crosses a group's boundary. The shape is that of the graph's value,
+ * but the element type and quantisation are the back end's choice: the caller converts. */
+typedef struct {
+  TdlType type;
+  gssize strides[TDL_MAX_RANK]; /* In elements. */
+  /* The size of the buffer, which must be aligned to TDL_PORT_ALIGNMENT. It may be more than the
+   * elements take: the back end may read the rest, and ignores what it finds. */
+  gsize bytes;
+  /* The quantisation changes with every frame and travels in the TdlBinding. The caller picks it
+   * for an input, and the back end for an output. */
+  gboolean scale_per_frame;
+} TdlPort;
+
+#define TDL_PORT_ALIGNMENT 64
+
+/* Back ends put these two at the start of their own structures. */
+typedef struct {
+  const TdlBackend *backend;
+  guint n_inputs, n_outputs;
+  TdlPort *inputs, *outputs; /* In the order of the graph's. */
+  guint max_batch;
+  gsize weight_bytes, working_bytes; /* Shared, and for each executable. */
+} TdlProgram;
+
+typedef struct {
+  const TdlProgram *program;
+} TdlExecutable;
+
+typedef struct {
+  void *data;
+  TdlQuant quant; /* Only where the port has scale_per_frame. */
+} TdlBinding;
+
+/* One step of a job. The strings live as long as the program. */
+typedef struct {
+  const char *name, *kernel;
+  const char *arithmetic;  /* "float32" or "int8" if it has multiply-adds, else NULL. */
+  gint64 start_ns, end_ns; /* Of tdl_now_ns(). */
+  guint64 macs, bytes;
+} TdlTraceEvent;
+
+typedef struct _TdlJob TdlJob;
+
+/* A batch to run. It and its buffers belong to the back end until `done` is called. */
+struct _TdlJob {
+  guint batch; /* From 1 to the program's max_batch. */
+  /* Frame f's tensor t is at [f * n_inputs + t], and likewise for the outputs. Inputs are not
+   * written. Buffers may differ from job to job. */
+  const TdlBinding *inputs;
+  TdlBinding *outputs;
+  guint context; /* Which of the device's contexts to use; no other job is using it. */
+  /* May be NULL. Once it reads non-zero, atomically, the job may end early with any outputs. */
+  const gint *cancelled;
+  /* May be NULL. Called for each step, before `done`. */
+  void (*trace)(TdlJob *job, const TdlTraceEvent *event);
+  /* Called once, from any thread, perhaps before run() returns. It takes the error, if any. */
+  void (*done)(TdlJob *job, GError *error);
+  gpointer user_data;
+};
+
+typedef struct {
+  /* How many devices each executable will be loaded on; more than 1 only if the back end gangs. */
+  guint gang;
+  /* May be NULL. Called with the graph after each pass. */
+  void (*dump)(const char *stage, const TdlGraph *graph, gpointer user_data);
+  gpointer user_data;
+} TdlCompileOptions;
+
+struct _TdlBackend {
+  const char *kind; /* Its name in the `device` option. */
+  /* The jobs that a device can have in flight. */
+  guint contexts;
+  /* The layer groups that a device can hold; 0 for any number. With a limit, a device is leased
+   * to one pool at a time. */
+  guint groups_per_device;
+  /* It works on the thread that calls run(), supports every node, and takes those that other back
+   * ends lack. */
+  gboolean is_host;
+  /* Several of its devices can work on one frame together. */
+  gboolean gangs;
+
+  /* Appends a TdlDevice for each one. Returns FALSE and says why if there is none. */
+  gboolean (*list_devices)(GArray *devices, GError **error);
+  /* Returns NULL if it can run the node, or else a static reason. */
+  const char *(*refuses)(const TdlNode *node);
+  /* Whether it wants a node as the simpler ones of tdl_graph_lower_node(). May be NULL. */
+  gboolean (*wants_lowered)(const TdlNode *node);
+  /* The estimated seconds that the node takes on one device. */
+  double (*cost)(const TdlNode *node);
+
+  /* Runs its passes on the group, verifies it and compiles it. It takes `graph`, even on failure.
+   */
+  TdlProgram *(*compile)(TdlGraph *graph, const TdlCompileOptions *options, GError **error);
+  void (*free_program)(TdlProgram *program);
+  /* `devices` has as many entries as the program's gang. The program outlives the executable. */
+  TdlExecutable *(*load)(const TdlProgram *program, const TdlDevice *const *devices,
+                         GError **error);
+  /* No job is in flight. */
+  void (*unload)(TdlExecutable *executable);
+  void (*run)(TdlExecutable *executable, TdlJob *job);
+
+  /* Measures the most multiply-adds a second that one device can do in an arithmetic that its
+   * trace events name. May be NULL. */
+  double (*measure_peak)(const TdlDevice *device, const char *arithmetic);
+};
+
+/* A port that is dense and row-major. */
+TdlPort tdl_port_dense(const TdlType *type);
+gboolean tdl_port_is_dense(const TdlPort *port);
+
+/* Memory for a port or for working, aligned to TDL_PORT_ALIGNMENT and not cleared. Returns NULL
+ * with TIDLINFER_ERROR_LIMIT if there is not enough. */
+void *tdl_aligned_alloc(gsize bytes, GError **error);
+void tdl_aligned_free(void *memory);
+
+/* Monotonic time. */
+gint64 tdl_now_ns(void);

@@ -1,0 +1,14 @@
+/* Moves a tensor from one layout, element type and quantisation to another. */
+#pragma once
+
+#include "compile/backend.h"
+
+/* Copies the elements of `shape`. Strides are in elements; those of the source may be 0 or
+ * negative. The two must not overlap. */
+void tdl_copy_strided(const TdlShape *shape, gsize element_size, const void *source,
+                      const gssize *source_strides, void *target, const gssize *target_strides);
+
+/* Gives the target the source's real values; the ports have one shape. Where the target port has
+ * scale_per_frame, this picks a quantisation that covers the values and stores it in `target`. */
+void tdl_convert(const TdlPort *source_port, const TdlBinding *source, const TdlPort *target_port,
+                 TdlBinding *target);

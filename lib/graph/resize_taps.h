@@ -1,0 +1,21 @@
+/* Where a resize reads: shared by the reference evaluator and the back ends, so that they cannot
+ * disagree about coordinates. */
+#pragma once
+
+#include "graph/ops.h"
+
+/* Output cell i is the sum over t < taps of weight[i * taps + t] * input[index[i * taps + t]].
+ * Every index is in range. */
+typedef struct {
+  int taps;
+  int *index;
+  float *weight;
+  /* For each output cell, whether it takes the extrapolation value. NULL if none does. */
+  gboolean *outside;
+} TdlResizeTaps;
+
+/* `axis` is 0 for the height and 1 for the width. Nearest has one tap, and linear without
+ * antialiasing two. */
+void tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int axis,
+                          int input_size);
+void tdl_resize_taps_clear(TdlResizeTaps *taps);

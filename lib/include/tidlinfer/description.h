@@ -1,0 +1,39 @@
+#pragma once
+
+#include <tidlinfer/model.h>
+
+G_BEGIN_DECLS
+
+/**
+ * TidlInferDescription:
+ *
+ * How to turn an image into a model's input, and its outputs into results. It never changes, so
+ * a request is not affected by settings made after it was pushed.
+ */
+#define TIDLINFER_TYPE_DESCRIPTION (tidlinfer_description_get_type())
+TIDLINFER_API
+G_DECLARE_FINAL_TYPE(TidlInferDescription, tidlinfer_description, TIDLINFER, DESCRIPTION, GObject)
+
+/**
+ * tidlinfer_description_new:
+ * @options: (nullable): `channel-order`, `mean`, `std`, `fit`, `pad-value`, `crop-fraction`,
+ *   `resize`, `decoder`, `labels-file`, `threshold`, `iou-threshold`, `max-detections`, `classes`
+ *   and `attach-tensors` are read
+ *
+ * Takes each value from the first source that has it: @options, the `.modelinfo` file beside the
+ * model, metadata inside the model, and a guess from its input and outputs.
+ *
+ * Returns: (transfer full): the description, or %NULL with an error that names the option to set
+ */
+TIDLINFER_API TidlInferDescription *
+tidlinfer_description_new(TidlInferModel *model, const TidlInferOptions *options, GError **error);
+
+/**
+ * tidlinfer_description_inspect:
+ *
+ * Returns: (transfer full): an `a{sv}` from option name to an `a{sv}` of two strings: `value`, and
+ *   `origin`, which is "property", "modelinfo", "metadata", "folder", "guess" or "default"
+ */
+TIDLINFER_API GVariant *tidlinfer_description_inspect(TidlInferDescription *description);
+
+G_END_DECLS

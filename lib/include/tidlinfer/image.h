@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tidlinfer/common.h>
+
+G_BEGIN_DECLS
+
+/**
+ * TidlInferImage:
+ *
+ * A view of the caller's pixels. Call its setters before it is first pushed to a stream.
+ */
+typedef struct _TidlInferImage TidlInferImage;
+
+#define TIDLINFER_TYPE_IMAGE (tidlinfer_image_get_type())
+TIDLINFER_API GType tidlinfer_image_get_type(void);
+
+/**
+ * tidlinfer_image_new: (skip)
+ * @format: GStreamer's name for the pixel format: NV12, NV21, I420, YV12, Y42B, Y444, YUY2, UYVY,
+ *   GRAY8, RGB, BGR, RGBx, BGRx, xRGB, xBGR, RGBA, BGRA, ARGB or ABGR
+ * @planes: the first row of each plane, in the format's own order
+ * @strides: the bytes from one row of each plane to the next
+ * @release: (nullable): called with @user_data, from any thread, when the last reference is gone
+ *   and the pixels may change. It is not called if this function fails.
+ */
+TIDLINFER_API TidlInferImage *tidlinfer_image_new(const char *format, int width, int height,
+                                                  const guint8 *const *planes, const int *strides,
+                                                  GDestroyNotify release, gpointer user_data,
+                                                  GError **error);
+TIDLINFER_API TidlInferImage *tidlinfer_image_ref(TidlInferImage *image);
+TIDLINFER_API void tidlinfer_image_unref(TidlInferImage *image);
+
+/**
+ * tidlinfer_image_set_colorimetry:
+ * @kr: the weight of red in luma: 0.299 for BT.601, 0.2126 for BT.709
+ * @kb: the weight of blue in luma: 0.114 for BT.601, 0.0722 for BT.709
+ * @full_range: whether values span 0 to 255 rather than 16 to 235
+ *
+ * The default is limited-range BT.601 for YUV, and full range for RGB and grey.
+ */
+TIDLINFER_API void tidlinfer_image_set_colorimetry(TidlInferImage *image, double kr, double kb,
+                                                   gboolean full_range);
+
+/**
+ * tidlinfer_image_set_chroma_site:
+ *
+ * Says whether subsampled chroma lies on the first of its luma samples, along each axis. By
+ * default it lies between them, as in JPEG.
+ */
+TIDLINFER_API void tidlinfer_image_set_chroma_site(TidlInferImage *image, gboolean h_cosited,
+                                                   gboolean v_cosited);
+
+/**
+ * tidlinfer_image_set_crop:
+ *
+ * Makes a rectangle of the image the frame: regions and results count from its corner, and no
+ * pixel outside it shows in the model's input.
+ *
+ * Returns: %FALSE if the rectangle is empty or does not lie inside the image
+ */
+TIDLINFER_API gboolean tidlinfer_image_set_crop(TidlInferImage *image, int x, int y, int width,
+                                                int height, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TidlInferImage, tidlinfer_image_unref)
+
+G_END_DECLS

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <tidlinfer/options.h>
+
+G_BEGIN_DECLS
+
+/**
+ * TidlInferModel:
+ *
+ * A model file, read and checked. It never changes, and no longer needs the file.
+ */
+#define TIDLINFER_TYPE_MODEL (tidlinfer_model_get_type())
+TIDLINFER_API
+G_DECLARE_FINAL_TYPE(TidlInferModel, tidlinfer_model, TIDLINFER, MODEL, GObject)
+
+/**
+ * tidlinfer_model_load:
+ * @path: (type filename): a model file, or a name from the catalogue
+ * @options: (nullable): `input-size` and `input-shapes` are read
+ *
+ * Returns: (transfer full): the model, or %NULL with an error that gives @path and the cause
+ */
+TIDLINFER_API TidlInferModel *tidlinfer_model_load(const char *path,
+                                                   const TidlInferOptions *options, GError **error);
+
+/**
+ * tidlinfer_model_inspect:
+ *
+ * Returns: (transfer full): an `a{sv}` with `path`, `format`, `nodes`, `macs`, and `inputs` and
+ *   `outputs`. Each of those is an `a{sv}` with `name`, `dtype`, `shape` (`ai`) and, if it is
+ *   quantised, `scale` and `zero_point`.
+ */
+TIDLINFER_API GVariant *tidlinfer_model_inspect(TidlInferModel *model);
+
+/**
+ * tidlinfer_list_models:
+ *
+ * Returns: (transfer full): the catalogue, as an `aa{sv}`. An entry has `name`, `task`, `summary`,
+ *   `licence`, `available` (it can be loaded now) and `default` (it is the default for its task).
+ *   One that is not built in also has `repository`, `revision`, `file`, `sha256`, and `path`, the
+ *   place in the user's cache where the file belongs.
+ */
+TIDLINFER_API GVariant *tidlinfer_list_models(GError **error);
+
+G_END_DECLS

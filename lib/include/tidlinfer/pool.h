@@ -1,0 +1,81 @@
+#pragma once
+
+#include <tidlinfer/model.h>
+
+G_BEGIN_DECLS
+
+/**
+ * TidlInferPool:
+ *
+ * A model compiled for some devices, and the threads that run it. It batches the requests of all
+ * its streams, which take fair turns. Every function may be called from any thread.
+ */
+#define TIDLINFER_TYPE_POOL (tidlinfer_pool_get_type())
+TIDLINFER_API
+G_DECLARE_FINAL_TYPE(TidlInferPool, tidlinfer_pool, TIDLINFER, POOL, GObject)
+
+/**
+ * tidlinfer_pool_new:
+ * @options: (nullable): `device`, `performance-hint`, `batch-size` and `batch-timeout` are read
+ *
+ * Returns: (transfer full):
+ */
+TIDLINFER_API TidlInferPool *tidlinfer_pool_new(TidlInferModel *model,
+                                                const TidlInferOptions *options, GError **error);
+
+/**
+ * tidlinfer_pool_get_capacity:
+ *
+ * Returns: how many requests must be in flight to fill a batch and keep every device busy
+ */
+TIDLINFER_API guint tidlinfer_pool_get_capacity(TidlInferPool *pool);
+
+/**
+ * tidlinfer_pool_inspect:
+ *
+ * Returns: (transfer full): an `a{sv}` with `isa` (s), `devices` (as), `eops` (u), and `plans`
+ *   (aa{sv}), each with its layer `groups` and their costs
+ */
+TIDLINFER_API GVariant *tidlinfer_pool_inspect(TidlInferPool *pool);
+
+/**
+ * tidlinfer_pool_get_stats:
+ *
+ * Returns: (transfer full): an `a{sv}` with `batch_sizes` (at, the number of batches of size 1, 2
+ *   and so on) and `devices` (aa{sv}), each with `name` (s), `requests` (t), `failures` (t) and
+ *   `load` (d, the share of the time that it was busy)
+ */
+TIDLINFER_API GVariant *tidlinfer_pool_get_stats(TidlInferPool *pool);
+
+/**
+ * tidlinfer_pool_profile:
+ * @seconds: about how long to measure
+ *
+ * Runs the model again and again on one EOP and times each step.
+ *
+ * Returns: (transfer full): an `a{sv}` with `peak_gmacs` (a{sv}, from arithmetic to the device's
+ *   measured limit) and `nodes` (aa{sv}), each with `name`, `kernel`, `arithmetic`, `ms`, `macs`
+ *   and `bytes`
+ */
+TIDLINFER_API GVariant *tidlinfer_pool_profile(TidlInferPool *pool, double seconds, GError **error);
+
+/**
+ * tidlinfer_model_dump:
+ * @options: (nullable): as for tidlinfer_pool_new()
+ * @stage: "import", or the name of a pass; the error for an unknown one lists them
+ * @graphviz: write Graphviz's language rather than text
+ *
+ * Returns: (transfer full): the graph after @stage, for people to read; its form may change
+ */
+TIDLINFER_API char *tidlinfer_model_dump(TidlInferModel *model, const TidlInferOptions *options,
+                                         const char *stage, gboolean graphviz, GError **error);
+
+/**
+ * tidlinfer_list_devices:
+ *
+ * Returns: (transfer full): an `aa{sv}` with an entry for each kind of device: `kind` (s),
+ *   `devices` (aa{sv}, each with `name`, `description` and `auto`) and, if none was found, `reason`
+ */
+TIDLINFER_API GVariant *tidlinfer_list_devices(void);
+
+G_END_DECLS

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <tidlinfer/tensor.h>
+
+G_BEGIN_DECLS
+
+/* The structures below belong to their result. Later releases may add fields at the end of
+ * TidlInferMask, TidlInferClass and TidlInferObject, so never allocate or copy those. */
+
+/**
+ * TidlInferMapping:
+ *
+ * Takes a position in the model's input to frame pixels: frame = input * scale + offset.
+ */
+typedef struct {
+  float scale_x, scale_y, offset_x, offset_y;
+} TidlInferMapping;
+
+typedef struct {
+  float x, y, score;
+} TidlInferKeypoint;
+
+/**
+ * TidlInferMask:
+ * @box: the part of the frame that the grid is stretched over
+ * @counts: (array length=n_counts): COCO's run lengths: down each column of the grid in turn,
+ *   starting with the cells that are not in the mask
+ */
+typedef struct {
+  TidlInferBox box;
+  int columns, rows;
+  guint n_counts;
+  const guint32 *counts;
+} TidlInferMask;
+
+/**
+ * TidlInferClass:
+ * @label: valid UTF-8; the class number where the model has no labels
+ */
+typedef struct {
+  const char *label;
+  int class_id;
+  float score;
+} TidlInferClass;
+
+/**
+ * TidlInferObject:
+ * @label: valid UTF-8; the class number where the model has no labels
+ * @keypoints: (array length=n_keypoints):
+ * @mask: (nullable):
+ */
+typedef struct {
+  const char *label;
+  int class_id;
+  float score;
+  TidlInferBox box;
+  guint n_keypoints;
+  const TidlInferKeypoint *keypoints;
+  const TidlInferMask *mask;
+} TidlInferObject;
+
+/**
+ * TidlInferResult:
+ *
+ * The answer to one request. It never changes and owns its memory, so holding it stalls nothing.
+ * The functions that take an index return %NULL past the last item. Classes and objects come best
+ * first, and every number in them is finite.
+ */
+typedef struct _TidlInferResult TidlInferResult;
+
+#define TIDLINFER_TYPE_RESULT (tidlinfer_result_get_type())
+TIDLINFER_API GType tidlinfer_result_get_type(void);
+
+TIDLINFER_API TidlInferResult *tidlinfer_result_ref(TidlInferResult *result);
+TIDLINFER_API void tidlinfer_result_unref(TidlInferResult *result);
+
+/**
+ * tidlinfer_result_get_error:
+ *
+ * Returns: (nullable) (transfer none): why the request failed, or %NULL if it did not
+ */
+TIDLINFER_API const GError *tidlinfer_result_get_error(const TidlInferResult *result);
+
+/**
+ * tidlinfer_result_get_run_time:
+ *
+ * Returns: the nanoseconds from an EOP taking the request to its result, without time spent queued
+ */
+TIDLINFER_API gint64 tidlinfer_result_get_run_time(const TidlInferResult *result);
+
+/**
+ * tidlinfer_result_get_mapping:
+ *
+ * Returns: (transfer none): the mapping; the identity for a request made of tensors
+ */
+TIDLINFER_API const TidlInferMapping *tidlinfer_result_get_mapping(const TidlInferResult *result);
+
+/**
+ * tidlinfer_result_get_tensor:
+ *
+ * Outputs are float32 and dequantised, in the model's own layout and order. Integer outputs that
+ * were never quantised keep their type.
+ *
+ * Returns: (nullable) (transfer none):
+ */
+TIDLINFER_API TidlInferTensor *tidlinfer_result_get_tensor(const TidlInferResult *result,
+                                                           guint index);
+
+/**
+ * tidlinfer_result_get_class:
+ *
+ * Returns: (nullable) (transfer none):
+ */
+TIDLINFER_API const TidlInferClass *tidlinfer_result_get_class(const TidlInferResult *result,
+                                                               guint index);
+
+/**
+ * tidlinfer_result_get_object:
+ *
+ * Returns: (nullable) (transfer none):
+ */
+TIDLINFER_API const TidlInferObject *tidlinfer_result_get_object(const TidlInferResult *result,
+                                                                 guint index);
+
+/**
+ * tidlinfer_result_get_weak_object:
+ *
+ * Detections that scored under the threshold but at least 0.1. They are not results, but they let
+ * a tracker follow an object that is partly hidden.
+ *
+ * Returns: (nullable) (transfer none):
+ */
+TIDLINFER_API const TidlInferObject *tidlinfer_result_get_weak_object(const TidlInferResult *result,
+                                                                      guint index);
+
+/**
+ * tidlinfer_result_get_segment:
+ *
+ * A semantic segmentation gives a segment for each class that it found. The segment has a mask,
+ * and its score is the share of the region that the class covers.
+ *
+ * Returns: (nullable) (transfer none):
+ */
+TIDLINFER_API const TidlInferObject *tidlinfer_result_get_segment(const TidlInferResult *result,
+                                                                  guint index);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TidlInferResult, tidlinfer_result_unref)
+
+G_END_DECLS

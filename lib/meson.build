@@ -1,0 +1,59 @@
+gio_dep = dependency('gio-2.0', version: '>= 2.58')
+lib_deps = [gio_dep, dependency('orc-0.4'), dependency('threads'),
+            cc.find_library('m', required: false)]
+public_include = include_directories('include')
+internal_include = include_directories('.', 'include')
+# TI's images for the AM57x have GLib 2.58.
+lib_args = ['-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_58',
+            '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_58']
+
+# Each folder adds to these. Only the files of an instruction set are built with its flags, so
+# the library loads on any processor.
+lib_sources = []
+avx2_sources = []
+avx512_sources = []
+avx512vnni_sources = []
+
+subdir('simd')
+subdir('graph')
+subdir('import')
+subdir('compile')
+subdir('backend')
+subdir('vision')
+subdir('runtime')
+
+instruction_sets = {}
+if host_machine.cpu_family() == 'x86_64'
+  avx2_args = ['-mavx2', '-mfma', '-mf16c']
+  avx512_args = avx2_args + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  instruction_sets = {
+    'avx2': [avx2_sources, avx2_args],
+    'avx512': [avx512_sources, avx512_args],
+    'avx512vnni': [avx512vnni_sources, avx512_args + ['-mavx512vnni']],
+  }
+endif
+
+kernel_libs = []
+foreach isa, parts : instruction_sets
+  if parts[0].length() > 0
+    kernel_libs += static_library('tidlinfer-' + isa, parts[0], c_args: lib_args + parts[1],
+      include_directories: internal_include, dependencies: lib_deps,
+      gnu_symbol_visibility: 'hidden', pic: true)
+  endif
+endforeach
+
+# Tests link this, to reach what the shared library hides.
+engine_lib = static_library('tidlinfer-engine', lib_sources, model_resources, c_args: lib_args,
+  include_directories: internal_include, dependencies: lib_deps, link_whole: kernel_libs,
+  gnu_symbol_visibility: 'hidden', pic: true)
+engine_dep = declare_dependency(link_with: engine_lib, include_directories: internal_include,
+                                dependencies: lib_deps)
+
+tidlinfer_lib = shared_library('tidlinfer', link_whole: engine_lib, dependencies: lib_deps,
+  override_options: ['b_lundef=false'], version: meson.project_version(), install: true)
+tidlinfer_dep = declare_dependency(link_with: tidlinfer_lib, include_directories: public_include,
+                                   dependencies: gio_dep)
+
+install_subdir('include/tidlinfer', install_dir: get_option('includedir') / 'tidlinfer-1.0')
+import('pkgconfig').generate(tidlinfer_lib, filebase: 'tidlinfer-1.0', subdirs: 'tidlinfer-1.0',
+  description: 'Runs vision models on a pool of devices', requires: 'gobject-2.0')

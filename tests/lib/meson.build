@@ -1,0 +1,8 @@
+lib_tests = [
+  'tensor',
+]
+
+foreach name : lib_tests
+  test(name, executable('test-' + name, name + '.c', dependencies: support_dep),
+       env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
+endforeach

@@ -1,0 +1,15 @@
+test_env = environment({
+  'G_TEST_SRCDIR': meson.project_source_root(),
+  'G_TEST_BUILDDIR': meson.project_build_root(),
+})
+
+subdir('support')
+subdir('emulators')
+subdir('lib')
+subdir('kernels')
+subdir('conformance')
+if gst_video_dep.found()
+  subdir('elements')
+  subdir('command')
+endif
+subdir('bench')
