@@ -12,3 +12,7 @@ void tdl_copy_strided(const TdlShape *shape, gsize element_size, const void *sou
  * scale_per_frame, this picks a quantisation that covers the values and stores it in `target`. */
 void tdl_convert(const TdlPort *source_port, const TdlBinding *source, const TdlPort *target_port,
                  TdlBinding *target);
+
+/* The finest quantisation that holds 0 and the reals from `low` to `high`. For a signed type its
+ * zero point is 0. */
+TdlQuant tdl_quant_covering(TdlDType dtype, double low, double high);

@@ -1,1 +1,5 @@
-lib_sources += files('backend.c')
+lib_sources += files(
+  'backend.c',
+  'convert.c',
+  'copy.c',
+)

@@ -1,4 +1,5 @@
 lib_tests = [
+  'convert',
   'tensor',
 ]
 
