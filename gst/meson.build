@@ -1,0 +1,25 @@
+gst_include = include_directories('.')
+gst_deps = [gst_video_dep, dependency('gstreamer-base-1.0'), tidlinfer_dep, vision_dep]
+
+# The tests link this too, to make and read metas.
+meta_lib = static_library('tidlinfer-meta',
+  'meta/geometry.c',
+  'meta/meta.c',
+  'meta/regions.c',
+  'meta/result.c',
+  'meta/structure.c',
+  'meta/transport.c',
+  dependencies: gst_deps, gnu_symbol_visibility: 'hidden', pic: true)
+meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_include,
+                              dependencies: gst_deps)
+
+plugin_sources = files(
+  'plugin.c',
+)
+
+plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: meta_dep,
+  gnu_symbol_visibility: 'hidden', install: true,
+  install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')
+plugin_dir = meson.current_build_dir()
+
+meson.add_devenv({'GST_PLUGIN_PATH': plugin_dir}, method: 'prepend')

@@ -1,1 +1,9 @@
 lib_sources += files()
+
+# What only the elements need. It is linked into the plugin, and is no part of the library's API.
+vision_lib = static_library('tidlinfer-vision',
+  'assignment.c',
+  c_args: lib_args, include_directories: internal_include, dependencies: lib_deps,
+  gnu_symbol_visibility: 'hidden', pic: true)
+vision_dep = declare_dependency(link_with: vision_lib, include_directories: internal_include,
+                                dependencies: cc.find_library('m', required: false))

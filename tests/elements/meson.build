@@ -1,0 +1,30 @@
+gst_check_dep = dependency('gstreamer-check-1.0', required: get_option('tests'))
+if not gst_check_dep.found()
+  subdir_done()
+endif
+
+# The plugin comes from the build, through a registry that is not the user's.
+element_env = {
+  'G_TEST_SRCDIR': meson.project_source_root(),
+  'G_TEST_BUILDDIR': meson.project_build_root(),
+  'GST_PLUGIN_PATH_1_0': plugin_dir,
+  'GST_REGISTRY_1_0': meson.current_build_dir() / 'registry.bin',
+  'CK_TAP_LOG_FILE_NAME': '-',
+  'CK_VERBOSITY': 'silent',
+  'CK_DEFAULT_TIMEOUT': '120',
+}
+
+element_support_lib = static_library('element-support',
+  'findings.c',
+  dependencies: [meta_dep, gst_check_dep])
+element_test_dep = declare_dependency(link_with: element_support_lib,
+  include_directories: support_include, dependencies: [meta_dep, gst_check_dep])
+
+element_tests = [
+  'meta',
+]
+
+foreach name : element_tests
+  test(name, executable('test-' + name, name + '.c', dependencies: element_test_dep),
+       env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
+endforeach

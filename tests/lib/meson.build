@@ -4,6 +4,6 @@ lib_tests = [
 ]
 
 foreach name : lib_tests
-  test(name, executable('test-' + name, name + '.c', dependencies: support_dep),
+  test(name, executable('test-' + name, name + '.c', dependencies: [support_dep, vision_dep]),
        env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
 endforeach

@@ -1,0 +1,82 @@
+/* Moves a meta's geometry when its frame is scaled or cropped. */
+#include "meta.h"
+
+#include <math.h>
+
+static TidlInferBox move_box(const TidlInferBox *box, const TidlInferMapping *move) {
+  return (TidlInferBox){box->x * move->scale_x + move->offset_x,
+                        box->y * move->scale_y + move->offset_y, box->width * move->scale_x,
+                        box->height * move->scale_y};
+}
+
+gboolean tdl_meta_clip_box(TidlInferBox *box, const TidlInferBox *visible) {
+  float left = fmaxf(box->x, visible->x), top = fmaxf(box->y, visible->y);
+  float right = fminf(box->x + box->width, visible->x + visible->width);
+  float bottom = fminf(box->y + box->height, visible->y + visible->height);
+  *box = (TidlInferBox){left, top, right - left, bottom - top};
+  return right > left && bottom > top;
+}
+
+void tdl_meta_object_move(TdlMetaObject *object, const TidlInferMapping *move) {
+  object->box = move_box(&object->box, move);
+  object->mask.box = move_box(&object->mask.box, move);
+
+  gsize count;
+  const TidlInferKeypoint *old = tdl_meta_object_get_keypoints(object, &count);
+  if (count == 0)
+    return;
+  TidlInferKeypoint *moved = g_new(TidlInferKeypoint, count);
+  for (gsize i = 0; i < count; i++)
+    moved[i] = (TidlInferKeypoint){old[i].x * move->scale_x + move->offset_x,
+                                   old[i].y * move->scale_y + move->offset_y, old[i].score};
+  g_bytes_unref(object->keypoints);
+  object->keypoints = g_bytes_new_take(moved, count * sizeof *moved);
+}
+
+static int new_id_of(int id, const int *new_ids) {
+  return id == TDL_NO_OBJECT ? TDL_NO_OBJECT : new_ids[id];
+}
+
+/* `new_ids` maps the ids of parents. With `fill_ids` it is written as the objects are met. */
+static void move_objects(GArray **objects, const TidlInferMapping *move,
+                         const TidlInferBox *visible, int *new_ids, gboolean fill_ids) {
+  GArray *kept = tdl_meta_objects_new();
+  for (guint i = 0; i < (*objects)->len; i++) {
+    TdlMetaObject *object = &g_array_index(*objects, TdlMetaObject, i);
+    tdl_meta_object_move(object, move);
+    object->parent_id = new_id_of(object->parent_id, new_ids);
+    gboolean stays = !visible || tdl_meta_clip_box(&object->box, visible);
+    if (fill_ids)
+      new_ids[i] = stays ? (int)kept->len : TDL_NO_OBJECT;
+    if (stays) {
+      g_array_append_val(kept, *object);
+      *object = (TdlMetaObject){0};
+    }
+  }
+  g_array_unref(*objects);
+  *objects = kept;
+}
+
+void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferBox *visible,
+                   int width, int height) {
+  g_autofree int *new_ids = g_new0(int, meta->objects->len + 1);
+  move_objects(&meta->objects, move, visible, new_ids, TRUE);
+  move_objects(&meta->weak_objects, move, visible, new_ids, FALSE);
+
+  for (guint i = meta->entries->len; i-- > 0;) {
+    TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
+    if (entry->object_id != TDL_NO_OBJECT && new_ids[entry->object_id] == TDL_NO_OBJECT) {
+      g_array_remove_index(meta->entries, i);
+      continue;
+    }
+    entry->object_id = new_id_of(entry->object_id, new_ids);
+    entry->region = move_box(&entry->region, move);
+    const TidlInferMapping old = entry->mapping;
+    entry->mapping = (TidlInferMapping){old.scale_x * move->scale_x, old.scale_y * move->scale_y,
+                                        old.offset_x * move->scale_x + move->offset_x,
+                                        old.offset_y * move->scale_y + move->offset_y};
+    move_objects(&entry->segments, move, visible, new_ids, FALSE);
+  }
+  meta->width = width;
+  meta->height = height;
+}

@@ -1,0 +1,17 @@
+/* What the files of this folder give each other. */
+#pragma once
+
+#include "meta.h"
+
+/* A GstStructure refuses a string that is not UTF-8, so this repairs it. NULL gives "". */
+char *tdl_meta_text_dup(const char *text);
+TdlMetaObject *tdl_meta_objects_append(GArray *objects, const char *element, int parent_id,
+                                       const TidlInferObject *found);
+
+/* Reads leniently, since an application may have changed the structure: a field that is missing or
+ * of another type has its default, and an id that leads nowhere is TDL_NO_OBJECT. */
+TdlMeta *tdl_meta_from_structure(const GstStructure *structure);
+void tdl_meta_to_structure(const TdlMeta *meta, GstStructure *structure);
+
+void tdl_meta_adopt_regions(TdlMeta *meta, GstBuffer *buffer);
+void tdl_meta_mirror_regions(const TdlMeta *meta, GstBuffer *buffer);

@@ -1,0 +1,259 @@
+/* The meta's public layout. Fields may be added; none may go or change.
+ *
+ * Lists are GValueArrays, which GLib deprecates but keeps, because PyGObject turns them into
+ * Python lists and cannot read a GstValueArray at all. */
+#define GLIB_DISABLE_DEPRECATION_WARNINGS
+
+#include "internal.h"
+
+static const char *const status_names[] = {
+    [TDL_STATUS_INFERRED] = "inferred",
+    [TDL_STATUS_SKIPPED] = "skipped",
+    [TDL_STATUS_FAILED] = "failed",
+};
+
+static GValue *list_append(GValueArray *list, GType type) {
+  g_value_array_append(list, NULL);
+  return g_value_init(&list->values[list->n_values - 1], type);
+}
+
+static void take_boxed(GstStructure *structure, const char *field, GType type, gpointer boxed) {
+  GValue value = G_VALUE_INIT;
+  g_value_take_boxed(g_value_init(&value, type), boxed);
+  gst_structure_take_value(structure, field, &value);
+}
+
+static void set_box(GstStructure *structure, const TidlInferBox *box) {
+  gst_structure_set(structure, "x", G_TYPE_DOUBLE, (double)box->x, "y", G_TYPE_DOUBLE,
+                    (double)box->y, "width", G_TYPE_DOUBLE, (double)box->width, "height",
+                    G_TYPE_DOUBLE, (double)box->height, NULL);
+}
+
+typedef GstStructure *(*WriteItem)(const GArray *items, guint index);
+
+static void set_list(GstStructure *structure, const char *field, const GArray *items,
+                     WriteItem write) {
+  guint length = items ? items->len : 0;
+  GValueArray *list = g_value_array_new(length);
+  for (guint i = 0; i < length; i++)
+    g_value_take_boxed(list_append(list, GST_TYPE_STRUCTURE), write(items, i));
+  take_boxed(structure, field, G_TYPE_VALUE_ARRAY, list);
+}
+
+static GstStructure *new_labelled(const char *name, const char *label, int class_id, double score) {
+  return gst_structure_new(name, "label", G_TYPE_STRING, label, "class-id", G_TYPE_INT, class_id,
+                           "score", G_TYPE_DOUBLE, score, NULL);
+}
+
+static GstStructure *write_class(const GArray *classes, guint index) {
+  const TdlMetaClass *class = &g_array_index(classes, TdlMetaClass, index);
+  return new_labelled("class", class->label, class->class_id, class->score);
+}
+
+static GstStructure *write_tensor(const GArray *tensors, guint index) {
+  const TdlMetaTensor *tensor = &g_array_index(tensors, TdlMetaTensor, index);
+  GstStructure *structure =
+      gst_structure_new("tensor", "name", G_TYPE_STRING, tensor->name, "type", G_TYPE_STRING,
+                        tensor->type, "data", GST_TYPE_BUFFER, tensor->data, NULL);
+  GValueArray *dims = g_value_array_new(tensor->dims->len);
+  for (guint i = 0; i < tensor->dims->len; i++)
+    g_value_set_int(list_append(dims, G_TYPE_INT), g_array_index(tensor->dims, int, i));
+  take_boxed(structure, "dims", G_TYPE_VALUE_ARRAY, dims);
+  return structure;
+}
+
+static GstStructure *write_mask(const TdlMetaMask *mask) {
+  GstStructure *structure =
+      gst_structure_new("mask", "columns", G_TYPE_INT, mask->columns, "rows", G_TYPE_INT,
+                        mask->rows, "counts", G_TYPE_BYTES, mask->counts, NULL);
+  set_box(structure, &mask->box);
+  return structure;
+}
+
+/* What objects, weak objects and segments have in common. */
+static GstStructure *write_finding(const GArray *objects, guint index) {
+  const TdlMetaObject *object = &g_array_index(objects, TdlMetaObject, index);
+  GstStructure *structure = new_labelled("object", object->label, object->class_id, object->score);
+  set_box(structure, &object->box);
+  gst_structure_set(structure, "element", G_TYPE_STRING, object->element, "parent-id", G_TYPE_INT,
+                    object->parent_id, NULL);
+  if (object->keypoints)
+    gst_structure_set(structure, "keypoints", G_TYPE_BYTES, object->keypoints, NULL);
+  if (object->mask.counts)
+    take_boxed(structure, "mask", GST_TYPE_STRUCTURE, write_mask(&object->mask));
+  return structure;
+}
+
+static GstStructure *write_object(const GArray *objects, guint index) {
+  const TdlMetaObject *object = &g_array_index(objects, TdlMetaObject, index);
+  GstStructure *structure = write_finding(objects, index);
+  gst_structure_set(structure, "id", G_TYPE_INT, (int)index, "predicted", G_TYPE_BOOLEAN,
+                    object->predicted, NULL);
+  if (object->track_id != 0)
+    gst_structure_set(structure, "track-id", G_TYPE_UINT64, object->track_id, NULL);
+  set_list(structure, "classes", object->classes, write_class);
+  return structure;
+}
+
+static GstStructure *write_entry(const GArray *entries, guint index) {
+  const TdlMetaEntry *entry = &g_array_index(entries, TdlMetaEntry, index);
+  const TidlInferMapping *mapping = &entry->mapping;
+  GstStructure *structure =
+      gst_structure_new("entry", "element", G_TYPE_STRING, entry->element, "model", G_TYPE_STRING,
+                        entry->model, "status", G_TYPE_STRING, status_names[entry->status],
+                        "object-id", G_TYPE_INT, entry->object_id, NULL);
+  if (entry->error)
+    gst_structure_set(structure, "error", G_TYPE_STRING, entry->error, NULL);
+  set_box(structure, &entry->region);
+  gst_structure_set(structure, "scale-x", G_TYPE_DOUBLE, (double)mapping->scale_x, "scale-y",
+                    G_TYPE_DOUBLE, (double)mapping->scale_y, "offset-x", G_TYPE_DOUBLE,
+                    (double)mapping->offset_x, "offset-y", G_TYPE_DOUBLE, (double)mapping->offset_y,
+                    NULL);
+  set_list(structure, "tensors", entry->tensors, write_tensor);
+  set_list(structure, "classes", entry->classes, write_class);
+  set_list(structure, "segments", entry->segments, write_finding);
+  return structure;
+}
+
+void tdl_meta_to_structure(const TdlMeta *meta, GstStructure *structure) {
+  gst_structure_set(structure, "width", G_TYPE_INT, meta->width, "height", G_TYPE_INT, meta->height,
+                    "crop-x", G_TYPE_INT, meta->crop_x, "crop-y", G_TYPE_INT, meta->crop_y, NULL);
+  set_list(structure, "entries", meta->entries, write_entry);
+  set_list(structure, "objects", meta->objects, write_object);
+  set_list(structure, "weak-objects", meta->weak_objects, write_finding);
+}
+
+static int get_int(const GstStructure *structure, const char *field, int fallback) {
+  int value;
+  return gst_structure_get_int(structure, field, &value) ? value : fallback;
+}
+
+static float get_float(const GstStructure *structure, const char *field) {
+  double value;
+  return gst_structure_get_double(structure, field, &value) ? (float)value : 0;
+}
+
+static char *dup_string(const GstStructure *structure, const char *field) {
+  const char *text = gst_structure_get_string(structure, field);
+  return g_strdup(text ? text : "");
+}
+
+static gpointer get_boxed(const GstStructure *structure, const char *field, GType type) {
+  const GValue *value = gst_structure_get_value(structure, field);
+  return value && G_VALUE_HOLDS(value, type) ? g_value_get_boxed(value) : NULL;
+}
+
+static GBytes *dup_bytes(const GstStructure *structure, const char *field) {
+  GBytes *bytes = get_boxed(structure, field, G_TYPE_BYTES);
+  return bytes ? g_bytes_ref(bytes) : NULL;
+}
+
+static TidlInferBox get_box(const GstStructure *structure) {
+  return (TidlInferBox){get_float(structure, "x"), get_float(structure, "y"),
+                        get_float(structure, "width"), get_float(structure, "height")};
+}
+
+/* An id below `n_objects`, or TDL_NO_OBJECT. */
+static int get_id(const GstStructure *structure, const char *field, guint n_objects) {
+  int id = get_int(structure, field, TDL_NO_OBJECT);
+  return id >= 0 && (guint)id < n_objects ? id : TDL_NO_OBJECT;
+}
+
+static const GValueArray *get_list(const GstStructure *structure, const char *field) {
+  static const GValueArray empty;
+  const GValueArray *list = get_boxed(structure, field, G_TYPE_VALUE_ARRAY);
+  return list ? list : &empty;
+}
+
+/* NULL past the last structure. */
+static const GstStructure *list_get(const GValueArray *list, guint index) {
+  return index < list->n_values && GST_VALUE_HOLDS_STRUCTURE(&list->values[index])
+             ? gst_value_get_structure(&list->values[index])
+             : NULL;
+}
+
+static void read_classes(const GValueArray *list, GArray *classes) {
+  const GstStructure *item;
+  for (guint i = 0; (item = list_get(list, i)); i++) {
+    TdlMetaClass class = {dup_string(item, "label"), get_int(item, "class-id", -1),
+                          get_float(item, "score")};
+    g_array_append_val(classes, class);
+  }
+}
+
+static void read_tensors(const GValueArray *list, GArray *tensors) {
+  const GstStructure *item;
+  for (guint i = 0; (item = list_get(list, i)); i++) {
+    GstBuffer *data = get_boxed(item, "data", GST_TYPE_BUFFER);
+    TdlMetaTensor tensor = {dup_string(item, "name"), dup_string(item, "type"),
+                            g_array_new(FALSE, FALSE, sizeof(int)),
+                            data ? gst_buffer_ref(data) : gst_buffer_new()};
+    const GValueArray *dims = get_list(item, "dims");
+    for (guint axis = 0; axis < dims->n_values && G_VALUE_HOLDS_INT(&dims->values[axis]); axis++) {
+      int size = g_value_get_int(&dims->values[axis]);
+      g_array_append_val(tensor.dims, size);
+    }
+    g_array_append_val(tensors, tensor);
+  }
+}
+
+static void read_objects(const GValueArray *list, const TdlMeta *meta, GArray *objects) {
+  const GstStructure *item;
+  for (guint i = 0; (item = list_get(list, i)); i++) {
+    TdlMetaObject object = {
+        .parent_id = get_id(item, "parent-id", meta->objects->len),
+        .element = dup_string(item, "element"),
+        .label = dup_string(item, "label"),
+        .class_id = get_int(item, "class-id", -1),
+        .score = get_float(item, "score"),
+        .box = get_box(item),
+        .keypoints = dup_bytes(item, "keypoints"),
+    };
+    gst_structure_get_uint64(item, "track-id", &object.track_id);
+    gst_structure_get_boolean(item, "predicted", &object.predicted);
+    const GstStructure *mask = get_boxed(item, "mask", GST_TYPE_STRUCTURE);
+    if (mask)
+      object.mask = (TdlMetaMask){get_box(mask), get_int(mask, "columns", 0),
+                                  get_int(mask, "rows", 0), dup_bytes(mask, "counts")};
+    const GValueArray *classes = get_list(item, "classes");
+    if (classes->n_values > 0) {
+      object.classes = tdl_meta_classes_new();
+      read_classes(classes, object.classes);
+    }
+    g_array_append_val(objects, object);
+  }
+}
+
+static TdlStatus get_status(const GstStructure *structure) {
+  const char *name = gst_structure_get_string(structure, "status");
+  for (TdlStatus status = 0; status < G_N_ELEMENTS(status_names); status++)
+    if (g_strcmp0(name, status_names[status]) == 0)
+      return status;
+  return TDL_STATUS_SKIPPED;
+}
+
+static void read_entry(const GstStructure *item, TdlMeta *meta) {
+  const TidlInferBox region = get_box(item);
+  TdlMetaEntry *entry = tdl_meta_add_entry(
+      meta, gst_structure_get_string(item, "element"), gst_structure_get_string(item, "model"),
+      get_status(item), get_id(item, "object-id", meta->objects->len), &region);
+  entry->error = g_strdup(gst_structure_get_string(item, "error"));
+  entry->mapping = (TidlInferMapping){get_float(item, "scale-x"), get_float(item, "scale-y"),
+                                      get_float(item, "offset-x"), get_float(item, "offset-y")};
+  read_tensors(get_list(item, "tensors"), entry->tensors);
+  read_classes(get_list(item, "classes"), entry->classes);
+  read_objects(get_list(item, "segments"), meta, entry->segments);
+}
+
+TdlMeta *tdl_meta_from_structure(const GstStructure *structure) {
+  TdlMeta *meta = tdl_meta_new(get_int(structure, "width", 0), get_int(structure, "height", 0));
+  meta->crop_x = get_int(structure, "crop-x", 0);
+  meta->crop_y = get_int(structure, "crop-y", 0);
+  read_objects(get_list(structure, "objects"), meta, meta->objects);
+  read_objects(get_list(structure, "weak-objects"), meta, meta->weak_objects);
+  const GValueArray *entries = get_list(structure, "entries");
+  const GstStructure *item;
+  for (guint i = 0; (item = list_get(entries, i)); i++)
+    read_entry(item, meta);
+  return meta;
+}

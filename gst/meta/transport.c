@@ -1,0 +1,96 @@
+/* How the meta rides on buffers, and follows them through copies, scalers and crops. */
+#include "internal.h"
+
+static GstStructure *find_structure(GstBuffer *buffer) {
+  GstCustomMeta *custom = gst_buffer_get_custom_meta(buffer, TDL_META_NAME);
+  return custom ? gst_custom_meta_get_structure(custom) : NULL;
+}
+
+static GstStructure *ensure_structure(GstBuffer *buffer) {
+  GstStructure *structure = find_structure(buffer);
+  return structure
+             ? structure
+             : gst_custom_meta_get_structure(gst_buffer_add_custom_meta(buffer, TDL_META_NAME));
+}
+
+/* Puts the part `from` of the meta's frame at `to` in a frame of `width` by `height`. */
+static void place(TdlMeta *meta, const TidlInferBox *from, const TidlInferBox *to, int width,
+                  int height) {
+  if (from->width <= 0 || from->height <= 0)
+    return;
+  const float scale_x = to->width / from->width, scale_y = to->height / from->height;
+  const TidlInferMapping move = {scale_x, scale_y, to->x - from->x * scale_x,
+                                 to->y - from->y * scale_y};
+  const gboolean cuts = from->width < meta->width || from->height < meta->height;
+  tdl_meta_move(meta, &move, cuts ? to : NULL, width, height);
+}
+
+/* Catches up with elements that changed the frame and left the meta as it was: videocrop when it
+ * only adds a crop meta, and scalers that copy metas unread. */
+static void fit_to_frame(TdlMeta *meta, GstBuffer *buffer, int width, int height) {
+  const GstVideoCropMeta *crop = gst_buffer_get_video_crop_meta(buffer);
+  const int crop_x = crop ? (int)crop->x : 0, crop_y = crop ? (int)crop->y : 0;
+  const TidlInferBox frame = {0, 0, width, height};
+  if (meta->width != width || meta->height != height) {
+    const TidlInferBox cropped = {crop_x - meta->crop_x, crop_y - meta->crop_y, width, height};
+    const TidlInferBox whole = {0, 0, meta->width, meta->height};
+    place(meta, crop ? &cropped : &whole, &frame, width, height);
+  }
+  meta->width = width;
+  meta->height = height;
+  meta->crop_x = crop_x;
+  meta->crop_y = crop_y;
+}
+
+TdlMeta *tdl_meta_read(GstBuffer *buffer, int width, int height) {
+  const GstStructure *structure = find_structure(buffer);
+  TdlMeta *meta = structure ? tdl_meta_from_structure(structure) : tdl_meta_new(width, height);
+  tdl_meta_adopt_regions(meta, buffer);
+  fit_to_frame(meta, buffer, width, height);
+  return meta;
+}
+
+void tdl_meta_write(const TdlMeta *meta, GstBuffer *buffer) {
+  g_return_if_fail(gst_buffer_is_writable(buffer));
+  tdl_meta_to_structure(meta, ensure_structure(buffer));
+  tdl_meta_mirror_regions(meta, buffer);
+}
+
+static void copy_fields(const GstStructure *from, GstStructure *to) {
+  for (int i = 0; i < gst_structure_n_fields(from); i++) {
+    const char *field = gst_structure_nth_field_name(from, i);
+    gst_structure_set_value(to, field, gst_structure_get_value(from, field));
+  }
+}
+
+static void scale(const GstStructure *from, GstBuffer *source, GstBuffer *destination,
+                  const GstVideoMetaTransform *scaling) {
+  const GstVideoInfo *in = scaling->in_info, *out = scaling->out_info;
+  g_autoptr(TdlMeta) meta = tdl_meta_from_structure(from);
+  fit_to_frame(meta, source, in->width, in->height);
+  if (in->width != out->width || in->height != out->height)
+    place(meta, &(TidlInferBox){0, 0, in->width, in->height},
+          &(TidlInferBox){0, 0, out->width, out->height}, out->width, out->height);
+  meta->crop_x = meta->crop_y = 0;
+  tdl_meta_to_structure(meta, ensure_structure(destination));
+}
+
+static gboolean transform(GstBuffer *destination, GstCustomMeta *custom, GstBuffer *source,
+                          GQuark type, gpointer data, gpointer unused) {
+  const GstStructure *from = gst_custom_meta_get_structure(custom);
+  if (GST_META_TRANSFORM_IS_COPY(type))
+    copy_fields(from, ensure_structure(destination));
+  else if (GST_VIDEO_META_TRANSFORM_IS_SCALE(type))
+    scale(from, source, destination, data);
+  else
+    return FALSE;
+  return TRUE;
+}
+
+void tdl_meta_register(void) {
+  /* These tags make an element that moves pixels transform the meta or drop it. */
+  static const char *tags[] = {GST_META_TAG_VIDEO_STR, GST_META_TAG_VIDEO_SIZE_STR,
+                               GST_META_TAG_VIDEO_ORIENTATION_STR, NULL};
+  if (!gst_meta_get_info(TDL_META_NAME))
+    gst_meta_register_custom(TDL_META_NAME, tags, transform, NULL, NULL);
+}

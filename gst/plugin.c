@@ -1,0 +1,15 @@
+#include "elements.h"
+#include "meta/meta.h"
+
+static gboolean plugin_init(GstPlugin *plugin) {
+  tdl_meta_register();
+
+  /* One line for each element. */
+  gboolean ok = TRUE;
+  return ok;
+}
+
+#define PACKAGE "tidlinfer"
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, tidlinfer,
+                  "Runs vision models on video, and tracks, draws and reports what they find",
+                  plugin_init, TDL_VERSION, "LGPL", PACKAGE, "Unknown package origin")

@@ -1,0 +1,133 @@
+#include "findings.h"
+
+#define CAPS(format, width, height)                                \
+  "video/x-raw,format=" format ",width=" #width ",height=" #height \
+  ",framerate=30/1,pixel-aspect-ratio=1/1"
+
+static const float tensor_values[] = {1, 2, 3, 4, 5, 6};
+static const guint32 mask_counts[] = {1, 2, 3};
+
+/* One of everything, in a frame of 320 by 240. */
+static TdlMeta *full_meta_new(void) {
+  TdlMeta *meta = test_meta_new(320, 240, TDL_STATUS_INFERRED);
+  const TidlInferKeypoint keypoint = {60, 40, 0.5f};
+  const TidlInferMask mask = {{32, 16, 120, 80}, 2, 3, 3, mask_counts};
+  const TidlInferObject person = {"person", 7, 0.75f, {40, 20, 100, 60}, 1, &keypoint, &mask};
+  test_add_object(meta, "cup", 0.5f, (TidlInferBox){0, 0, 10, 10});
+  TdlMetaObject *object = tdl_meta_add_object(meta, TEST_DETECTOR, TDL_NO_OBJECT, &person);
+  object->track_id = 9;
+  object->predicted = TRUE;
+  test_add_class(&object->classes, "suit", 834, 0.25f);
+  tdl_meta_add_object(meta, "faces", 1, &(TidlInferObject){"face", 0, 1, {60, 20, 20, 20}});
+  tdl_meta_add_weak_object(meta, TEST_DETECTOR, TDL_NO_OBJECT,
+                           &(TidlInferObject){"dog", 2, 0.125f, {200, 100, 40, 40}});
+
+  TdlMetaEntry *entry = TDL_META_ENTRY(meta, 0);
+  entry->mapping = (TidlInferMapping){2, 2, 0, -40};
+  TdlMetaTensor tensor = {
+      g_strdup("out"), g_strdup("float32"),
+      g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(int)), (int[]){2, 3}, 2),
+      gst_buffer_new_memdup(tensor_values, sizeof tensor_values)};
+  g_array_append_val(entry->tensors, tensor);
+  TdlMetaObject segment = tdl_meta_object_copy(TDL_META_OBJECT(meta, 1));
+  g_array_append_val(entry->segments, segment);
+  test_add_class(&entry->classes, "street", 3, 0.5f);
+  tdl_meta_add_entry(meta, "faces", "face.onnx", TDL_STATUS_FAILED, 1, &person.box)->error =
+      g_strdup("no device");
+  return meta;
+}
+
+/* The buffer has full_meta_new(), with its frame scaled by `sx` and `sy` and put at `x`, `y`. */
+static void assert_full_meta(GstBuffer *buffer, int width, int height, float sx, float sy, float x,
+                             float y) {
+  GstCustomMeta *custom = gst_buffer_get_custom_meta(buffer, TDL_META_NAME);
+  fail_unless(custom != NULL);
+  int stored_width;
+  fail_unless(gst_structure_get_int(gst_custom_meta_get_structure(custom), "width", &stored_width));
+  assert_equals_int(stored_width, width);
+
+  g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, width, height);
+  assert_equals_int(meta->objects->len, 3);
+  const TdlMetaObject *person = TDL_META_OBJECT(meta, 1);
+  assert_equals_string(person->label, "person");
+  assert_equals_string(person->element, TEST_DETECTOR);
+  fail_unless(person->class_id == 7 && person->score == 0.75f);
+  fail_unless(person->track_id == 9 && person->predicted);
+  assert_equals_string(g_array_index(person->classes, TdlMetaClass, 0).label, "suit");
+  assert_box(person->box, x + 40 * sx, y + 20 * sy, 100 * sx, 60 * sy);
+  assert_box(person->mask.box, x + 32 * sx, y + 16 * sy, 120 * sx, 80 * sy);
+  gsize count;
+  const guint32 *counts = tdl_meta_mask_get_counts(&person->mask, &count);
+  fail_unless(count == 3 && memcmp(counts, mask_counts, sizeof mask_counts) == 0);
+  fail_unless(person->mask.columns == 2 && person->mask.rows == 3);
+  const TidlInferKeypoint *point = tdl_meta_object_get_keypoints(person, &count);
+  assert_box(((TidlInferBox){point->x, point->y, point->score, count}), x + 60 * sx, y + 40 * sy,
+             0.5f, 1);
+  assert_equals_int(TDL_META_OBJECT(meta, 2)->parent_id, 1);
+  assert_box(g_array_index(meta->weak_objects, TdlMetaObject, 0).box, x + 200 * sx, y + 100 * sy,
+             40 * sx, 40 * sy);
+
+  assert_equals_int(meta->entries->len, 2);
+  const TdlMetaEntry *entry = TDL_META_ENTRY(meta, 0);
+  const TidlInferMapping *map = &entry->mapping;
+  assert_box(entry->region, x, y, 320 * sx, 240 * sy);
+  assert_box(((TidlInferBox){map->scale_x, map->scale_y, map->offset_x, map->offset_y}), 2 * sx,
+             2 * sy, x, y - 40 * sy);
+  assert_box(g_array_index(entry->segments, TdlMetaObject, 0).mask.box, x + 32 * sx, y + 16 * sy,
+             120 * sx, 80 * sy);
+  assert_equals_string(g_array_index(entry->classes, TdlMetaClass, 0).label, "street");
+  const TdlMetaTensor *tensor = &g_array_index(entry->tensors, TdlMetaTensor, 0);
+  fail_unless(tensor->dims->len == 2 && g_array_index(tensor->dims, int, 1) == 3);
+  gst_check_buffer_data(tensor->data, tensor_values, sizeof tensor_values);
+  entry = TDL_META_ENTRY(meta, 1);
+  fail_unless(entry->status == TDL_STATUS_FAILED && entry->object_id == 1);
+  assert_equals_string(entry->error, "no device");
+}
+
+static GstBuffer *send_through(const char *elements, const char *caps) {
+  g_autoptr(TdlMeta) meta = full_meta_new();
+  GstHarness *harness = gst_harness_new_parse(elements);
+  gst_harness_set_caps_str(harness, CAPS("I420", 320, 240), caps);
+  GstBuffer *buffer = gst_harness_push_and_pull(harness, test_frame_new(harness, meta));
+  gst_harness_teardown(harness);
+  return buffer;
+}
+
+GST_START_TEST(survives_copies) {
+  GstBuffer *original = send_through("identity", CAPS("I420", 320, 240));
+  g_autoptr(GstBuffer) shallow = gst_buffer_copy(original);
+  g_autoptr(GstBuffer) deep = gst_buffer_copy_deep(original);
+  g_autoptr(TdlMeta) empty = tdl_meta_new(320, 240);
+  tdl_meta_write(empty, original);
+  gst_buffer_unref(original);
+  assert_full_meta(shallow, 320, 240, 1, 1, 0, 0);
+  assert_full_meta(deep, 320, 240, 1, 1, 0, 0);
+}
+GST_END_TEST
+
+GST_START_TEST(survives_videoconvert) {
+  g_autoptr(GstBuffer) buffer = send_through("videoconvert", CAPS("BGRx", 320, 240));
+  assert_full_meta(buffer, 320, 240, 1, 1, 0, 0);
+}
+GST_END_TEST
+
+GST_START_TEST(follows_videoscale) {
+  g_autoptr(GstBuffer) larger = send_through("videoscale", CAPS("I420", 640, 480));
+  assert_full_meta(larger, 640, 480, 2, 2, 0, 0);
+  g_autoptr(GstBuffer) stretched =
+      send_through("videoscale add-borders=false", CAPS("I420", 160, 480));
+  assert_full_meta(stretched, 160, 480, 0.5f, 2, 0, 0);
+}
+GST_END_TEST
+
+static Suite *meta_suite(void) {
+  Suite *suite = suite_create("meta");
+  TCase *cases = tcase_create("meta");
+  suite_add_tcase(suite, cases);
+  tcase_add_test(cases, survives_copies);
+  tcase_add_test(cases, survives_videoconvert);
+  tcase_add_test(cases, follows_videoscale);
+  return suite;
+}
+
+GST_CHECK_MAIN(meta)
