@@ -1,0 +1,165 @@
+/* The micro-kernels, in a table for each instruction set.
+ *
+ * Strides are in bytes. A kernel may read up to TDL_OVERREAD bytes past the end of any input, and
+ * ignores what it finds. It writes only its output elements. */
+#pragma once
+
+#include "graph/ops.h"
+#include "simd/isa.h"
+
+#define TDL_OVERREAD 64
+/* The most vectors across a matrix kernel's tile. */
+#define TDL_MAX_TILE_VECTORS 4
+
+/* What happens to a sum before it is stored. */
+typedef struct {
+  /* Float kernels. The activation is one that tdl_activation_fuses(). */
+  TdlUnary activation;
+  gboolean residual_first;
+  /* Integer kernels: clamp(round(sum * the channel's scale) + zero, min, max). */
+  guint8 zero, min, max;
+} TdlEpilogue;
+
+/* One panel of a matrix product, over many pixels. A pixel's inputs are `taps` runs of `depth`
+ * 32-bit words; a word is a float, or the integer kernels' `dot` inputs. */
+typedef struct {
+  const guint8 *input;
+  const gint32 *pixel_offsets, *tap_offsets;
+  int pixels, taps, depth;
+  /* Rows of a word for each of the panel's channels: the biases, the scales if the kernel is an
+   * integer one, and then the weights of each input word. */
+  const void *panel;
+  guint8 *output;
+  gssize output_stride;
+  int channels; /* To store; they reach into the tile's last vector. */
+  /* Float kernels; may be NULL. */
+  const guint8 *residual;
+  gssize residual_stride;
+  /* Integer kernels; may be NULL. Added to all sums of each pixel. */
+  const gint32 *pixel_bias;
+  const TdlEpilogue *epilogue;
+} TdlGemmArgs;
+
+typedef struct {
+  void (*run)(const TdlGemmArgs *args); /* NULL where a set has no tile this wide. */
+  int rows;
+} TdlGemmKernel;
+
+#define TDL_MAX_DEPTHWISE_SIZE 32
+
+/* One output row of a depthwise convolution. */
+typedef struct {
+  /* The first pixel of the input row under each row of the window. Where that is padding, a float
+   * kernel takes NULL and an integer kernel a row of zero points. */
+  const guint8 *rows[TDL_MAX_DEPTHWISE_SIZE];
+  gssize input_stride;
+  int input_width, pad_left;
+  /* Read only by the kernels for any shape. */
+  int height, width, stride, dilation;
+  /* For each block of channels. Float: a vector of biases, and one for each tap. Integer: `dot`
+   * vectors of biases, of scales, and of weights for each column and each `dot` rows. */
+  const void *weights;
+  guint8 *output;
+  gssize output_stride;
+  int pixels, channels;
+  /* Integer kernels: the input's zero point, and what to add to each stored weight. */
+  guint8 input_zero;
+  gint8 weight_offset;
+  const TdlEpilogue *epilogue;
+} TdlDepthwiseArgs;
+
+/* Those for one shape take a square window, no dilation, and padding of at most half of it. */
+typedef enum {
+  TDL_DEPTHWISE_3X3,
+  TDL_DEPTHWISE_3X3_STRIDE_2,
+  TDL_DEPTHWISE_5X5,
+  TDL_DEPTHWISE_5X5_STRIDE_2,
+  TDL_DEPTHWISE_ANY,
+  TDL_N_DEPTHWISE_SHAPES,
+} TdlDepthwiseShape;
+
+typedef struct _TdlConvKernels TdlConvKernels;
+
+/* The convolution kernels of one arithmetic and vector width. */
+struct _TdlConvKernels {
+  const char *name;
+  int lanes;
+  /* The inputs in a word: 1 float, 2 widened to int16 against int16 weights, or 4 uint8 against
+   * int8 weights. The sums are exact. */
+  int dot;
+  TdlGemmKernel gemm[TDL_MAX_TILE_VECTORS]; /* By the number of vectors, less one. */
+  void (*depthwise[TDL_N_DEPTHWISE_SHAPES])(const TdlDepthwiseArgs *args);
+  /* Does nothing but multiply and add in registers. Returns how many it did. */
+  guint64 (*spin)(int rounds);
+};
+
+/* Rows of contiguous elements. An input whose `repeats` is set has one element for each row. */
+typedef struct {
+  const guint8 *a, *b;
+  guint8 *output;
+  gssize a_stride, b_stride, output_stride;
+  gboolean a_repeats, b_repeats;
+  int rows, columns;
+} TdlRowArgs;
+
+/* Picks and blends pixels of a row: output pixel i is pixel index[2 * i] times weight[2 * i], plus
+ * the same for 2 * i + 1. The output is dense float32, and a vector past it may be written. */
+typedef struct {
+  const guint8 *input;
+  gssize input_stride;
+  const int *index;
+  const float *weight;
+  float *output;
+  int pixels, channels;
+} TdlBlendArgs;
+
+/* On stored values: clamp(round((a - a_zero) * a_scale OP (b - b_zero) * b_scale) + zero). */
+typedef struct {
+  float a_scale, b_scale;
+  int a_zero, b_zero;
+  guint8 zero, min, max;
+} TdlByteArithmetic;
+
+/* Everything else; `b` is read only where there are two operands. */
+typedef struct {
+  const char *name;
+
+  /* float32. */
+  void (*unary)(const TdlRowArgs *args, const TdlUnary *unary);
+  void (*binary)(const TdlRowArgs *args, TdlBinaryKind kind, const TdlUnary *activation);
+  void (*softmax)(const TdlRowArgs *args);
+  void (*normalize)(const TdlRowArgs *args, float epsilon);
+  /* Gives one element for each row. */
+  void (*reduce)(const TdlRowArgs *args, TdlReduceKind kind);
+  void (*blend_pixels)(const TdlBlendArgs *args);
+  /* a * a_weight + b * b_weight */
+  void (*blend_rows)(const TdlRowArgs *args, float a_weight, float b_weight);
+
+  /* uint8. */
+  void (*look_up)(const TdlRowArgs *args, const guint8 *table);
+  void (*add_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);
+  void (*multiply_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);
+  void (*blend_byte_pixels)(const TdlBlendArgs *args);
+  /* From float32 rows, rounded. */
+  void (*blend_rows_to_bytes)(const TdlRowArgs *args, float a_weight, float b_weight);
+  /* To int16; a vector past each output row may be written. */
+  void (*widen)(const TdlRowArgs *args);
+  /* For each pixel of a product, `factor` times the sum of the first `bytes` of each tap. */
+  void (*sum_pixels)(const TdlGemmArgs *args, int bytes, int factor, gint32 *sums);
+} TdlRowKernels;
+
+/* What one instruction set offers. */
+typedef struct {
+  TdlIsa isa;
+  const TdlRowKernels *rows;
+  /* The widest first, up to a NULL. A narrower set wastes less on a few channels, and an integer
+   * set whose `dot` is 2 takes any weights. */
+  const TdlConvKernels *floats[3], *integers[5];
+} TdlKernels;
+
+const TdlKernels *tdl_kernels(TdlIsa isa);
+
+/* What the convolution kernels and the binary kernel can apply to their results. */
+gboolean tdl_activation_fuses(TdlUnaryKind kind);
+gboolean tdl_unary_has_kernel(TdlUnaryKind kind);
+gboolean tdl_binary_has_kernel(TdlBinaryKind kind);

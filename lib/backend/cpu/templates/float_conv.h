@@ -1,0 +1,136 @@
+/* The float convolution kernels. */
+#pragma once
+
+#include "backend/cpu/templates/activation.h"
+
+typedef vf Sum;
+#define PRODUCTS_PER_LANE 1
+#define NEEDS_PRODUCT_REGISTER 0
+#include "backend/cpu/templates/gemm.h"
+
+TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
+                                    int vectors) {
+  const guint8 *biases = args->panel;
+  TDL_UNROLL
+  for (int i = 0; i < rows * vectors; i++)
+    sums[i] = vf_load(biases + i % vectors * VEC_BYTES);
+  return biases + vectors * VEC_BYTES;
+}
+
+TDL_INLINE Sum multiply_add(Sum sum, const guint8 *word, Sum weights) {
+  float x;
+  memcpy(&x, word, sizeof x);
+  return vf_fma(vf_set(x), weights, sum);
+}
+
+TDL_INLINE void add_residual(vf *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {
+  const guint8 *residual = args->residual + first * args->residual_stride;
+  TDL_UNROLL
+  for (int i = 0; i < rows * vectors; i++)
+    sums[i] += vf_load(residual + i / vectors * args->residual_stride + i % vectors * VEC_BYTES);
+}
+
+TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {
+  if (args->residual != NULL && args->epilogue->residual_first)
+    add_residual(sums, args, first, rows, vectors);
+  activate(sums, rows * vectors, &args->epilogue->activation);
+  if (args->residual != NULL && !args->epilogue->residual_first)
+    add_residual(sums, args, first, rows, vectors);
+
+  const gssize stride = args->output_stride;
+  const int last_lanes = args->channels - (vectors - 1) * VEC_LANES;
+  guint8 *output = args->output + first * stride;
+  TDL_UNROLL
+  for (int row = 0; row < rows; row++, output += stride) {
+    TDL_UNROLL
+    for (int v = 0; v < vectors; v++)
+      vf_store_up_to(output + v * VEC_BYTES, sums[row * vectors + v],
+                     v == vectors - 1 ? last_lanes : VEC_LANES);
+  }
+}
+
+#define MAX_DEPTHWISE_PIXELS 7
+
+/* Adds one input row to a run of pixels. Only columns within half a window of either end of the
+ * run can be padding; those from `begin` to `end` are not. */
+TDL_INLINE void depthwise_line(vf *sums, const guint8 *input, gssize input_stride,
+                               const guint8 *weights, int begin, int end, const int pixels,
+                               const int size, const int stride) {
+  const int columns = (pixels - 1) * stride + size;
+  vf taps[5];
+  TDL_UNROLL
+  for (int tap = 0; tap < size; tap++)
+    taps[tap] = vf_load(weights + tap * VEC_BYTES);
+  TDL_UNROLL
+  for (int column = 0; column < columns; column++) {
+    if ((column < size / 2 && column < begin) || (column >= columns - size / 2 && column >= end))
+      continue;
+    const vf x = vf_load(input + column * input_stride);
+    TDL_UNROLL
+    for (int pixel = 0; pixel < pixels; pixel++) {
+      const int tap = column - pixel * stride;
+      if (tap >= 0 && tap < size)
+        sums[pixel] = vf_fma(x, taps[tap], sums[pixel]);
+    }
+  }
+}
+
+TDL_INLINE void depthwise_run(const TdlDepthwiseArgs *args, int first, const int pixels,
+                              const int size, const int stride) {
+  const int left = first * stride - args->pad_left, end = args->input_width - left;
+  const int channels = args->channels;
+  const gssize input_stride = args->input_stride, output_stride = args->output_stride;
+  const guint8 *weights = args->weights;
+  for (int channel = 0; channel < channels; channel += VEC_LANES) {
+    const gssize offset = channel * (gssize)sizeof(float);
+    vf sums[MAX_DEPTHWISE_PIXELS];
+    TDL_UNROLL
+    for (int pixel = 0; pixel < pixels; pixel++)
+      sums[pixel] = vf_load(weights);
+    weights += VEC_BYTES;
+    for (int row = 0; row < size; row++, weights += size * VEC_BYTES)
+      if (args->rows[row] != NULL)
+        depthwise_line(sums, args->rows[row] + left * input_stride + offset, input_stride, weights,
+                       -left, end, pixels, size, stride);
+    activate(sums, pixels, &args->epilogue->activation);
+    guint8 *output = args->output + first * output_stride + offset;
+    TDL_UNROLL
+    for (int pixel = 0; pixel < pixels; pixel++)
+      vf_store_up_to(output + pixel * output_stride, sums[pixel], channels - channel);
+  }
+}
+
+TDL_INLINE void depthwise(const TdlDepthwiseArgs *args, const int size, const int stride) {
+  int done = 0;
+  for (; done + MAX_DEPTHWISE_PIXELS <= args->pixels; done += MAX_DEPTHWISE_PIXELS)
+    depthwise_run(args, done, MAX_DEPTHWISE_PIXELS, size, stride);
+  for (; done + 3 <= args->pixels; done += 3)
+    depthwise_run(args, done, 3, size, stride);
+  for (; done < args->pixels; done++)
+    depthwise_run(args, done, 1, size, stride);
+}
+
+static void depthwise_any(const TdlDepthwiseArgs *args) {
+  for (int pixel = 0; pixel < args->pixels; pixel++) {
+    const guint8 *weights = args->weights;
+    for (int channel = 0; channel < args->channels; channel += VEC_LANES) {
+      const gssize offset = channel * (gssize)sizeof(float);
+      vf sum = vf_load(weights);
+      weights += VEC_BYTES;
+      for (int row = 0; row < args->height; row++) {
+        vf line = vf_set(0);
+        int x = pixel * args->stride - args->pad_left;
+        for (int tap = 0; tap < args->width; tap++, x += args->dilation, weights += VEC_BYTES)
+          if (args->rows[row] != NULL && x >= 0 && x < args->input_width)
+            line = vf_fma(vf_load(args->rows[row] + x * args->input_stride + offset),
+                          vf_load(weights), line);
+        sum += line;
+      }
+      activate(&sum, 1, &args->epilogue->activation);
+      vf_store_up_to(args->output + pixel * args->output_stride + offset, sum,
+                     args->channels - channel);
+    }
+  }
+}
+
+#include "backend/cpu/templates/conv_table.h"

@@ -1,0 +1,191 @@
+/* The float kernels that work on rows of elements. */
+#pragma once
+
+#include "backend/cpu/templates/activation.h"
+
+#define FLOAT_AT(row, column) ((row) + (column) * (gssize)sizeof(float))
+
+/* Runs the statement that follows with `a`, `b` and `output` at each row. */
+#define FOR_EACH_ROW(args)                                       \
+  const TdlRowArgs at = *(args);                                 \
+  const guint8 *a = at.a, *b G_GNUC_UNUSED = at.b ? at.b : at.a; \
+  guint8 *output = at.output;                                    \
+  for (int row = 0; row < at.rows;                               \
+       row++, a += at.a_stride, b += at.b_stride, output += at.output_stride)
+
+static void unary(const TdlRowArgs *args, const TdlUnary *function) {
+  enum { UNROLL = 4 };
+  FOR_EACH_ROW(args) {
+    int column = 0;
+    for (; column + UNROLL * VEC_LANES <= at.columns; column += UNROLL * VEC_LANES) {
+      vf x[UNROLL];
+      TDL_UNROLL
+      for (int v = 0; v < UNROLL; v++)
+        x[v] = vf_load(FLOAT_AT(a, column + v * VEC_LANES));
+      apply_unary(x, UNROLL, function);
+      TDL_UNROLL
+      for (int v = 0; v < UNROLL; v++)
+        vf_store(FLOAT_AT(output, column + v * VEC_LANES), x[v]);
+    }
+    for (; column < at.columns; column += VEC_LANES) {
+      vf x = vf_load(FLOAT_AT(a, column));
+      apply_unary(&x, 1, function);
+      vf_store_up_to(FLOAT_AT(output, column), x, at.columns - column);
+    }
+  }
+}
+
+TDL_INLINE vf load_operand(const guint8 *row, int column, gboolean repeats) {
+  return repeats ? vf_set(*(const float *)row) : vf_load(FLOAT_AT(row, column));
+}
+
+TDL_INLINE vf combine(const TdlBinaryKind kind, vf x, vf y) {
+  switch (kind) {
+  case TDL_BINARY_ADD:
+    return x + y;
+  case TDL_BINARY_SUB:
+    return x - y;
+  case TDL_BINARY_MUL:
+    return x * y;
+  case TDL_BINARY_DIV:
+    return x / y;
+  case TDL_BINARY_MIN:
+    return vf_min(y, x);
+  case TDL_BINARY_MAX:
+    return vf_max(y, x);
+  case TDL_BINARY_PRELU:
+    return vf_if_less(x, vf_set(0), x * y, x);
+  default:
+    return (x - y) * (x - y);
+  }
+}
+
+TDL_INLINE void binary_of_kind(const TdlRowArgs *args, const TdlBinaryKind kind,
+                               const TdlUnary activation) {
+  FOR_EACH_ROW(args) {
+    for (int column = 0; column < at.columns; column += VEC_LANES) {
+      vf x = combine(kind, load_operand(a, column, at.a_repeats),
+                     load_operand(b, column, at.b_repeats));
+      if (activation.kind != TDL_UNARY_NONE)
+        activate(&x, 1, &activation);
+      vf_store_up_to(FLOAT_AT(output, column), x, at.columns - column);
+    }
+  }
+}
+
+static void binary(const TdlRowArgs *args, TdlBinaryKind kind, const TdlUnary *activation) {
+  if (kind == TDL_BINARY_ADD)
+    binary_of_kind(args, TDL_BINARY_ADD, *activation);
+  else if (kind == TDL_BINARY_MUL)
+    binary_of_kind(args, TDL_BINARY_MUL, *activation);
+  else
+    binary_of_kind(args, kind, *activation);
+}
+
+/* Replaces the lanes from `count` on. */
+TDL_INLINE vf keep_first(vf x, int count, float filler) {
+  static const float lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return count >= VEC_LANES ? x
+                            : vf_if_less(vf_load(lanes), vf_set((float)count), x, vf_set(filler));
+}
+
+/* The largest of the row's elements times `sign`. */
+TDL_INLINE float row_largest(const guint8 *row, int columns, float sign) {
+  vf largest = vf_set(-INFINITY);
+  for (int column = 0; column < columns; column += VEC_LANES)
+    largest = vf_max(keep_first(vf_load(FLOAT_AT(row, column)) * sign, columns - column, -INFINITY),
+                     largest);
+  return vf_largest(largest);
+}
+
+/* The sum of the elements less `centre`, or of their squares. Adding in pieces keeps the rounding
+ * error of a long row small. */
+TDL_INLINE float row_sum(const guint8 *row, int columns, float centre, const gboolean squared) {
+  enum { PIECE = 64 * VEC_LANES };
+  double total = 0;
+  for (int first = 0; first < columns; first += PIECE) {
+    vf sum = vf_set(0);
+    for (int column = first; column < MIN(first + PIECE, columns); column += VEC_LANES) {
+      const vf x = keep_first(vf_load(FLOAT_AT(row, column)) - centre, columns - column, 0);
+      sum += squared ? x * x : x;
+    }
+    total += vf_sum(sum);
+  }
+  return (float)total;
+}
+
+TDL_INLINE vf softmax_power(const guint8 *row, int column, float largest) {
+  return exp2_precise((vf_load(FLOAT_AT(row, column)) - largest) * LOG2_E);
+}
+
+static void softmax(const TdlRowArgs *args) {
+  FOR_EACH_ROW(args) {
+    const float largest = row_largest(a, at.columns, 1);
+    /* The last vector stays in a register: a load after a partial store would stall. */
+    const int last = (at.columns - 1) / VEC_LANES * VEC_LANES;
+    const vf tail = keep_first(softmax_power(a, last, largest), at.columns - last, 0);
+    vf sum = tail;
+    for (int column = 0; column < last; column += VEC_LANES) {
+      const vf power = softmax_power(a, column, largest);
+      vf_store(FLOAT_AT(output, column), power);
+      sum += power;
+    }
+    const float scale = 1 / vf_sum(sum);
+    for (int column = 0; column < last; column += VEC_LANES)
+      vf_store(FLOAT_AT(output, column), vf_load(FLOAT_AT(output, column)) * scale);
+    vf_store_up_to(FLOAT_AT(output, last), tail * scale, at.columns - last);
+  }
+}
+
+static void normalize(const TdlRowArgs *args, float epsilon) {
+  FOR_EACH_ROW(args) {
+    const float mean = row_sum(a, at.columns, 0, FALSE) / (float)at.columns;
+    const float scale = 1 / sqrtf(row_sum(a, at.columns, mean, TRUE) / (float)at.columns + epsilon);
+    for (int column = 0; column < at.columns; column += VEC_LANES)
+      vf_store_up_to(FLOAT_AT(output, column), (vf_load(FLOAT_AT(a, column)) - mean) * scale,
+                     at.columns - column);
+  }
+}
+
+static void reduce(const TdlRowArgs *args, TdlReduceKind kind) {
+  const float sign = kind == TDL_REDUCE_MIN ? -1 : 1;
+  const float divisor = kind == TDL_REDUCE_MEAN ? (float)args->columns : 1;
+  FOR_EACH_ROW(args) {
+    *(float *)output = kind == TDL_REDUCE_MIN || kind == TDL_REDUCE_MAX
+                           ? sign * row_largest(a, at.columns, sign)
+                           : row_sum(a, at.columns, 0, FALSE) / divisor;
+  }
+}
+
+TDL_INLINE vf load_channels(const guint8 *pixel, int channel, const gboolean bytes) {
+  return bytes ? vi_to_float(vi_load_bytes(pixel + channel)) : vf_load(FLOAT_AT(pixel, channel));
+}
+
+TDL_INLINE void blend_pixels_of(const TdlBlendArgs at, const gboolean bytes) {
+  float *output = at.output;
+  for (int tap = 0; tap < 2 * at.pixels; tap += 2, output += at.channels) {
+    const guint8 *left = at.input + at.index[tap] * at.input_stride;
+    const guint8 *right = at.input + at.index[tap + 1] * at.input_stride;
+    const vf left_weight = vf_set(at.weight[tap]), right_weight = vf_set(at.weight[tap + 1]);
+    for (int channel = 0; channel < at.channels; channel += VEC_LANES)
+      vf_store(output + channel, vf_fma(load_channels(left, channel, bytes), left_weight,
+                                        load_channels(right, channel, bytes) * right_weight));
+  }
+}
+
+static void blend_pixels(const TdlBlendArgs *args) {
+  blend_pixels_of(*args, FALSE);
+}
+
+TDL_INLINE vf blend(const guint8 *a, const guint8 *b, int column, float a_weight, float b_weight) {
+  return vf_fma(vf_load(FLOAT_AT(a, column)), vf_set(a_weight),
+                vf_load(FLOAT_AT(b, column)) * b_weight);
+}
+
+static void blend_rows(const TdlRowArgs *args, float a_weight, float b_weight) {
+  FOR_EACH_ROW(args) {
+    for (int column = 0; column < at.columns; column += VEC_LANES)
+      vf_store_up_to(FLOAT_AT(output, column), blend(a, b, column, a_weight, b_weight),
+                     at.columns - column);
+  }
+}

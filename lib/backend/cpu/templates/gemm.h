@@ -1,0 +1,107 @@
+/* The loops of a matrix kernel, which are the same in every arithmetic. The including template
+ * supplies the type `Sum` and the three functions declared below. */
+#pragma once
+
+#include "backend/cpu/templates/template.h"
+
+#define MAX_TILE_ROWS 8
+
+/* Sets the sums to the biases, and returns the panel's weights. */
+TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
+                                    int vectors);
+TDL_INLINE Sum multiply_add(Sum sum, const guint8 *word, Sum weights);
+TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors);
+
+TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, const int vectors) {
+  Sum sums[MAX_TILE_ROWS * TDL_MAX_TILE_VECTORS];
+  const guint8 *weights = start_tile(sums, args, first, rows, vectors);
+  const guint8 *pixels[MAX_TILE_ROWS];
+  TDL_UNROLL
+  for (int row = 0; row < rows; row++)
+    pixels[row] = args->input + args->pixel_offsets[first + row];
+
+  const gint32 *tap = args->tap_offsets, *const taps_end = tap + args->taps;
+  do {
+    gssize at = *tap;
+    const gssize end = at + (gssize)4 * args->depth;
+    do {
+      Sum line[TDL_MAX_TILE_VECTORS];
+      TDL_UNROLL
+      for (int v = 0; v < vectors; v++)
+        line[v] = (Sum)vf_load(weights + v * VEC_BYTES);
+      weights += vectors * VEC_BYTES;
+      TDL_UNROLL
+      for (int row = 0; row < rows; row++) {
+        TDL_UNROLL
+        for (int v = 0; v < vectors; v++)
+          sums[row * vectors + v] =
+              multiply_add(sums[row * vectors + v], pixels[row] + at, line[v]);
+      }
+      at += 4;
+    } while (at != end);
+  } while (++tap != taps_end);
+  finish_tile(sums, args, first, rows, vectors);
+}
+
+TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors) {
+  int done = 0;
+  for (; done + rows <= args->pixels; done += rows)
+    gemm_tile(args, done, rows, vectors);
+  if (rows > 4 && done + 4 <= args->pixels) {
+    gemm_tile(args, done, 4, vectors);
+    done += 4;
+  }
+  if (rows > 2 && done + 2 <= args->pixels) {
+    gemm_tile(args, done, 2, vectors);
+    done += 2;
+  }
+  if (done < args->pixels)
+    gemm_tile(args, done, 1, vectors);
+}
+
+#define DEFINE_GEMM(vectors)                            \
+  static void gemm_##vectors(const TdlGemmArgs *args) { \
+    gemm(args, TILE_ROWS_##vectors, vectors);           \
+  }
+
+/* A tile's sums, a line of weights and an input word fill the registers. */
+#define TILE_ROWS_1 8
+#if VEC_REGISTERS == 32
+#define TILE_ROWS_2 8
+#define TILE_ROWS_3 8
+#define TILE_ROWS_4 6
+DEFINE_GEMM(4)
+#define WIDEST_GEMM \
+  { gemm_4, TILE_ROWS_4 }
+#else
+#define TILE_ROWS_2 6
+#define TILE_ROWS_3 (4 - NEEDS_PRODUCT_REGISTER)
+#define WIDEST_GEMM \
+  { NULL, 0 }
+#endif
+DEFINE_GEMM(1)
+DEFINE_GEMM(2)
+DEFINE_GEMM(3)
+
+#define GEMM_KERNELS \
+  { {gemm_1, TILE_ROWS_1}, {gemm_2, TILE_ROWS_2}, {gemm_3, TILE_ROWS_3}, WIDEST_GEMM }
+
+/* Enough independent sums to hide the latency of any processor's multipliers. */
+static guint64 spin(int rounds) {
+  enum { SUMS = 12 };
+  static volatile guint8 unknown;
+  Sum sums[SUMS];
+  TDL_UNROLL
+  for (int i = 0; i < SUMS; i++)
+    sums[i] = (Sum)vi_set(unknown);
+  const guint8 words[8] = {unknown};
+  for (int round = 0; round < rounds; round++) {
+    TDL_UNROLL
+    for (int i = 0; i < SUMS; i++)
+      sums[i] = multiply_add(sums[i], words, sums[(i + SUMS / 2) % SUMS]);
+  }
+  TDL_UNROLL
+  for (int i = 0; i < SUMS; i++)
+    unknown = (guint8)((vi)sums[i])[0];
+  return (guint64)rounds * SUMS * VEC_LANES * PRODUCTS_PER_LANE;
+}

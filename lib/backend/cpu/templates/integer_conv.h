@@ -1,0 +1,191 @@
+/* The 8-bit convolution kernels. */
+#pragma once
+
+#include "backend/cpu/templates/template.h"
+
+typedef vi Sum;
+#define PRODUCTS_PER_LANE VEC_DOT
+#define NEEDS_PRODUCT_REGISTER (VEC_DOT == 2)
+#include "backend/cpu/templates/gemm.h"
+
+TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
+                                    int vectors) {
+  const guint8 *biases = args->panel;
+  TDL_UNROLL
+  for (int i = 0; i < rows * vectors; i++)
+    sums[i] = vi_load(biases + i % vectors * VEC_BYTES);
+  if (VEC_DOT == 4 && args->pixel_bias != NULL) {
+    TDL_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+      sums[i] = vi_add(sums[i], vi_set(args->pixel_bias[first + i / vectors]));
+  }
+  return biases + 2 * VEC_BYTES * vectors;
+}
+
+TDL_INLINE Sum multiply_add(Sum sum, const guint8 *word, Sum weights) {
+  gint32 x;
+  memcpy(&x, word, sizeof x);
+  return vi_dot(sum, vi_set(x), weights);
+}
+
+TDL_INLINE void rescale(vi *sums, const guint8 *scales, const int count) {
+  TDL_UNROLL
+  for (int v = 0; v < count; v++)
+    sums[v] = vf_round(vi_to_float(sums[v]) * vf_load(scales + v * VEC_BYTES));
+}
+
+TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {
+  const TdlEpilogue epilogue = *args->epilogue;
+  const guint8 *scales = (const guint8 *)args->panel + vectors * VEC_BYTES;
+  const gssize stride = args->output_stride;
+  const int channels = args->channels;
+  guint8 *output = args->output + first * stride;
+  TDL_UNROLL
+  for (int row = 0; row < rows; row++, output += stride, sums += vectors) {
+    rescale(sums, scales, vectors);
+    const vb bytes = vb_narrow(sums, vectors, epilogue.zero);
+    vb_store_part(output, vb_clamp(bytes, epilogue.min, epilogue.max), channels);
+  }
+}
+
+/* A depthwise kernel takes a block of channels at a time. vi_interleave() puts VEC_DOT rows of a
+ * column in each lane, so one vi_dot() multiplies them all. */
+#define BLOCK_CHANNELS (VEC_DOT * VEC_LANES)
+#define BLOCK_BYTES (VEC_DOT * VEC_BYTES)
+#define ROW_GROUPS(height) (((height) + VEC_DOT - 1) / VEC_DOT)
+
+typedef struct {
+  vi vectors[VEC_DOT];
+} Block;
+
+TDL_INLINE Block load_block(const guint8 *from) {
+  Block block;
+  TDL_UNROLL
+  for (int v = 0; v < VEC_DOT; v++)
+    block.vectors[v] = vi_load(from + v * VEC_BYTES);
+  return block;
+}
+
+/* `count` rows of column `x`, or zero points where that is padding. */
+TDL_INLINE Block load_column(const TdlDepthwiseArgs *args, const guint8 *const *rows, int count,
+                             int x, int channel) {
+  Block column;
+  if (G_LIKELY((guint)x < (guint)args->input_width)) {
+    const guint8 *cells[VEC_DOT];
+    TDL_UNROLL
+    for (int row = 0; row < VEC_DOT; row++)
+      cells[row] = rows[MIN(row, count - 1)] + (x * args->input_stride + channel);
+    vi_interleave(cells, count, column.vectors);
+  } else {
+    TDL_UNROLL
+    for (int v = 0; v < VEC_DOT; v++)
+      column.vectors[v] =
+          vi_set((gint32)(args->input_zero * (VEC_DOT == 4 ? 0x01010101u : 0x10001u)));
+  }
+  return column;
+}
+
+TDL_INLINE void add_products(Block *sums, const Block *column, const guint8 *weights) {
+  TDL_UNROLL
+  for (int v = 0; v < VEC_DOT; v++)
+    sums->vectors[v] =
+        vi_dot(sums->vectors[v], column->vectors[v], vi_load(weights + v * VEC_BYTES));
+}
+
+/* Adds the products with the weights' offset. */
+TDL_INLINE void add_offset(Block *sums, const Block *column, gint8 offset, int count) {
+  const vi weights = vi_set((gint32)((guint8)offset * (0x01010101u >> (32 - 8 * count))));
+  TDL_UNROLL
+  for (int v = 0; v < VEC_DOT; v++)
+    sums->vectors[v] = vi_dot(sums->vectors[v], column->vectors[v], weights);
+}
+
+TDL_INLINE void store_block(Block sums, const guint8 *scales, const TdlEpilogue *epilogue,
+                            guint8 *output, int channels) {
+  rescale(sums.vectors, scales, VEC_DOT);
+  const vb bytes = vb_narrow_interleaved(sums.vectors, epilogue->zero);
+  vb_store_part(output, vb_clamp(bytes, epilogue->min, epilogue->max), channels);
+}
+
+/* Slides along the row. Each column is loaded once, and added to the few pixels that it feeds. */
+TDL_INLINE void depthwise_block(const TdlDepthwiseArgs *args, const TdlEpilogue *epilogue,
+                                const guint8 *weights, int channel, const int size,
+                                const int stride, const gboolean has_offset) {
+  const int pending = (size + stride - 1) / stride;
+  const int channels = MIN(args->channels - channel, BLOCK_CHANNELS);
+  Block sums[5];
+  TDL_UNROLL
+  for (int i = 0; i < pending; i++)
+    sums[i] = load_block(weights);
+
+  for (int pixel = 1 - pending; pixel < args->pixels; pixel++) {
+    TDL_UNROLL
+    for (int tap = size - stride; tap < size; tap++) {
+      TDL_UNROLL
+      for (int group = 0; group < ROW_GROUPS(size); group++) {
+        const int count = MIN(size - group * VEC_DOT, VEC_DOT);
+        const Block column = load_column(args, &args->rows[(gssize)group * VEC_DOT], count,
+                                         pixel * stride - args->pad_left + tap, channel);
+        TDL_UNROLL
+        for (int i = 0; i * stride <= tap; i++) {
+          add_products(&sums[i], &column,
+                       weights + (2 + (tap - i * stride) * ROW_GROUPS(size) + group) * BLOCK_BYTES);
+          if (has_offset)
+            add_offset(&sums[i], &column, args->weight_offset, count);
+        }
+      }
+    }
+    if (pixel >= 0)
+      store_block(sums[0], weights + BLOCK_BYTES, epilogue,
+                  args->output + pixel * args->output_stride + channel, channels);
+    TDL_UNROLL
+    for (int i = 0; i < pending; i++)
+      sums[i] = i + 1 < pending ? sums[i + 1] : load_block(weights);
+  }
+}
+
+TDL_INLINE void depthwise(const TdlDepthwiseArgs *shared, const int size, const int stride) {
+  /* Copies, so that the compiler need not read them again after each store of bytes. */
+  TdlDepthwiseArgs args;
+  memcpy(&args.input_stride, &shared->input_stride,
+         sizeof args - offsetof(TdlDepthwiseArgs, input_stride));
+  TDL_UNROLL
+  for (int row = 0; row < size; row++)
+    args.rows[row] = shared->rows[row];
+  const TdlEpilogue epilogue = *args.epilogue;
+
+  const guint8 *weights = args.weights;
+  for (int channel = 0; channel < args.channels; channel += BLOCK_CHANNELS) {
+    if (VEC_DOT == 4 && args.weight_offset != 0)
+      depthwise_block(&args, &epilogue, weights, channel, size, stride, TRUE);
+    else
+      depthwise_block(&args, &epilogue, weights, channel, size, stride, FALSE);
+    weights += (2 + size * ROW_GROUPS(size)) * BLOCK_BYTES;
+  }
+}
+
+static void depthwise_any(const TdlDepthwiseArgs *args) {
+  for (int pixel = 0; pixel < args->pixels; pixel++) {
+    const guint8 *weights = args->weights;
+    for (int channel = 0; channel < args->channels; channel += BLOCK_CHANNELS) {
+      Block sums = load_block(weights);
+      const guint8 *scales = weights + BLOCK_BYTES;
+      weights += 2 * BLOCK_BYTES;
+      for (int tap = 0; tap < args->width; tap++) {
+        const int x = pixel * args->stride - args->pad_left + tap * args->dilation;
+        for (int row = 0; row < args->height; row += VEC_DOT, weights += BLOCK_BYTES) {
+          const int count = MIN(args->height - row, VEC_DOT);
+          const Block column = load_column(args, &args->rows[row], count, x, channel);
+          add_products(&sums, &column, weights);
+          if (VEC_DOT == 4 && args->weight_offset != 0)
+            add_offset(&sums, &column, args->weight_offset, count);
+        }
+      }
+      store_block(sums, scales, args->epilogue,
+                  args->output + pixel * args->output_stride + channel,
+                  MIN(args->channels - channel, BLOCK_CHANNELS));
+    }
+  }
+}
+
+#include "backend/cpu/templates/conv_table.h"
