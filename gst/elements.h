@@ -9,3 +9,17 @@
   "BGRA, ARGB, ABGR, GRAY8 }"
 
 #define TDL_ELEMENT_AUTHOR "The tidlinfer project"
+
+/* For elements that read only metas, wherever the pixels are. */
+#define TDL_ANY_VIDEO_CAPS "video/x-raw(ANY)"
+
+/* The flags of a property that may change at any time. */
+#define TDL_LIVE_PROPERTY (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING)
+
+static inline gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height) {
+  const GstStructure *video = gst_caps_get_structure(caps, 0);
+  return gst_structure_get_int(video, "width", width) &&
+         gst_structure_get_int(video, "height", height) && *width > 0 && *height > 0;
+}
+
+gboolean tdl_json_register(GstPlugin *plugin);

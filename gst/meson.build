@@ -14,6 +14,8 @@ meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_incl
                               dependencies: gst_deps)
 
 plugin_sources = files(
+  'json/element.c',
+  'json/line.c',
   'plugin.c',
 )
 
@@ -22,4 +24,6 @@ plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: meta_dep,
   install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')
 plugin_dir = meson.current_build_dir()
 
-meson.add_devenv({'GST_PLUGIN_PATH': plugin_dir}, method: 'prepend')
+devenv = environment()
+devenv.prepend('GST_PLUGIN_PATH', plugin_dir)
+meson.add_devenv(devenv)

@@ -9,8 +9,6 @@ element_env = {
   'G_TEST_BUILDDIR': meson.project_build_root(),
   'GST_PLUGIN_PATH_1_0': plugin_dir,
   'GST_REGISTRY_1_0': meson.current_build_dir() / 'registry.bin',
-  'CK_TAP_LOG_FILE_NAME': '-',
-  'CK_VERBOSITY': 'silent',
   'CK_DEFAULT_TIMEOUT': '120',
 }
 
@@ -18,13 +16,15 @@ element_support_lib = static_library('element-support',
   'findings.c',
   dependencies: [meta_dep, gst_check_dep])
 element_test_dep = declare_dependency(link_with: element_support_lib,
-  include_directories: support_include, dependencies: [meta_dep, gst_check_dep])
+  include_directories: support_include, dependencies: [meta_dep, gst_check_dep, json_dep])
 
 element_tests = [
+  'json',
   'meta',
 ]
 
 foreach name : element_tests
-  test(name, executable('test-' + name, name + '.c', dependencies: element_test_dep),
+  program = executable('test-' + name, name + '.c', dependencies: element_test_dep)
+  test(name, find_program('as-tap'), args: program,
        env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
 endforeach

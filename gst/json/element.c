@@ -1,0 +1,165 @@
+/* tidljson: a line of JSON for each frame. It never maps the pixels. */
+#include "elements.h"
+#include "line.h"
+
+#include <gst/base/base.h>
+
+/* A frame that seems older was not stamped by the pipeline's clock. */
+#define MAX_FRAME_AGE (60 * GST_SECOND)
+
+G_DECLARE_FINAL_TYPE(TdlJson, tdl_json, TDL, JSON, GstBaseTransform)
+
+struct _TdlJson {
+  GstBaseTransform parent;
+  char *source; /* Under the object lock. The rest is the streaming thread's. */
+  int width, height;
+  guint64 n_frames;
+  gboolean live, knows_if_live;
+};
+
+G_DEFINE_TYPE(TdlJson, tdl_json, GST_TYPE_BASE_TRANSFORM)
+
+enum { PROP_SOURCE = 1 };
+
+static GstStaticPadTemplate sink_template = GST_STATIC_PAD_TEMPLATE(
+    "sink", GST_PAD_SINK, GST_PAD_ALWAYS, GST_STATIC_CAPS(TDL_ANY_VIDEO_CAPS));
+static GstStaticPadTemplate src_template = GST_STATIC_PAD_TEMPLATE(
+    "src", GST_PAD_SRC, GST_PAD_ALWAYS, GST_STATIC_CAPS("application/x-ndjson"));
+
+static gboolean start(GstBaseTransform *base) {
+  TDL_JSON(base)->n_frames = 0;
+  return TRUE;
+}
+
+static GstCaps *transform_caps(GstBaseTransform *base, GstPadDirection direction, GstCaps *caps,
+                               GstCaps *filter) {
+  if (gst_caps_is_empty(caps))
+    return gst_caps_new_empty();
+  g_autoptr(GstCaps) other =
+      gst_static_pad_template_get_caps(direction == GST_PAD_SINK ? &src_template : &sink_template);
+  return filter ? gst_caps_intersect_full(filter, other, GST_CAPS_INTERSECT_FIRST)
+                : g_steal_pointer(&other);
+}
+
+static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
+  TdlJson *self = TDL_JSON(base);
+  self->knows_if_live = FALSE;
+  return tdl_caps_get_size(in, &self->width, &self->height);
+}
+
+/* Any layout will do. A tee offers upstream only the metas that all its branches accept. */
+static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, GstQuery *query) {
+  gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL);
+  gst_query_add_allocation_meta(query, GST_VIDEO_CROP_META_API_TYPE, NULL);
+  return TRUE;
+}
+
+static gboolean source_is_live(TdlJson *self) {
+  if (!self->knows_if_live) {
+    g_autoptr(GstQuery) query = gst_query_new_latency();
+    self->live = FALSE;
+    self->knows_if_live = gst_pad_peer_query(self->parent.sinkpad, query);
+    if (self->knows_if_live)
+      gst_query_parse_latency(query, &self->live, NULL, NULL);
+  }
+  return self->live;
+}
+
+/* When the frame was captured, which is earlier than now by the time that inference took. */
+static GDateTime *capture_time(TdlJson *self, GstClockTime pts) {
+  g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+  const GstSegment *segment = &self->parent.segment;
+  const GstClockTime running_now = gst_element_get_current_running_time(GST_ELEMENT(self));
+  const GstClockTime running = segment->format == GST_FORMAT_TIME
+                                   ? gst_segment_to_running_time(segment, GST_FORMAT_TIME, pts)
+                                   : GST_CLOCK_TIME_NONE;
+  if (!GST_CLOCK_TIME_IS_VALID(running_now) || running > running_now ||
+      running_now - running > MAX_FRAME_AGE)
+    return g_steal_pointer(&now);
+  return g_date_time_add(now, -(GTimeSpan)GST_TIME_AS_USECONDS(running_now - running));
+}
+
+static char *dup_source(TdlJson *self) {
+  GST_OBJECT_LOCK(self);
+  char *source = g_strdup(self->source ? self->source : GST_OBJECT_NAME(self));
+  GST_OBJECT_UNLOCK(self);
+  return source;
+}
+
+static GstFlowReturn generate_output(GstBaseTransform *base, GstBuffer **line) {
+  TdlJson *self = TDL_JSON(base);
+  g_autoptr(GstBuffer) frame = g_steal_pointer(&base->queued_buf);
+  *line = NULL;
+  if (!frame)
+    return GST_FLOW_OK;
+
+  const GstClockTime pts = GST_BUFFER_PTS(frame);
+  g_autofree char *source = dup_source(self);
+  g_autoptr(GDateTime) time = source_is_live(self) ? capture_time(self, pts) : NULL;
+  g_autoptr(TdlMeta) meta = tdl_meta_read(frame, self->width, self->height);
+  GString *text = g_string_sized_new(256);
+  tdl_json_append_line(text, &(TdlFrameStamp){source, self->n_frames++, pts, time}, meta);
+
+  const gsize size = text->len;
+  *line = gst_buffer_new_wrapped(g_string_free(text, FALSE), size);
+  GST_BUFFER_PTS(*line) = pts;
+  GST_BUFFER_DURATION(*line) = GST_BUFFER_DURATION(frame);
+  return GST_FLOW_OK;
+}
+
+/* The base class takes a transform without this for a pass-through; it is never called. */
+static GstFlowReturn transform(GstBaseTransform *base, GstBuffer *in, GstBuffer *out) {
+  g_return_val_if_reached(GST_FLOW_ERROR);
+}
+
+static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
+  TdlJson *self = TDL_JSON(object);
+  GST_OBJECT_LOCK(self);
+  g_free(self->source);
+  self->source = g_value_dup_string(value);
+  GST_OBJECT_UNLOCK(self);
+}
+
+static void get_property(GObject *object, guint id, GValue *value, GParamSpec *spec) {
+  GST_OBJECT_LOCK(object);
+  g_value_set_string(value, TDL_JSON(object)->source);
+  GST_OBJECT_UNLOCK(object);
+}
+
+static void finalize(GObject *object) {
+  g_free(TDL_JSON(object)->source);
+  G_OBJECT_CLASS(tdl_json_parent_class)->finalize(object);
+}
+
+static void tdl_json_class_init(TdlJsonClass *class) {
+  GObjectClass *object = G_OBJECT_CLASS(class);
+  object->set_property = set_property;
+  object->get_property = get_property;
+  object->finalize = finalize;
+  g_object_class_install_property(
+      object, PROP_SOURCE,
+      g_param_spec_string("source", "Source",
+                          "The stream's name in each line; if unset, the element's name", NULL,
+                          TDL_LIVE_PROPERTY));
+
+  GstElementClass *element = GST_ELEMENT_CLASS(class);
+  gst_element_class_set_static_metadata(
+      element, "Inference results as JSON", "Converter/Metadata/Video",
+      "Gives a line of JSON for each frame, with what was found in it", TDL_ELEMENT_AUTHOR);
+  gst_element_class_add_static_pad_template(element, &sink_template);
+  gst_element_class_add_static_pad_template(element, &src_template);
+
+  GstBaseTransformClass *base = GST_BASE_TRANSFORM_CLASS(class);
+  base->start = start;
+  base->transform_caps = transform_caps;
+  base->set_caps = set_caps;
+  base->propose_allocation = propose_allocation;
+  base->generate_output = generate_output;
+  base->transform = transform;
+}
+
+static void tdl_json_init(TdlJson *self) {}
+
+gboolean tdl_json_register(GstPlugin *plugin) {
+  return gst_element_register(plugin, "tidljson", GST_RANK_NONE, tdl_json_get_type());
+}
