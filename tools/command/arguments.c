@@ -1,0 +1,138 @@
+#include "arguments.h"
+
+#include "console.h"
+#include "elements.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+gboolean usage_error(GError **error, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  g_propagate_error(error,
+                    g_error_new_valist(G_OPTION_ERROR, G_OPTION_ERROR_FAILED, format, arguments));
+  va_end(arguments);
+  return FALSE;
+}
+
+static void clear_setting(gpointer data) {
+  Setting *setting = data;
+  g_free(setting->name);
+  g_free(setting->value);
+}
+
+void arguments_free(Arguments *arguments) {
+  g_free(arguments->model);
+  g_ptr_array_unref(arguments->operands);
+  g_array_unref(arguments->settings);
+  g_free(arguments);
+}
+
+static void print_help_and_exit(const Syntax *syntax, GOptionContext *context) {
+  g_autofree char *help = g_option_context_get_help(context, TRUE, NULL);
+  fputs(help, stdout);
+  g_autoptr(GError) error = NULL;
+  if ((!syntax->takes_model || elements_print_settings(syntax->main_settings, &error)) &&
+      console_flush(&error))
+    exit(EXIT_SUCCESS);
+  console_tell("%s", error->message);
+  exit(EXIT_FAILURE);
+}
+
+/* Takes the command's own options out of `words`. */
+static gboolean parse_entries(const Syntax *syntax, char ***words, GError **error) {
+  gboolean help = FALSE;
+  const GOptionEntry help_entries[] = {
+      {"help", 'h', 0, G_OPTION_ARG_NONE, &help, "Show this help", NULL}, {NULL}};
+  /* The usage line starts with the program's name. */
+  g_autofree char *name = g_strconcat("tidlinfer ", (*words)[0], NULL);
+  g_autoptr(GOptionContext) context = g_option_context_new(syntax->operands);
+  g_option_context_set_summary(context, syntax->summary);
+  g_option_context_set_help_enabled(context, FALSE);
+  g_option_context_set_ignore_unknown_options(context, syntax->takes_model);
+  if (syntax->entries)
+    g_option_context_add_main_entries(context, syntax->entries, NULL);
+  g_option_context_add_main_entries(context, help_entries, NULL);
+  if (!g_option_context_parse_strv(context, words, error))
+    return FALSE;
+  if (help) {
+    g_set_prgname(name);
+    print_help_and_exit(syntax, context);
+  }
+  return TRUE;
+}
+
+/* Reads `--name=value` or `--name value` at words[*at], and leaves `at` on its last word. */
+static gboolean read_setting(Arguments *arguments, char **words, guint *at, GError **error) {
+  const char *word = words[*at];
+  if (!g_str_has_prefix(word, "--"))
+    return usage_error(error, "there is no option %s", word);
+  const char *name = word + 2, *equals = strchr(name, '=');
+  const char *value = equals ? equals + 1 : words[*at + 1];
+  if (!equals && (!value || g_str_has_prefix(value, "--")))
+    return usage_error(error, "%s is no option, or lacks its value", word);
+  *at += !equals;
+
+  Setting setting = {g_strndup(name, strcspn(name, "=")), g_strdup(value)};
+  if (strcmp(setting.name, "model") == 0) {
+    g_free(arguments->model);
+    arguments->model = g_steal_pointer(&setting.value);
+    clear_setting(&setting);
+  } else {
+    g_array_append_val(arguments->settings, setting);
+  }
+  return TRUE;
+}
+
+static gboolean read_words(Arguments *arguments, char **words, GError **error) {
+  gboolean options_ended = FALSE;
+  for (guint at = 1; words[at]; at++) {
+    if (!options_ended && strcmp(words[at], "--") == 0)
+      options_ended = TRUE;
+    else if (options_ended || words[at][0] != '-' || words[at][1] == '\0')
+      g_ptr_array_add(arguments->operands, g_strdup(words[at]));
+    else if (!read_setting(arguments, words, &at, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+static gboolean check_operands(const Syntax *syntax, Arguments *arguments, GError **error) {
+  GPtrArray *operands = arguments->operands;
+  if (syntax->takes_model && !arguments->model) {
+    if (operands->len == 0)
+      return usage_error(error, "a MODEL is needed");
+    arguments->model = g_ptr_array_steal_index(operands, 0);
+  }
+  if (operands->len > syntax->max_operands)
+    return usage_error(error, "'%s' is one argument too many",
+                       (char *)operands->pdata[syntax->max_operands]);
+  return TRUE;
+}
+
+Arguments *arguments_parse(const Syntax *syntax, char **argv, GError **error) {
+  g_autoptr(Arguments) arguments = g_new0(Arguments, 1);
+  arguments->operands = g_ptr_array_new_with_free_func(g_free);
+  arguments->settings = g_array_new(FALSE, FALSE, sizeof(Setting));
+  g_array_set_clear_func(arguments->settings, clear_setting);
+
+  g_auto(GStrv) words = g_strdupv(argv);
+  if (!parse_entries(syntax, &words, error) || !read_words(arguments, words, error) ||
+      !check_operands(syntax, arguments, error))
+    return NULL;
+  return g_steal_pointer(&arguments);
+}
+
+TidlInferOptions *arguments_to_options(const Arguments *arguments, GError **error) {
+  g_autoptr(TidlInferOptions) options = tidlinfer_options_new();
+  for (guint i = 0; i < arguments->settings->len; i++) {
+    const Setting *setting = &g_array_index(arguments->settings, Setting, i);
+    g_autoptr(GError) cause = NULL;
+    if (!tidlinfer_options_set(options, setting->name, setting->value, &cause)) {
+      usage_error(error, "%s", cause->message);
+      return NULL;
+    }
+  }
+  return g_steal_pointer(&options);
+}

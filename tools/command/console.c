@@ -1,0 +1,131 @@
+#include "console.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 24, DEFAULT_COLUMNS = 80 };
+
+/* Guards standard error and `bar_drawn`. It is not held while results go to a pipe, which may
+ * block. */
+static GMutex lock;
+static gboolean bar_drawn;
+static gboolean stdout_is_terminal, stderr_is_terminal;
+
+static char *replace_all(const char *text, const char *pattern, const char *replacement) {
+  g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
+  char *replaced = g_regex_replace(regex, text, -1, 0, replacement, 0, NULL);
+  return replaced ? replaced : g_strdup("");
+}
+
+char *without_passwords(const char *text) {
+  if (!strstr(text, "://"))
+    return g_strdup(text);
+  /* People type '@' and '/' in passwords unescaped; only a port ends the search for the '@'. */
+  g_autofree char *plain = replace_all(text, "(://[^/:\\[]*):(?:[^/]*|(?!\\d+/)\\S*)@", "\\1@");
+  return replace_all(plain, "([?&;]\\w*(?:pass(?:word|wd|phrase)?|pwd|token|secret)=)[^&;\\s]*",
+                     "\\1");
+}
+
+/* Needs the lock. */
+static void erase_bar(void) {
+  if (bar_drawn)
+    fputs("\r\033[K", stderr);
+  bar_drawn = FALSE;
+}
+
+static char *format_line(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
+static char *format_line(const char *format, va_list arguments) {
+  g_autofree char *text = g_strdup_vprintf(format, arguments);
+  char *line = without_passwords(text);
+  for (char *c = line; *c; c++) {
+    if (g_ascii_iscntrl(*c))
+      *c = ' ';
+  }
+  return g_strchomp(line);
+}
+
+void console_tell(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  g_autofree char *line = format_line(format, arguments);
+  va_end(arguments);
+
+  g_mutex_lock(&lock);
+  erase_bar();
+  fprintf(stderr, "tidlinfer: %s\n", line);
+  g_mutex_unlock(&lock);
+}
+
+/* GLib's own handler would put debug messages among the results. */
+static void on_log(const char *domain, GLogLevelFlags level, const char *message, gpointer data) {
+  gboolean is_detail = (level & (G_LOG_LEVEL_INFO | G_LOG_LEVEL_DEBUG)) != 0;
+  const char *wanted = g_getenv("G_MESSAGES_DEBUG");
+  if (is_detail && !(wanted && (strstr(wanted, "all") || (domain && strstr(wanted, domain)))))
+    return;
+  if (domain && strcmp(domain, G_LOG_DOMAIN) != 0)
+    console_tell("%s: %s", domain, message);
+  else
+    console_tell("%s", message);
+}
+
+void console_init(void) {
+  stdout_is_terminal = isatty(STDOUT_FILENO);
+  stderr_is_terminal = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+  g_log_set_default_handler(on_log, NULL);
+}
+
+gboolean console_flush(GError **error) {
+  if (fflush(stdout) == 0 && !ferror(stdout))
+    return TRUE;
+  int code = errno;
+  g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(code),
+              "cannot write to standard output: %s", g_strerror(code));
+  return FALSE;
+}
+
+gboolean console_write(const char *text, gsize length, GError **error) {
+  g_autoptr(GMutexLocker) locker = stdout_is_terminal ? g_mutex_locker_new(&lock) : NULL;
+  if (locker)
+    erase_bar();
+  fwrite(text, 1, length, stdout);
+  return console_flush(error);
+}
+
+static int terminal_columns(void) {
+  struct winsize size;
+  gboolean known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return known ? size.ws_col : DEFAULT_COLUMNS;
+}
+
+void console_progress(double fraction, const char *format, ...) {
+  if (!stderr_is_terminal)
+    return;
+  g_autoptr(GString) line = g_string_new(NULL);
+  if (fraction >= 0) {
+    fraction = MIN(fraction, 1);
+    g_string_append_c(line, '[');
+    for (int cell = 0; cell < BAR_WIDTH; cell++)
+      g_string_append_c(line, cell < (int)(fraction * BAR_WIDTH) ? '#' : '.');
+    g_string_append_printf(line, "] %3d%%  ", (int)(fraction * 100));
+  }
+  va_list arguments;
+  va_start(arguments, format);
+  g_autofree char *text = format_line(format, arguments);
+  va_end(arguments);
+  g_string_append(line, text);
+
+  g_mutex_lock(&lock);
+  /* A line that wraps cannot be drawn over. */
+  fprintf(stderr, "\r%.*s\033[K", terminal_columns() - 1, line->str);
+  bar_drawn = TRUE;
+  g_mutex_unlock(&lock);
+}
+
+void console_clear_progress(void) {
+  g_mutex_lock(&lock);
+  erase_bar();
+  g_mutex_unlock(&lock);
+}

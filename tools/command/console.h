@@ -1,0 +1,24 @@
+/* Standard output, which carries results, and standard error, which carries everything else. All
+ * but console_init() may be called from any thread. */
+#pragma once
+
+#include <glib.h>
+
+/* Sends GLib's log to standard error, without passwords. */
+void console_init(void);
+
+/* Writes one line on standard error, without passwords. */
+void console_tell(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Writes results and flushes them. */
+gboolean console_write(const char *text, gsize length, GError **error);
+/* Fails if anything that was printed on standard output could not be written. */
+gboolean console_flush(GError **error);
+
+/* Draws a bar if standard error is a terminal. A negative `fraction` means that the end is not
+ * known. */
+void console_progress(double fraction, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void console_clear_progress(void);
+
+/* A copy of `text` without the passwords of the URIs in it. */
+char *without_passwords(const char *text);

@@ -1,0 +1,22 @@
+/* Starts GStreamer, and makes and sets elements. */
+#pragma once
+
+#include "arguments.h"
+
+#include <gst/gst.h>
+
+/* Initialises GStreamer and loads the plugin that was built or installed with this command. */
+gboolean elements_init(GError **error);
+
+/* Makes an element and adds it to `bin`, which owns it. */
+GstElement *elements_add(GstElement *bin, const char *factory, GError **error);
+/* Adds the elements of `description` to `bin` as one. It must hold no text from the user. */
+GstElement *elements_add_chain(GstElement *bin, const char *description, GError **error);
+gboolean elements_link(GstElement *from, GstElement *to, GError **error);
+gboolean elements_exist(const char *factory);
+
+/* Sets a property from its option. An unknown name or a bad value is wrong usage. */
+gboolean elements_apply_setting(GstElement *element, const Setting *setting, GError **error);
+
+/* Prints the help for the named properties of `tidlinfer`, or for all if `names` is NULL. */
+gboolean elements_print_settings(const char *const *names, GError **error);
