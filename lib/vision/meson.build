@@ -1,4 +1,14 @@
-lib_sources += files()
+lib_sources += files(
+  'colour.c',
+  'geometry.c',
+  'image.c',
+  'input_writer.c',
+  'pixel_kernels.c',
+  'preprocess.c',
+  'scaler.c',
+  'taps.c',
+)
+avx2_sources += files('pixel_kernels_avx2.c')
 
 # What only the elements need. It is linked into the plugin, and is no part of the library's API.
 vision_lib = static_library('tidlinfer-vision',

@@ -4,6 +4,7 @@
 #include <tidlinfer/image.h>
 
 #include "graph/tensor.h"
+#include "simd/isa.h"
 #include "vision/geometry.h"
 
 typedef enum { TDL_CHANNELS_RGB, TDL_CHANNELS_BGR, TDL_CHANNELS_GRAY } TdlChannelOrder;
@@ -32,6 +33,8 @@ typedef struct {
 typedef struct _TdlPreprocessor TdlPreprocessor;
 
 TdlPreprocessor *tdl_preprocessor_new(void);
+/* For comparing instruction sets. The set must be supported. */
+TdlPreprocessor *tdl_preprocessor_new_for_isa(TdlIsa isa);
 void tdl_preprocessor_free(TdlPreprocessor *preprocessor);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlPreprocessor, tdl_preprocessor_free)
 

@@ -1,4 +1,7 @@
 lib_tests = [
+  'geometry',
+  'image',
+  'preprocess',
   'convert',
   'tensor',
 ]

@@ -1,0 +1,48 @@
+#include "vision/colour.h"
+
+#include <math.h>
+
+/* Limited range puts black at 16, and spans 219 steps of luma and 224 of chroma. */
+#define LIMITED_BLACK 16
+#define LIMITED_LUMA_GAIN (255.0 / 219)
+#define LIMITED_CHROMA_GAIN (255.0 / 224)
+
+typedef struct {
+  double rows[3][3];
+} Matrix;
+
+static Matrix rgb_from_components(TdlColourModel model, const TdlColorimetry *colorimetry) {
+  const double luma = colorimetry->full_range ? 1 : LIMITED_LUMA_GAIN;
+  if (model != TDL_COLOUR_YUV)
+    return (Matrix){{{luma, 0, 0}, {0, luma, 0}, {0, 0, luma}}};
+
+  const double kr = colorimetry->kr, kb = colorimetry->kb, kg = 1 - kr - kb;
+  const double chroma = colorimetry->full_range ? 1 : LIMITED_CHROMA_GAIN;
+  const double red = 2 * (1 - kr) * chroma, blue = 2 * (1 - kb) * chroma;
+  return (Matrix){{{luma, 0, red}, {luma, -blue * kb / kg, -red * kr / kg}, {luma, blue, 0}}};
+}
+
+/* Grey has BT.601's weights whatever the frame's are, as in OpenCV and Pillow. */
+static const Matrix channels_from_rgb[] = {
+    [TDL_CHANNELS_RGB] = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}},
+    [TDL_CHANNELS_BGR] = {{{0, 0, 1}, {0, 1, 0}, {1, 0, 0}}},
+    [TDL_CHANNELS_GRAY] = {{{TDL_BT601_KR, 1 - TDL_BT601_KR - TDL_BT601_KB, TDL_BT601_KB}}},
+};
+
+TdlColourMatrix tdl_colour_matrix(TdlColourModel model, const TdlColorimetry *colorimetry,
+                                  TdlChannelOrder order) {
+  const Matrix to_rgb = rgb_from_components(model, colorimetry);
+  /* Components that are all 128 are a grey in every model. */
+  const double grey = colorimetry->full_range ? 128 : (128 - LIMITED_BLACK) * LIMITED_LUMA_GAIN;
+  TdlColourMatrix matrix = {.n_channels = tdl_channel_count(order),
+                            .offset = (gint16)lrint((grey + 0.5) * (1 << TDL_COLOUR_BITS))};
+  for (int channel = 0; channel < matrix.n_channels; channel++) {
+    for (int component = 0; component < 3; component++) {
+      double factor = 0;
+      for (int i = 0; i < 3; i++)
+        factor += channels_from_rgb[order].rows[channel][i] * to_rgb.rows[i][component];
+      matrix.factors[channel][component] = (gint16)lrint(factor * (1 << TDL_MATRIX_BITS));
+    }
+  }
+  return matrix;
+}

@@ -1,0 +1,147 @@
+#include "vision/image.h"
+
+#include <string.h>
+
+#include "vision/preprocess.h"
+
+/* JPEG's limit. It keeps every offset within a row in an int. */
+#define MAX_SIDE 65535
+
+/* clang-format off */
+#define PLANE(plane, across, down) {plane, 1, {across, down}, 1, {0}}
+#define PACKED_RGB(name, step, r, g, b) {name, TDL_COLOUR_RGB, 1, {{0, step, {0, 0}, 3, {r, g, b}}}}
+
+static const TdlPixelFormat formats[] = {
+    {"NV12", TDL_COLOUR_YUV, 2, {PLANE(0, 0, 0), {1, 2, {1, 1}, 2, {0, 1}}}},
+    {"NV21", TDL_COLOUR_YUV, 2, {PLANE(0, 0, 0), {1, 2, {1, 1}, 2, {1, 0}}}},
+    {"I420", TDL_COLOUR_YUV, 3, {PLANE(0, 0, 0), PLANE(1, 1, 1), PLANE(2, 1, 1)}},
+    {"YV12", TDL_COLOUR_YUV, 3, {PLANE(0, 0, 0), PLANE(2, 1, 1), PLANE(1, 1, 1)}},
+    {"Y42B", TDL_COLOUR_YUV, 3, {PLANE(0, 0, 0), PLANE(1, 1, 0), PLANE(2, 1, 0)}},
+    {"Y444", TDL_COLOUR_YUV, 3, {PLANE(0, 0, 0), PLANE(1, 0, 0), PLANE(2, 0, 0)}},
+    {"YUY2", TDL_COLOUR_YUV, 2, {{0, 2, {0, 0}, 1, {0}}, {0, 4, {1, 0}, 2, {1, 3}}}},
+    {"UYVY", TDL_COLOUR_YUV, 2, {{0, 2, {0, 0}, 1, {1}}, {0, 4, {1, 0}, 2, {0, 2}}}},
+    {"GRAY8", TDL_COLOUR_GRAY, 1, {PLANE(0, 0, 0)}},
+    PACKED_RGB("RGB", 3, 0, 1, 2),
+    PACKED_RGB("BGR", 3, 2, 1, 0),
+    PACKED_RGB("RGBx", 4, 0, 1, 2),
+    PACKED_RGB("BGRx", 4, 2, 1, 0),
+    PACKED_RGB("xRGB", 4, 1, 2, 3),
+    PACKED_RGB("xBGR", 4, 3, 2, 1),
+    PACKED_RGB("RGBA", 4, 0, 1, 2),
+    PACKED_RGB("BGRA", 4, 2, 1, 0),
+    PACKED_RGB("ARGB", 4, 1, 2, 3),
+    PACKED_RGB("ABGR", 4, 3, 2, 1),
+};
+/* clang-format on */
+
+G_DEFINE_BOXED_TYPE(TidlInferImage, tidlinfer_image, tidlinfer_image_ref, tidlinfer_image_unref)
+
+static const TdlPixelFormat *find_format(const char *name, GError **error) {
+  for (gsize i = 0; i < G_N_ELEMENTS(formats); i++)
+    if (strcmp(name, formats[i].name) == 0)
+      return &formats[i];
+
+  g_autoptr(GString) known = g_string_new(formats[0].name);
+  for (gsize i = 1; i < G_N_ELEMENTS(formats); i++)
+    g_string_append_printf(known, ", %s", formats[i].name);
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+              "the pixel format %s is not supported; convert the image to one of %s", name,
+              known->str);
+  return NULL;
+}
+
+static gboolean take_planes(TidlInferImage *image, const guint8 *const *planes, const int *strides,
+                            GError **error) {
+  for (int i = 0; i < image->format->n_grids; i++) {
+    const TdlSampleGrid *grid = &image->format->grids[i];
+    const int plane = grid->plane, row_bytes = tdl_grid_row_bytes(grid, image->width);
+    if (planes[plane] == NULL) {
+      g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+                  "plane %d of the %s image is missing", plane, image->format->name);
+      return FALSE;
+    }
+    if (strides[plane] < row_bytes && strides[plane] > -row_bytes) {
+      g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+                  "plane %d of the %s image has a stride of %d bytes, but its rows take %d", plane,
+                  image->format->name, strides[plane], row_bytes);
+      return FALSE;
+    }
+    image->planes[plane] = planes[plane];
+    image->strides[plane] = strides[plane];
+  }
+  return TRUE;
+}
+
+TidlInferImage *tidlinfer_image_new(const char *format, int width, int height,
+                                    const guint8 *const *planes, const int *strides,
+                                    GDestroyNotify release, gpointer user_data, GError **error) {
+  g_return_val_if_fail(format != NULL && planes != NULL && strides != NULL, NULL);
+  if (width < 1 || height < 1 || width > MAX_SIDE || height > MAX_SIDE) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+                "the image is %dx%d, but each side must be from 1 to %d pixels", width, height,
+                MAX_SIDE);
+    return NULL;
+  }
+  TidlInferImage image = {.format = find_format(format, error),
+                          .width = width,
+                          .height = height,
+                          .crop = {0, 0, width, height},
+                          .release = release,
+                          .user_data = user_data};
+  if (image.format == NULL || !take_planes(&image, planes, strides, error))
+    return NULL;
+  image.colorimetry =
+      (TdlColorimetry){TDL_BT601_KR, TDL_BT601_KB, image.format->model != TDL_COLOUR_YUV};
+  return g_atomic_rc_box_dup(sizeof image, &image);
+}
+
+TidlInferImage *tidlinfer_image_ref(TidlInferImage *image) {
+  g_return_val_if_fail(image != NULL, NULL);
+  return g_atomic_rc_box_acquire(image);
+}
+
+static void release_pixels(gpointer data) {
+  const TidlInferImage *image = data;
+  if (image->release != NULL)
+    image->release(image->user_data);
+}
+
+void tidlinfer_image_unref(TidlInferImage *image) {
+  g_return_if_fail(image != NULL);
+  g_atomic_rc_box_release_full(image, release_pixels);
+}
+
+void tidlinfer_image_set_colorimetry(TidlInferImage *image, double kr, double kb,
+                                     gboolean full_range) {
+  g_return_if_fail(image != NULL);
+  /* Every standard passes, and what passes fits the fixed-point matrix. */
+  const gboolean known = kr > 0 && kb > 0 && kr + kb <= 0.5;
+  image->colorimetry =
+      (TdlColorimetry){known ? kr : TDL_BT601_KR, known ? kb : TDL_BT601_KB, full_range};
+}
+
+void tidlinfer_image_set_chroma_site(TidlInferImage *image, gboolean h_cosited,
+                                     gboolean v_cosited) {
+  g_return_if_fail(image != NULL);
+  image->cosited[0] = h_cosited;
+  image->cosited[1] = v_cosited;
+}
+
+gboolean tidlinfer_image_set_crop(TidlInferImage *image, int x, int y, int width, int height,
+                                  GError **error) {
+  g_return_val_if_fail(image != NULL, FALSE);
+  if (x < 0 || y < 0 || width < 1 || height < 1 || width > image->width - x ||
+      height > image->height - y) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+                "the crop of %dx%d at %d,%d is empty or does not lie inside the %dx%d image", width,
+                height, x, y, image->width, image->height);
+    return FALSE;
+  }
+  image->crop = (TdlRect){x, y, width, height};
+  return TRUE;
+}
+
+void tdl_image_frame_size(const TidlInferImage *image, int *width, int *height) {
+  *width = image->crop.width;
+  *height = image->crop.height;
+}

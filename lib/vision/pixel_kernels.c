@@ -1,0 +1,96 @@
+/* The plain C kernels, which define the arithmetic. */
+#include "vision/pixel_kernels.h"
+
+static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
+                      const TdlColumns *columns) {
+  const int shift = TDL_COLUMN_WEIGHT_BITS - TDL_SAMPLE_BITS;
+  const int bias = (1 << (shift - 1)) - (128 << TDL_COLUMN_WEIGHT_BITS);
+  const int window_shift = columns->per_window / 2;
+  for (int component = 0; component < columns->n_components; component++) {
+    const guint8 *bytes = row + columns->offsets[component];
+    const guint16 *taps = columns->taps;
+    const gint16 *weights = columns->weights;
+    for (int x = 0; x < columns->width; x++, taps += 2, weights += 2) {
+      const guint8 *window = bytes + columns->windows[x >> window_shift];
+      const int sum = window[(guint8)taps[0]] * weights[0] + window[(guint8)taps[1]] * weights[1];
+      samples[component][x] = (gint16)((sum + bias) >> shift);
+    }
+  }
+}
+
+/* x86's pmulhrsw and NEON's sqrdmulh. */
+static inline int multiply_high(int a, int b) {
+  return (a * b + (1 << 14)) >> 15;
+}
+
+static inline int blend(TdlRowPair pair, int x) {
+  return pair.upper[x] + multiply_high(pair.lower[x] - pair.upper[x], pair.weight);
+}
+
+static void make_pixels(guint8 *const *pixels, const TdlRowPair components[3],
+                        const TdlColourMatrix *matrix, int width) {
+  /* Loops of a fixed length over local arrays are the ones that compilers vectorise unasked. */
+  for (int start = 0; start < width; start += TDL_ROW_BLOCK) {
+    gint16 doubled[3][TDL_ROW_BLOCK];
+    for (int component = 0; component < 3; component++)
+      for (int i = 0; i < TDL_ROW_BLOCK; i++)
+        doubled[component][i] = (gint16)(2 * blend(components[component], start + i));
+
+    for (int channel = 0; channel < matrix->n_channels; channel++) {
+      const gint16 *factors = matrix->factors[channel];
+      const int first = factors[0], second = factors[1], third = factors[2];
+      const int offset = matrix->offset;
+      guint8 *block = pixels[channel] + start;
+      for (int i = 0; i < TDL_ROW_BLOCK; i++) {
+        const int sum = multiply_high(doubled[0][i], first) + multiply_high(doubled[1][i], second) +
+                        multiply_high(doubled[2][i], third) + offset;
+        block[i] = (guint8)CLAMP(sum >> TDL_COLOUR_BITS, 0, 255);
+      }
+    }
+  }
+}
+
+static void look_up(guint8 *pixels, const guint8 table[256], int width) {
+  for (int x = 0; x < width; x++)
+    pixels[x] = table[pixels[x]];
+}
+
+static void add_row(float *sums, const guint8 *row, float weight, int count) {
+  for (int i = 0; i < count; i++)
+    sums[i] += weight * (float)row[i];
+}
+
+static void interleave(guint8 *packed, guint8 *const pixels[3], int count) {
+  const guint8 *first = pixels[0], *second = pixels[1], *third = pixels[2];
+  for (int x = 0; x < count; x++, packed += 3) {
+    packed[0] = first[x];
+    packed[1] = second[x];
+    packed[2] = third[x];
+  }
+}
+
+static void normalise(float *reals, const guint8 *pixels, const float mean[3], const float std[3],
+                      int count) {
+  for (int phase = 0; phase < 3; phase++) {
+    const float phase_mean = mean[phase], phase_std = std[phase];
+    for (int i = phase; i < count; i += 3)
+      reals[i] = ((float)pixels[i] - phase_mean) / phase_std;
+  }
+}
+
+const TdlPixelKernels tdl_pixel_kernels_c = {
+    .scale_row = scale_row,
+    .make_pixels = make_pixels,
+    .look_up = look_up,
+    .add_row = add_row,
+    .interleave = interleave,
+    .normalise = normalise,
+};
+
+const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa) {
+#ifdef __x86_64__
+  if (isa >= TDL_ISA_AVX2)
+    return &tdl_pixel_kernels_avx2;
+#endif
+  return &tdl_pixel_kernels_c;
+}
