@@ -3,20 +3,40 @@ command_sources = files(
   'command/bench.c',
   'command/console.c',
   'command/devices.c',
+  'command/download.c',
   'command/elements.c',
   'command/engine.c',
   'command/eval.c',
+  'command/fetch.c',
   'command/files.c',
+  'command/input.c',
   'command/inspect.c',
+  'command/job.c',
   'command/main.c',
   'command/npy.c',
+  'command/outputs.c',
+  'command/photo.c',
   'command/profile.c',
   'command/report.c',
+  'command/run.c',
+  'command/source.c',
+  'command/window.c',
+  'command/writer.c',
 )
 
 library_dir = get_option('prefix') / get_option('libdir')
-command = executable('tidlinfer', command_sources,
-  c_args: ['-DTDL_PLUGIN_DIR="@0@"'.format(library_dir / 'gstreamer-1.0'),
-           '-D_FILE_OFFSET_BITS=64'],
-  dependencies: [tidlinfer_dep, dependency('gstreamer-1.0'), json_dep],
+command_args = ['-DTDL_PLUGIN_DIR="@0@"'.format(library_dir / 'gstreamer-1.0'),
+                '-D_FILE_OFFSET_BITS=64']
+command_deps = [tidlinfer_dep, json_dep, dependency('gstreamer-1.0'),
+                gst_video_dep]
+
+curl_dep = dependency('libcurl', version: '>= 7.58', required: get_option('curl'))
+if curl_dep.found()
+  # Only its header is needed now; `fetch` opens the library.
+  command_args += '-DTDL_HAVE_CURL'
+  command_deps += [curl_dep.partial_dependency(compile_args: true),
+                   dependency('gmodule-no-export-2.0')]
+endif
+
+command = executable('tidlinfer', command_sources, c_args: command_args, dependencies: command_deps,
   build_by_default: false)

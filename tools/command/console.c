@@ -23,8 +23,7 @@ static char *replace_all(const char *text, const char *pattern, const char *repl
 char *without_passwords(const char *text) {
   if (!strstr(text, "://"))
     return g_strdup(text);
-  /* People type '@' and '/' in passwords unescaped; only a port ends the search for the '@'. */
-  g_autofree char *plain = replace_all(text, "(://[^/:\\[]*):(?:[^/]*|(?!\\d+/)\\S*)@", "\\1@");
+  g_autofree char *plain = replace_all(text, "://" URI_LOGIN_PATTERN, "://\\1@");
   return replace_all(plain, "([?&;]\\w*(?:pass(?:word|wd|phrase)?|pwd|token|secret)=)[^&;\\s]*",
                      "\\1");
 }
@@ -128,4 +127,8 @@ void console_clear_progress(void) {
   g_mutex_lock(&lock);
   erase_bar();
   g_mutex_unlock(&lock);
+}
+
+gboolean console_shows_progress(void) {
+  return stderr_is_terminal;
 }

@@ -66,6 +66,23 @@ gboolean elements_link(GstElement *from, GstElement *to, GError **error) {
   return FALSE;
 }
 
+char *elements_explain(GstMessage *message, GError **details) {
+  GError *error;
+  g_autofree char *debug = NULL;
+  if (message->type == GST_MESSAGE_ERROR)
+    gst_message_parse_error(message, &error, &debug);
+  else
+    gst_message_parse_warning(message, &error, &debug);
+
+  /* The first line of the debug text is a place in the code. The second often has the cause. */
+  g_auto(GStrv) lines = g_strsplit(debug ? debug : "", "\n", 3);
+  gboolean adds_cause = lines[0] && lines[1] && !strstr(error->message, lines[1]);
+  char *text =
+      adds_cause ? g_strdup_printf("%s (%s)", error->message, lines[1]) : g_strdup(error->message);
+  g_propagate_error(details, error);
+  return text;
+}
+
 static gboolean is_setting(const GParamSpec *spec) {
   return spec && (spec->flags & G_PARAM_WRITABLE) && spec->owner_type != GST_TYPE_OBJECT;
 }

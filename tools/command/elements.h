@@ -15,6 +15,9 @@ GstElement *elements_add_chain(GstElement *bin, const char *description, GError 
 gboolean elements_link(GstElement *from, GstElement *to, GError **error);
 gboolean elements_exist(const char *factory);
 
+/* The cause that an error or warning message gives. `details` may be NULL. */
+char *elements_explain(GstMessage *message, GError **details);
+
 /* Sets a property from its option. An unknown name or a bad value is wrong usage. */
 gboolean elements_apply_setting(GstElement *element, const Setting *setting, GError **error);
 

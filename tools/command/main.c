@@ -16,10 +16,12 @@ typedef struct {
 } Command;
 
 static const Command commands[] = {
+    {"run", command_run, "Run a model on photos, videos, cameras or URIs"},
     {"eval", command_eval, "Run a model on tensors in .npy files"},
     {"bench", command_bench, "Measure the speed of a model"},
     {"inspect", command_inspect, "Show a model's inputs, outputs, description and plans"},
     {"devices", command_devices, "List the devices that can run a model"},
+    {"fetch", command_fetch, "List the model catalogue, or download a model from it"},
 };
 
 static const Command *find_command(const char *name) {

@@ -1,0 +1,15 @@
+/* Downloads over HTTP and HTTPS. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct {
+  /* Takes the next bytes of the body; FALSE ends the download with its error. */
+  gboolean (*receive)(const void *data, gsize size, gpointer user_data, GError **error);
+  /* Called about once a second at least; `total` is 0 if unknown. FALSE ends the download. */
+  gboolean (*progress)(gint64 received, gint64 total, gpointer user_data, GError **error);
+  gpointer user_data;
+} DownloadHandler;
+
+/* Gives up if the server does not answer or stalls. */
+gboolean download(const char *url, const DownloadHandler *handler, GError **error);
