@@ -23,9 +23,10 @@ typedef struct {
   guint id;   /* Its place in graph->values. */
   char *name; /* Never NULL. */
   TdlType type;
-  TdlNode *producer; /* NULL for inputs and constants. */
-  GPtrArray *users;  /* TdlNode, once for each input of a node that reads it. */
-  guint output_uses; /* How many of the graph's outputs it is. */
+  TdlNode *producer;   /* NULL for inputs and constants. */
+  GPtrArray *users;    /* TdlNode, once for each input of a node that reads it. */
+  guint output_uses;   /* How many of the graph's outputs it is. */
+  GArray *user_inputs; /* Private: for each of `users`, the guint index of the input. */
 
   /* Constants only. The bytes may be a slice of the model file and so not aligned. */
   GBytes *bytes;
@@ -46,6 +47,7 @@ struct _TdlNode {
   char *name;       /* Never NULL. */
   int source_layer; /* The index of the model file's layer that it came from, or -1. */
   TdlNode *previous, *next;
+  guint *user_slots; /* Private: for each input, the node's place among that value's users. */
 };
 
 typedef struct {
@@ -67,6 +69,7 @@ typedef struct {
   int origin_layer;
   TdlNode *insert_before;
   GError *error;
+  guint64 constant_bytes, folding_spent; /* Private: what bounds constant folding. */
 } TdlGraph;
 
 typedef struct {
@@ -115,7 +118,10 @@ void tdl_graph_add_output(TdlGraph *graph, const char *name, TdlValue *value);
 /* Checks the inputs and attributes, infers the outputs, and returns the first. If all inputs are
  * constant the outputs are computed now and no node is added, except for DEQUANTIZE, which back
  * ends want to see. Moving a constant's elements keeps its per-channel quantisation. A RESHAPE,
- * TRANSPOSE, SLICE, EXPAND, PAD, CAST or REINTERPRET that changes nothing returns its input. */
+ * TRANSPOSE, SLICE, EXPAND, PAD, CAST or REINTERPRET that changes nothing returns its input.
+ *
+ * Folding has a budget in proportion to the model's size; past it, nodes are added unfolded. A
+ * move that leaves no axis for per-channel quantisation gives float32. */
 TdlValue *tdl_graph_add_node(TdlGraph *graph, const TdlNodeSpec *spec);
 /* The same, storing all outputs. Returns their number, or 0 on failure. */
 guint tdl_graph_add_node_outputs(TdlGraph *graph, const TdlNodeSpec *spec,
@@ -123,6 +129,7 @@ guint tdl_graph_add_node_outputs(TdlGraph *graph, const TdlNodeSpec *spec,
 /* A spec that would add `node` again. It borrows from the node. */
 TdlNodeSpec tdl_node_spec(const TdlNode *node);
 
+/* `value` may be NULL, and `index` past the last input. This is the only way to change an input. */
 void tdl_node_set_input(TdlNode *node, guint index, TdlValue *value);
 /* Makes every node and output that reads `value` read `replacement`, but for the replacement's
  * own producer. */

@@ -199,6 +199,8 @@ typedef struct {
   gboolean exclude_outside, antialias;
   /* For TF_CROP_AND_RESIZE. */
   float roi_start[2], roi_end[2], extrapolation;
+  /* Nearest cells are found with TensorFlow Lite's float32 steps, which break ties differently. */
+  gboolean tflite_steps;
 } TdlResizeAttrs;
 
 /* Output cell i of an axis is input cell start + i * step, which is always in range. */

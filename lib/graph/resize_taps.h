@@ -19,3 +19,5 @@ typedef struct {
 void tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int axis,
                           int input_size);
 void tdl_resize_taps_clear(TdlResizeTaps *taps);
+/* The number of taps, which for attributes that are not yet checked may be past any int. */
+double tdl_resize_tap_count(const TdlResizeAttrs *attrs, int axis, int input_size);

@@ -1,0 +1,16 @@
+/* Graph edits that check nothing, for the files of this folder. */
+#pragma once
+
+#include "graph/graph.h"
+
+TdlValue *tdl_graph_new_value(TdlGraph *graph, const char *name, const TdlType *type);
+/* `channels` may be NULL. */
+TdlValue *tdl_graph_new_constant(TdlGraph *graph, const char *name, const TdlType *type,
+                                 GBytes *bytes, const TdlChannelQuant *channels);
+/* `types` has an entry for each output of the operator. */
+TdlNode *tdl_graph_new_node(TdlGraph *graph, const TdlNodeSpec *spec, const TdlType *types);
+
+/* Computes the outputs of an operator whose inputs are all constant. Returns FALSE, with no
+ * error, if that would go past the graph's budget. */
+gboolean tdl_graph_fold(TdlGraph *graph, const TdlNodeSpec *spec, const TdlType *types,
+                        TdlValue **outputs);
