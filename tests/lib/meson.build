@@ -4,6 +4,7 @@ lib_tests = [
   'preprocess',
   'convert',
   'tensor',
+  'operators',
 ]
 
 foreach name : lib_tests
