@@ -4,3 +4,10 @@
 #include "compile/backend.h"
 
 extern const TdlBackend tdl_cpu_backend, tdl_ref_backend;
+
+/* Returns NULL past the last one. */
+const TdlBackend *tdl_backend_at(guint index);
+/* The one that takes the nodes which others lack. */
+const TdlBackend *tdl_backend_host(void);
+/* For tests. Call it before another thread uses the library. */
+void tdl_backend_register(const TdlBackend *backend);

@@ -1,2 +1,6 @@
+lib_sources += files(
+  'backends.c',
+)
+
 subdir('cpu')
 subdir('ref')

@@ -1,1 +1,15 @@
-lib_sources += files()
+lib_sources += files(
+  'crew.c',
+  'deployment.c',
+  'devices.c',
+  'eop.c',
+  'feed.c',
+  'pool.c',
+  'profile.c',
+  'recycler.c',
+  'result.c',
+  'scheduler.c',
+  'station.c',
+  'stream.c',
+  'tensor.c',
+)

@@ -1,0 +1,104 @@
+#include "runtime/pool.h"
+
+#include "runtime/devices.h"
+#include "runtime/options.h"
+#include "runtime/report.h"
+#include "simd/isa.h"
+
+#define DEFAULT_BATCH_TIMEOUT_MS 100
+
+G_DEFINE_TYPE(TidlInferPool, tidlinfer_pool, G_TYPE_OBJECT)
+
+static void tidlinfer_pool_finalize(GObject *object) {
+  tdl_crew_dismiss(TIDLINFER_POOL(object)->crew);
+  G_OBJECT_CLASS(tidlinfer_pool_parent_class)->finalize(object);
+}
+
+static void tidlinfer_pool_class_init(TidlInferPoolClass *class) {
+  G_OBJECT_CLASS(class)->finalize = tidlinfer_pool_finalize;
+}
+
+static void tidlinfer_pool_init(TidlInferPool *pool) {}
+
+TidlInferPool *tidlinfer_pool_new(TidlInferModel *model, const TidlInferOptions *options,
+                                  GError **error) {
+  g_return_val_if_fail(TIDLINFER_IS_MODEL(model), NULL);
+  TdlDeployment *deployment = tdl_deployment_new(model, options, error);
+  if (deployment == NULL)
+    return NULL;
+  const guint batch_size = (guint)tdl_options_int(options, "batch-size", 0);
+  TdlScheduler *scheduler = tdl_scheduler_new(
+      batch_size, (guint)tdl_options_int(options, "batch-timeout", DEFAULT_BATCH_TIMEOUT_MS));
+  TdlCrew *crew = tdl_crew_start(deployment, scheduler, batch_size, error);
+  if (crew == NULL)
+    return NULL;
+
+  TidlInferPool *pool = g_object_new(TIDLINFER_TYPE_POOL, NULL);
+  pool->crew = crew;
+  pool->deployment = deployment;
+  pool->scheduler = scheduler;
+  pool->isa = tdl_isa_name(tdl_isa_best());
+  return pool;
+}
+
+guint tidlinfer_pool_get_capacity(TidlInferPool *pool) {
+  g_return_val_if_fail(TIDLINFER_IS_POOL(pool), 1);
+  return tdl_scheduler_capacity(pool->scheduler);
+}
+
+static GVariant *report_group(const TdlGroup *group) {
+  const TdlProgram *program = group->program;
+  return TDL_REPORT({"kind", tdl_report_text(group->backend->kind)},
+                    {"nodes", g_variant_new_uint32(group->n_nodes)},
+                    {"macs", g_variant_new_uint64(group->macs)},
+                    {"estimated_ms", g_variant_new_double(group->seconds * 1e3)},
+                    {"max_batch", g_variant_new_uint32(program->max_batch)},
+                    {"weight_bytes", g_variant_new_uint64(program->weight_bytes)},
+                    {"working_bytes", g_variant_new_uint64(program->working_bytes)});
+}
+
+static GVariant *report_plan(const TdlPlan *plan) {
+  GVariantBuilder groups = G_VARIANT_BUILDER_INIT((const GVariantType *)"aa{sv}");
+  for (guint i = 0; i < plan->groups->len; i++)
+    g_variant_builder_add_value(&groups, report_group(tdl_plan_group(plan, i)));
+  return TDL_REPORT({"kind", tdl_report_text(plan->backend->kind)},
+                    {"estimated_ms", g_variant_new_double(tdl_plan_seconds(plan) * 1e3)},
+                    {"groups", g_variant_builder_end(&groups)});
+}
+
+GVariant *tidlinfer_pool_inspect(TidlInferPool *pool) {
+  g_return_val_if_fail(TIDLINFER_IS_POOL(pool), NULL);
+  const TdlDeployment *deployment = pool->deployment;
+  GVariantBuilder devices = G_VARIANT_BUILDER_INIT((const GVariantType *)"as");
+  for (guint i = 0; i < deployment->stations->len; i++) {
+    const TdlStation *station = deployment->stations->pdata[i];
+    for (guint d = 0; d < station->plan->gang; d++)
+      g_variant_builder_add_value(&devices,
+                                  g_variant_new_take_string(tdl_device_name(station->devices[d])));
+  }
+  GVariantBuilder plans = G_VARIANT_BUILDER_INIT((const GVariantType *)"aa{sv}");
+  for (guint i = 0; i < deployment->plans->len; i++)
+    g_variant_builder_add_value(&plans, report_plan(deployment->plans->pdata[i]));
+  return g_variant_ref_sink(TDL_REPORT({"isa", tdl_report_text(pool->isa)},
+                                       {"devices", g_variant_builder_end(&devices)},
+                                       {"eops", g_variant_new_uint32(tdl_crew_size(pool->crew))},
+                                       {"plans", g_variant_builder_end(&plans)}));
+}
+
+GVariant *tidlinfer_pool_get_stats(TidlInferPool *pool) {
+  g_return_val_if_fail(TIDLINFER_IS_POOL(pool), NULL);
+  GVariantBuilder devices = G_VARIANT_BUILDER_INIT((const GVariantType *)"aa{sv}");
+  for (guint i = 0; i < pool->deployment->stations->len; i++) {
+    const TdlStation *station = pool->deployment->stations->pdata[i];
+    const TdlTally tally = tdl_scheduler_tally(pool->scheduler, i);
+    for (guint d = 0; d < station->plan->gang; d++)
+      g_variant_builder_add_value(
+          &devices,
+          TDL_REPORT({"name", g_variant_new_take_string(tdl_device_name(station->devices[d]))},
+                     {"requests", g_variant_new_uint64(tally.requests)},
+                     {"failures", g_variant_new_uint64(tally.failures)},
+                     {"load", g_variant_new_double(tally.load)}));
+  }
+  return g_variant_ref_sink(TDL_REPORT({"batch_sizes", tdl_scheduler_batch_sizes(pool->scheduler)},
+                                       {"devices", g_variant_builder_end(&devices)}));
+}

@@ -1,0 +1,27 @@
+/* What one request asks for. */
+#pragma once
+
+#include <tidlinfer/description.h>
+#include <tidlinfer/image.h>
+
+#include "vision/geometry.h"
+
+typedef struct {
+  /* One of these two, until an EOP has read it. Dropping them may run the caller's code. */
+  TidlInferImage *image;
+  GPtrArray *tensors; /* TidlInferTensor, for each of the model's inputs. */
+
+  /* For an image only. */
+  TidlInferDescription *description;
+  TdlPlacement placement;
+} TdlRequest;
+
+static inline void tdl_request_drop_inputs(TdlRequest *request) {
+  g_clear_pointer(&request->image, tidlinfer_image_unref);
+  g_clear_pointer(&request->tensors, g_ptr_array_unref);
+}
+
+static inline void tdl_request_clear(TdlRequest *request) {
+  tdl_request_drop_inputs(request);
+  g_clear_object(&request->description);
+}

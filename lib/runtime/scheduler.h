@@ -1,0 +1,56 @@
+/* Takes requests from the lines of streams, forms batches, hands them to idle EOPs, and gives each
+ * line its results in order. It starts no thread and runs nothing.
+ *
+ * One lock guards the scheduler, its lines, seats and tallies. It is held only for bookkeeping,
+ * and never while the caller's code, such as an image's release, runs. */
+#pragma once
+
+#include "runtime/request.h"
+
+typedef struct _TdlScheduler TdlScheduler;
+/* A stream's requests. */
+typedef struct _TdlLine TdlLine;
+/* Where an EOP's thread waits for work. */
+typedef struct _TdlSeat TdlSeat;
+
+/* What the EOPs of one station have done. */
+typedef struct {
+  guint64 requests, failures;
+  double load; /* The share of the time that at least one had work. */
+} TdlTally;
+
+/* A `batch_size` of 0 gives an EOP whatever waits. */
+TdlScheduler *tdl_scheduler_new(guint batch_size, guint timeout_ms);
+/* No line is left, and no thread is at a seat. */
+void tdl_scheduler_free(TdlScheduler *scheduler);
+/* Adds a seat for an EOP that takes `slots` requests at once, and about `seconds` for one. Stations
+ * are numbered from 0. */
+TdlSeat *tdl_scheduler_add_seat(TdlScheduler *scheduler, guint station, guint slots,
+                                double seconds);
+/* Makes tdl_seat_wait() return 0. No line is left. */
+void tdl_scheduler_stop(TdlScheduler *scheduler);
+
+guint tdl_scheduler_capacity(TdlScheduler *scheduler);
+TdlTally tdl_scheduler_tally(TdlScheduler *scheduler, guint station);
+/* An `at` of how many batches had 1, 2 and more requests. */
+GVariant *tdl_scheduler_batch_sizes(TdlScheduler *scheduler);
+
+/* These do what the functions of TidlInferStream promise. */
+TdlLine *tdl_line_new(TdlScheduler *scheduler);
+void tdl_line_free(TdlLine *line);
+/* Takes what the request holds, even if it returns FALSE because the line is cancelled. */
+gboolean tdl_line_push(TdlLine *line, TdlRequest *request);
+void tdl_line_drain(TdlLine *line);
+TidlInferResult *tdl_line_pop(TdlLine *line);
+void tdl_line_cancel(TdlLine *line);
+
+/* A thread's round: wait for requests; read each; run them; answer each that was read; finish. */
+guint tdl_seat_wait(TdlSeat *seat);
+/* Returns NULL if the request is cancelled. Otherwise its inputs may be read until
+ * tdl_seat_end_reading() drops them, and the rest of it until tdl_seat_finish(). */
+const TdlRequest *tdl_seat_begin_reading(TdlSeat *seat, guint index);
+void tdl_seat_end_reading(TdlSeat *seat, guint index);
+/* An atomic flag, which is set once nobody wants any of the seat's requests. */
+const gint *tdl_seat_cancelled(TdlSeat *seat);
+/* Takes a result for each request; that of a cancelled one may be NULL. */
+void tdl_seat_finish(TdlSeat *seat, TidlInferResult *const *results);
