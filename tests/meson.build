@@ -1,6 +1,7 @@
 test_env = environment({
   'G_TEST_SRCDIR': meson.project_source_root(),
   'G_TEST_BUILDDIR': meson.project_build_root(),
+  'G_SLICE': 'always-malloc',
 })
 
 subdir('support')

@@ -1,4 +1,12 @@
 support_include = include_directories('..')
+
+# Every test program that has threads needs this; see tsan.c.
+tsan_dep = declare_dependency()
+if get_option('b_sanitize').contains('thread')
+  tsan_dep = declare_dependency(sources: files('tsan.c'), link_args: '-Wl,--export-dynamic',
+                                dependencies: [gio_dep, cc.find_library('dl', required: false)])
+endif
+
 support_lib = static_library('support',
   'data.c',
   'guarded.c',
@@ -7,4 +15,4 @@ support_lib = static_library('support',
   'runner.c',
   include_directories: support_include, dependencies: engine_dep)
 support_dep = declare_dependency(link_with: support_lib, include_directories: support_include,
-                                 dependencies: engine_dep)
+                                 dependencies: [engine_dep, tsan_dep])

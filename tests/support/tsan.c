@@ -1,0 +1,121 @@
+/* Makes GLib's and GStreamer's synchronisation visible to ThreadSanitizer.
+ *
+ * Distributions build GLib without the sanitizer, and GMutex is a bare futex, so every lock would
+ * look like no lock. A test program that has `tsan_dep` gets these wrappers in a build with
+ * -Db_sanitize=thread. They stand in front of the real functions for every library that it loads.
+ * Run it with G_SLICE=always-malloc, or GLib reuses memory behind the sanitizer's back. */
+#include <dlfcn.h>
+#include <glib-object.h>
+#include <sanitizer/tsan_interface.h>
+
+const char *__tsan_default_options(void);
+const char *__tsan_default_suppressions(void);
+void gst_mini_object_unref(gpointer object);
+
+const char *__tsan_default_options(void) {
+  return "halt_on_error=1";
+}
+
+/* These libraries call malloc() and memcpy() under locks of their own that cannot be wrapped. No
+ * access by our code is hidden. */
+const char *__tsan_default_suppressions(void) {
+  return "called_from_lib:libglib-2.0.so\n"
+         "called_from_lib:libgobject-2.0.so\n"
+         "called_from_lib:libgio-2.0.so\n"
+         "called_from_lib:libgstreamer-1.0.so\n";
+}
+
+static void *find_real(void **cache, const char *name) {
+  void *function = __atomic_load_n(cache, __ATOMIC_RELAXED);
+  if (function == NULL)
+    __atomic_store_n(cache, function = dlsym(RTLD_NEXT, name), __ATOMIC_RELAXED);
+  return function;
+}
+
+#define REAL(name)                               \
+  ({                                             \
+    static void *cache;                          \
+    (__typeof__(&name))find_real(&cache, #name); \
+  })
+
+#define WRAP_LOCK(Type, prefix)                        \
+  void prefix##_lock(Type *lock) {                     \
+    REAL(prefix##_lock)(lock);                         \
+    __tsan_acquire(lock);                              \
+  }                                                    \
+  gboolean prefix##_trylock(Type *lock) {              \
+    const gboolean got = REAL(prefix##_trylock)(lock); \
+    if (got)                                           \
+      __tsan_acquire(lock);                            \
+    return got;                                        \
+  }                                                    \
+  void prefix##_unlock(Type *lock) {                   \
+    __tsan_release(lock);                              \
+    REAL(prefix##_unlock)(lock);                       \
+  }
+
+WRAP_LOCK(GMutex, g_mutex)
+WRAP_LOCK(GRecMutex, g_rec_mutex)
+WRAP_LOCK(GRWLock, g_rw_lock_reader)
+WRAP_LOCK(GRWLock, g_rw_lock_writer)
+
+void g_cond_wait(GCond *cond, GMutex *mutex) {
+  __tsan_release(mutex);
+  REAL(g_cond_wait)(cond, mutex);
+  __tsan_acquire(mutex);
+}
+
+gboolean g_cond_wait_until(GCond *cond, GMutex *mutex, gint64 end_time) {
+  __tsan_release(mutex);
+  const gboolean signalled = REAL(g_cond_wait_until)(cond, mutex, end_time);
+  __tsan_acquire(mutex);
+  return signalled;
+}
+
+gboolean(g_once_init_enter)(volatile void *location) {
+  const gboolean first = REAL(g_once_init_enter)(location);
+  __tsan_acquire((void *)location);
+  return first;
+}
+
+void(g_once_init_leave)(volatile void *location, gsize result) {
+  __tsan_release((void *)location);
+  REAL(g_once_init_leave)(location, result);
+}
+
+void g_async_queue_push(GAsyncQueue *queue, gpointer data) {
+  __tsan_release(queue);
+  REAL(g_async_queue_push)(queue, data);
+}
+
+gpointer g_async_queue_pop(GAsyncQueue *queue) {
+  gpointer data = REAL(g_async_queue_pop)(queue);
+  __tsan_acquire(queue);
+  return data;
+}
+
+gpointer g_async_queue_timeout_pop(GAsyncQueue *queue, guint64 timeout) {
+  gpointer data = REAL(g_async_queue_timeout_pop)(queue, timeout);
+  __tsan_acquire(queue);
+  return data;
+}
+
+/* Drops a reference that is not the last with atomics that the sanitizer sees, so that the
+ * finaliser comes after every other holder. A GstMiniObject has its count where a GObject has. */
+static gboolean drop_shared_reference(gpointer object) {
+  gint *count = (gint *)&((GObject *)object)->ref_count;
+  for (gint seen; object != NULL && (seen = g_atomic_int_get(count)) > 1;)
+    if (g_atomic_int_compare_and_exchange(count, seen, seen - 1))
+      return TRUE;
+  return FALSE;
+}
+
+void g_object_unref(gpointer object) {
+  if (!drop_shared_reference(object))
+    REAL(g_object_unref)(object);
+}
+
+void gst_mini_object_unref(gpointer object) {
+  if (!drop_shared_reference(object))
+    REAL(gst_mini_object_unref)(object);
+}
