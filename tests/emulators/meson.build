@@ -1,0 +1,3 @@
+emulator_dep = declare_dependency(
+  link_with: static_library('emulators', 'accelerator.c', dependencies: support_dep),
+  dependencies: support_dep)
