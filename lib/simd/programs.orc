@@ -48,3 +48,114 @@ subw word, word, zero_point
 convswl value, word
 convlf value, value
 mulf reals, value, scale
+
+
+# Pooling. Each program works on m pixels of n channels. With a stride of 0 for `totals`, it folds
+# all m into one.
+
+.function tdl_orc_pool_max_bytes
+.flags 2d
+.dest 1 totals
+.source 1 cells
+.param 1 flip
+.temp 1 byte
+
+xorb byte, cells, flip
+maxub totals, totals, byte
+
+
+.function tdl_orc_pool_add_bytes
+.flags 2d
+.dest 4 totals
+.source 1 cells
+.param 1 flip
+.temp 1 byte
+.temp 2 word
+.temp 4 value
+
+xorb byte, cells, flip
+convubw word, byte
+convuwl value, word
+addl totals, totals, value
+
+
+.function tdl_orc_pool_max_floats
+.flags 2d
+.dest 4 totals float
+.source 4 cells float
+
+maxf totals, totals, cells
+
+
+.function tdl_orc_pool_add_floats
+.flags 2d
+.dest 4 totals float
+.source 4 cells float
+
+addf totals, totals, cells
+
+
+.function tdl_orc_pool_store_bytes
+.flags 2d
+.dest 1 outputs
+.source 1 totals
+.param 1 low
+.param 1 high
+.param 1 flip
+.temp 1 byte
+
+maxub byte, totals, low
+minub byte, byte, high
+xorb outputs, byte, flip
+
+
+.function tdl_orc_pool_store_floats
+.flags 2d
+.dest 4 outputs float
+.source 4 totals float
+.floatparam 4 factor
+.floatparam 4 low
+.floatparam 4 high
+.temp 4 value
+
+mulf value, totals, factor
+maxf value, value, low
+minf outputs, value, high
+
+
+# The steps are those of TdlPoolingFinish.
+.function tdl_orc_pool_requantize
+.flags 2d
+.dest 1 outputs
+.source 4 totals
+.param 4 bias
+.floatparam 4 divisor
+.floatparam 4 inverse
+.floatparam 4 low
+.floatparam 4 high
+.param 4 zero_point
+.param 1 flip
+.const 4 half_rounder 0x4ac00000
+.const 4 rounder 0x4b400000
+.temp 4 value
+.temp 4 estimate
+.temp 4 product
+.temp 2 word
+.temp 1 byte
+
+subl value, totals, bias
+convlf value, value
+mulf estimate, value, inverse
+addf estimate, estimate, half_rounder
+subf estimate, estimate, half_rounder
+mulf product, estimate, divisor
+subf value, value, product
+mulf value, value, inverse
+addf value, value, estimate
+maxf value, value, low
+minf value, value, high
+addf value, value, rounder
+addl value, value, zero_point
+convlw word, value
+convwb byte, word
+xorb outputs, byte, flip

@@ -1,5 +1,6 @@
 # These also run on ORC's plain C and in its emulator.
 orc_tests = [
+  'pooling',
   'quantize',
 ]
 

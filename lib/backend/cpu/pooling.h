@@ -1,7 +1,9 @@
 /* Pooling of one channels-last image, in four steps: validate, configure, workspace, run.
  *
  * An 8-bit result is the real result rounded once, with halves going to even; every instruction
- * set gives the same bytes. Padding never wins a maximum, and counted padding is real zero. */
+ * set gives the same bytes. Padding never wins a maximum, and counted padding is real zero. A
+ * window that holds no cell gives the type's lowest value, or an average of zero. Whether a NaN
+ * wins a maximum, and whether denormals count as zero, depends on the instruction set. */
 #pragma once
 
 #include "graph/ops.h"
@@ -17,7 +19,7 @@ typedef struct {
   float min, max;
 } TdlPoolingInfo;
 
-/* Strides are in elements; channels are contiguous. */
+/* Strides are in elements; channels are contiguous. Input and output do not overlap. */
 typedef struct {
   const void *input;
   gssize input_row_stride, input_pixel_stride;
