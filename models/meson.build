@@ -1,1 +1,2 @@
-model_resources = []
+model_resources = import('gnome').compile_resources('model-resources', 'models.gresource.xml',
+                                                    c_name: 'tdl_models')

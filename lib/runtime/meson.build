@@ -1,9 +1,15 @@
 lib_sources += files(
+  'catalogue.c',
   'crew.c',
   'deployment.c',
+  'description.c',
   'devices.c',
   'eop.c',
   'feed.c',
+  'guess.c',
+  'model.c',
+  'naming.c',
+  'options.c',
   'pool.c',
   'profile.c',
   'recycler.c',
@@ -11,5 +17,6 @@ lib_sources += files(
   'scheduler.c',
   'station.c',
   'stream.c',
+  'structure.c',
   'tensor.c',
 )

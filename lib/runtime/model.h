@@ -4,7 +4,30 @@
 #include <tidlinfer/model.h>
 
 #include "graph/graph.h"
+#include "import/description/hints.h"
 
 /* The path or name as the user gave it, in UTF-8, for messages. */
 const char *tdl_model_name(TidlInferModel *model);
 const TdlGraph *tdl_model_graph(TidlInferModel *model);
+
+/* One source of a model's description, as it was when the model was loaded. What is wrong with it
+ * is kept for whoever makes a description, since the model runs on tensors all the same. */
+typedef struct {
+  TidlInferOptions *options;
+  GError *error;
+  GPtrArray *labels; /* May be NULL. */
+  GError *labels_error;
+} TdlModelSource;
+
+typedef struct {
+  TdlModelSource modelinfo; /* For a model from the catalogue, its entry. */
+  TdlModelSource folder, metadata;
+  TdlHints *stated;        /* The metadata as it was read. */
+  const char *size_origin; /* Where the input's size came from. */
+} TdlModelSources;
+
+const TdlModelSources *tdl_model_sources(TidlInferModel *model);
+/* Reads a file of labels, unless it is the one that was last read for this model. */
+GPtrArray *tdl_model_read_labels(TidlInferModel *model, const char *path, GError **error);
+/* Logs a remark about the model, unless the same has been logged for it before. */
+void tdl_model_remark(TidlInferModel *model, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -4,7 +4,17 @@
 
 #include <tidlinfer/options.h>
 
+#include "graph/tensor.h"
+
 int tdl_options_int(const TidlInferOptions *options, const char *name, int fallback);
 /* A value from a fixed list of words, in lower case. */
 const char *tdl_options_word(const TidlInferOptions *options, const char *name,
                              const char *fallback);
+float tdl_options_real(const TidlInferOptions *options, const char *name, float fallback);
+/* Returns how many numbers were given. A single one fills all three places. */
+guint tdl_options_channels(const TidlInferOptions *options, const char *name, float values[3]);
+/* An array of TdlShape, empty if the option is not set. */
+GArray *tdl_options_shapes(const TidlInferOptions *options, const char *name);
+
+/* The options that say how to feed and decode a model, in turn; NULL past the last. */
+const char *tdl_described_option(guint index);

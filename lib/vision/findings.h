@@ -14,3 +14,7 @@ typedef struct {
 } TdlFindings;
 
 void tdl_findings_clear(TdlFindings *findings);
+/* Hands over memory from g_malloc(), and returns it. */
+gpointer tdl_findings_keep(TdlFindings *findings, gpointer memory);
+/* Adds a zeroed item to one of the arrays. The pointer holds until the next is added. */
+gpointer tdl_findings_append(GArray **items, guint item_size);

@@ -1,5 +1,6 @@
 lib_sources += files(
   'colour.c',
+  'findings.c',
   'geometry.c',
   'image.c',
   'input_writer.c',
@@ -8,6 +9,7 @@ lib_sources += files(
   'scaler.c',
   'taps.c',
 )
+subdir('decoders')
 avx2_sources += files('pixel_kernels_avx2.c')
 
 # What only the elements need. It is linked into the plugin, and is no part of the library's API.

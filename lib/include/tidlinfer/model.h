@@ -38,7 +38,8 @@ TIDLINFER_API GVariant *tidlinfer_model_inspect(TidlInferModel *model);
  * Returns: (transfer full): the catalogue, as an `aa{sv}`. An entry has `name`, `task`, `summary`,
  *   `licence`, `available` (it can be loaded now) and `default` (it is the default for its task).
  *   One that is not built in also has `repository`, `revision`, `file`, `sha256`, and `path`, the
- *   place in the user's cache where the file belongs.
+ *   place in the user's cache where the file belongs. If its labels are on the hub too, `labels` is
+ *   an `a{sv}` with the same five keys for their file.
  */
 TIDLINFER_API GVariant *tidlinfer_list_models(GError **error);
 

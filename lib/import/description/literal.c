@@ -1,0 +1,211 @@
+#include "import/description/literal.h"
+
+#include <string.h>
+
+#define MAX_DEPTH 16
+/* A value takes far more memory than its text, so their number has a limit of its own. */
+#define MAX_VALUES 1000000
+
+typedef struct {
+  const char *at;
+  guint n_values;
+} Parser;
+
+static GVariant *parse_value(Parser *parser, int depth);
+
+static char peek(Parser *parser) {
+  while (g_ascii_isspace(*parser->at))
+    parser->at++;
+  return *parser->at;
+}
+
+static gboolean take(Parser *parser, char expected) {
+  if (peek(parser) != expected)
+    return FALSE;
+  parser->at++;
+  return TRUE;
+}
+
+/* Gives 0, which is no character, if a digit is missing. */
+static gunichar parse_hex(Parser *parser, int digits) {
+  gunichar code = 0;
+  for (; digits > 0 && g_ascii_isxdigit(*parser->at); digits--)
+    code = code << 4 | g_ascii_xdigit_value(*parser->at++);
+  return digits == 0 ? code : 0;
+}
+
+static gunichar parse_escape(Parser *parser) {
+  static const char letters[] = "bfnrt", controls[] = "\b\f\n\r\t";
+  const gunichar letter = g_utf8_get_char(parser->at);
+  parser->at = g_utf8_next_char(parser->at);
+  if (letter != 'x' && letter != 'u' && letter != 'U') {
+    const char *control = letter < 128 ? strchr(letters, (int)letter) : NULL;
+    return control != NULL ? (gunichar)controls[control - letters] : letter;
+  }
+  gunichar code = parse_hex(parser, letter == 'x' ? 2 : letter == 'u' ? 4 : 8);
+  if (code >> 10 == 0xd800 >> 10 && g_str_has_prefix(parser->at, "\\u")) {
+    parser->at += 2;
+    const gunichar low = parse_hex(parser, 4);
+    code = low >> 10 == 0xdc00 >> 10 ? 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff)) : 0;
+  }
+  return code != 0 && g_unichar_validate(code) ? code : 0xfffd;
+}
+
+static char *parse_quoted(Parser *parser) {
+  const char quote = *parser->at++;
+  g_autoptr(GString) text = g_string_new(NULL);
+  while (*parser->at != '\0') {
+    const char c = *parser->at++;
+    if (c == quote && (quote != '\'' || *parser->at != '\''))
+      return g_string_free(g_steal_pointer(&text), FALSE);
+    if (c == '\\' && *parser->at != '\0') {
+      g_string_append_unichar(text, parse_escape(parser));
+      continue;
+    }
+    parser->at += c == quote; /* YAML doubles an apostrophe. */
+    g_string_append_c(text, c);
+  }
+  return NULL;
+}
+
+static char *parse_scalar(Parser *parser) {
+  if (peek(parser) == '"' || *parser->at == '\'')
+    return parse_quoted(parser);
+  const gsize length = strcspn(parser->at, ",:[]{}()\n");
+  parser->at += length;
+  return length > 0 ? g_strchomp(g_strndup(parser->at - length, length)) : NULL;
+}
+
+static GVariant *parse_items(Parser *parser, char closer, int depth) {
+  const gboolean is_map = closer == '}';
+  g_auto(GVariantBuilder) items;
+  g_variant_builder_init(&items, is_map ? G_VARIANT_TYPE_VARDICT : G_VARIANT_TYPE("av"));
+  while (!take(parser, closer)) {
+    g_autofree char *key = is_map ? parse_scalar(parser) : NULL;
+    if (is_map && (key == NULL || !take(parser, ':')))
+      return NULL;
+    g_autoptr(GVariant) value = parse_value(parser, depth + 1);
+    if (value == NULL || (!take(parser, ',') && peek(parser) != closer))
+      return NULL;
+    if (is_map)
+      g_variant_builder_add(&items, "{sv}", key, value);
+    else
+      g_variant_builder_add(&items, "v", value);
+  }
+  return g_variant_ref_sink(g_variant_builder_end(&items));
+}
+
+static GVariant *parse_value(Parser *parser, int depth) {
+  if (depth > MAX_DEPTH || ++parser->n_values > MAX_VALUES)
+    return NULL;
+  if (take(parser, '{'))
+    return parse_items(parser, '}', depth);
+  if (take(parser, '['))
+    return parse_items(parser, ']', depth);
+  if (take(parser, '('))
+    return parse_items(parser, ')', depth);
+  char *text = parse_scalar(parser);
+  return text != NULL ? g_variant_ref_sink(g_variant_new_take_string(text)) : NULL;
+}
+
+GVariant *tdl_parse_literal(const char *text) {
+  Parser parser = {text};
+  g_autoptr(GVariant) value = parse_value(&parser, 0);
+  return peek(&parser) == '\0' ? g_steal_pointer(&value) : NULL;
+}
+
+static char *copy_line(const char *text) {
+  return g_strstrip(g_strndup(text, strcspn(text, "\n")));
+}
+
+static const char *next_line(const char *text) {
+  text += strcspn(text, "\n");
+  return text + (*text == '\n');
+}
+
+/* A value that starts at the parser's position. A literal may run over several lines. */
+static GVariant *parse_yaml_value(Parser *parser) {
+  parser->at += strspn(parser->at, " \t");
+  if (*parser->at != '\0' && strchr("[{'\"", *parser->at) != NULL) {
+    GVariant *literal = parse_value(parser, 0);
+    if (literal != NULL)
+      return literal;
+  }
+  char *text = copy_line(parser->at), *comment = strstr(text, " #");
+  if (comment != NULL)
+    *comment = '\0';
+  parser->n_values++;
+  return g_variant_ref_sink(g_variant_new_take_string(g_strchomp(text)));
+}
+
+static gboolean is_blank_yaml(const char *line) {
+  const char first = line[strspn(line, " \t")];
+  return first == '#' || first == '\n' || first == '\0';
+}
+
+/* The indented lines, or the items of a list, from the parser's position on. */
+static GVariant *parse_yaml_block(Parser *parser) {
+  while (*parser->at != '\0' && is_blank_yaml(parser->at))
+    parser->at = next_line(parser->at);
+  const gsize indent = strspn(parser->at, " \t");
+  if (parser->at[indent] == '[')
+    return parse_yaml_value(parser);
+  const gboolean is_list = parser->at[indent] == '-';
+  GVariantBuilder items;
+  g_variant_builder_init(&items, is_list ? G_VARIANT_TYPE("av") : G_VARIANT_TYPE_VARDICT);
+  for (; *parser->at != '\0' && strchr(" \t-#\n", *parser->at) != NULL;
+       parser->at = next_line(parser->at)) {
+    if (is_blank_yaml(parser->at) || strspn(parser->at, " \t") != indent ||
+        parser->n_values > MAX_VALUES)
+      continue;
+    parser->at += indent;
+    g_autofree char *key = is_list ? NULL : parse_scalar(parser);
+    if (*parser->at != (is_list ? '-' : ':') || (!is_list && key == NULL))
+      continue;
+    parser->at++;
+    g_autoptr(GVariant) value = parse_yaml_value(parser);
+    if (is_list)
+      g_variant_builder_add(&items, "v", value);
+    else
+      g_variant_builder_add(&items, "{sv}", key, value);
+  }
+  return g_variant_ref_sink(g_variant_builder_end(&items));
+}
+
+GVariant *tdl_parse_yaml(const char *text) {
+  GVariantBuilder map;
+  g_variant_builder_init(&map, G_VARIANT_TYPE_VARDICT);
+  Parser parser = {text};
+  while (*parser.at != '\0' && parser.n_values++ < MAX_VALUES) {
+    const gsize length = strcspn(parser.at, ":\n");
+    if (!g_ascii_isalpha(*parser.at) || parser.at[length] != ':') {
+      parser.at = next_line(parser.at);
+      continue;
+    }
+    g_autofree char *key = g_strndup(parser.at, length);
+    parser.at += length + 1;
+    g_autoptr(GVariant) value =
+        is_blank_yaml(parser.at) ? parse_yaml_block(&parser) : parse_yaml_value(&parser);
+    g_variant_builder_add(&map, "{sv}", key, value);
+    if (parser.at[-1] != '\n')
+      parser.at = next_line(parser.at);
+  }
+  return g_variant_ref_sink(g_variant_builder_end(&map));
+}
+
+GVariant *tdl_literal_item(GVariant *list, gsize index) {
+  GVariant *item = NULL;
+  if (list != NULL && g_variant_is_of_type(list, G_VARIANT_TYPE("av")) &&
+      index < g_variant_n_children(list))
+    g_variant_get_child(list, index, "v", &item);
+  return item;
+}
+
+int tdl_literal_index(GVariant *value, int most) {
+  guint64 number;
+  return value != NULL && g_variant_is_of_type(value, G_VARIANT_TYPE_STRING) &&
+                 g_ascii_string_to_unsigned(g_variant_get_string(value, NULL), 10, 0, most, &number,
+                                            NULL)
+             ? (int)number
+             : -1;
+}

@@ -1,0 +1,12 @@
+/* What the structure of a graph reveals about the model's family and the input that it wants. */
+#pragma once
+
+#include "graph/graph.h"
+#include "vision/decoders/decoder.h"
+
+/* Sets `trace`, `graph`, `selects_rows` and `interleaves_pixels`. The graph has one input. */
+void tdl_survey_structure(const TdlGraph *graph, TdlModelView *view);
+
+/* The real values that the input is meant to span, where the graph shows them: by quantising it,
+ * or by starting with a normalisation of its own. */
+gboolean tdl_find_input_range(const TdlGraph *graph, float *low, float *high);

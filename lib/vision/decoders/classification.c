@@ -1,0 +1,118 @@
+/* One score for each class of the whole picture. */
+#include "vision/decoders/report.h"
+#include "vision/decoders/table.h"
+
+#define DEFAULT_CLASSES "5"
+
+typedef enum { SCORES_UNKNOWN, SCORES_LOGITS, SCORES_PROBABILITIES } Scores;
+
+typedef struct {
+  guint output;
+  int n_classes;
+  Scores scores;
+} Plan;
+
+static const TdlSetting torchvision_defaults[] = {
+    {"fit", "crop"}, {"threshold", "0"}, {"max-detections", DEFAULT_CLASSES}, {NULL}};
+static const TdlSetting other_defaults[] = {
+    {"threshold", "0"}, {"max-detections", DEFAULT_CLASSES}, {NULL}};
+
+/* The length of a float output that has at most one axis longer than 1, or else 0. */
+static int vector_length(const TdlType *type) {
+  int longest = 1;
+  for (int axis = 0; axis < type->shape.rank; axis++)
+    longest = MAX(longest, type->shape.dims[axis]);
+  return type->dtype == TDL_F32 && tdl_shape_count(&type->shape) == (gsize)longest ? longest : 0;
+}
+
+/* Among several outputs, the labels say which one holds the classes. */
+static int choose_output(const TdlModelView *model) {
+  int first = -1;
+  for (guint i = 0; i < model->n_outputs; i++) {
+    const int length = vector_length(&model->outputs[i]);
+    if (length > 0 && length == model->n_classes)
+      return (int)i;
+    if (first < 0 && (model->named ? length > 0 : length > 1 && model->n_outputs == 1))
+      first = (int)i;
+  }
+  return first;
+}
+
+static gboolean fits(const TdlModelView *model, TdlReading *reading) {
+  const int output = choose_output(model);
+  if (output < 0)
+    return FALSE;
+  const int n_classes = vector_length(&model->outputs[output]);
+  const TdlCellOrigin origin =
+      tdl_column_origin(model, &(TdlTable){output, 1, n_classes, n_classes, 1}, 0);
+  Plan *plan = reading->plan = g_new(Plan, 1);
+  *plan = (Plan){output, n_classes, SCORES_UNKNOWN};
+  if (origin.steps & (TDL_STEP_SOFTMAX | TDL_STEP_SIGMOID))
+    plan->scores = SCORES_PROBABILITIES;
+  else if (origin.layer != 0 && !(origin.steps & TDL_STEP_EXP))
+    plan->scores = SCORES_LOGITS;
+  reading->n_classes = n_classes;
+  reading->has_background = n_classes == 1001; /* TensorFlow's ImageNet. */
+  reading->defaults =
+      model->channels == 3 && model->channels_first ? torchvision_defaults : other_defaults;
+  return TRUE;
+}
+
+static gboolean are_probabilities(const Plan *plan, const float *values) {
+  if (plan->scores != SCORES_UNKNOWN)
+    return plan->scores == SCORES_PROBABILITIES;
+  float sum = 0;
+  for (int i = 0; i < plan->n_classes; i++) {
+    if (values[i] < 0 || values[i] > 1)
+      return FALSE;
+    sum += isnan(values[i]) ? 0 : values[i];
+  }
+  return plan->n_classes == 1 || fabsf(sum - 1) < 0.1f;
+}
+
+/* Keeps the best `most` in order; of equal values the lower index comes first. */
+static int find_best(const TdlDecodeJob *job, const float *values, int count, int *best, int most) {
+  int found = 0;
+  for (int i = 0; i < count; i++) {
+    if (!isfinite(values[i]) || (found == most && values[i] <= values[best[most - 1]]) ||
+        !tdl_class_is_wanted(job, i))
+      continue;
+    int place = found < most ? found++ : most - 1;
+    for (; place > 0 && values[best[place - 1]] < values[i]; place--)
+      best[place] = best[place - 1];
+    best[place] = i;
+  }
+  return found;
+}
+
+/* The log of the softmax's divisor. A lone logit stands against one of 0, giving its sigmoid. */
+static double log_sum_exp(const float *values, int count) {
+  float largest = count == 1 ? 0 : -INFINITY;
+  for (int i = 0; i < count; i++)
+    if (isfinite(values[i]))
+      largest = MAX(largest, values[i]);
+  double sum = count == 1 ? expf(-largest) : 0;
+  for (int i = 0; i < count; i++)
+    if (isfinite(values[i]))
+      sum += expf(values[i] - largest);
+  return largest + log(sum);
+}
+
+static void decode(gconstpointer data, const TdlDecodeJob *job) {
+  const Plan *plan = data;
+  const float *values = job->outputs[plan->output].data;
+  const int most = MIN(job->settings->max_detections, plan->n_classes);
+  g_autofree int *best = g_new(int, most);
+  const int found = find_best(job, values, plan->n_classes, best, most);
+  const gboolean as_they_are = are_probabilities(plan, values);
+  const double divisor = as_they_are ? 0 : log_sum_exp(values, plan->n_classes);
+  for (int i = 0; i < found; i++) {
+    const float score = as_they_are ? values[best[i]] : (float)exp(values[best[i]] - divisor);
+    if (score <= 0 || score < job->settings->threshold)
+      break;
+    TidlInferClass *class = tdl_findings_append(&job->findings->classes, sizeof *class);
+    *class = (TidlInferClass){tdl_report_label(job, best[i]), best[i], score};
+  }
+}
+
+const TdlDecoder tdl_classification_decoder = {"classification", "1xCLASSES", fits, decode};

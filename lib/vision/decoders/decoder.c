@@ -1,0 +1,68 @@
+#include "vision/decoders/decoder.h"
+
+#include <string.h>
+
+/* The more particular a family's outputs, the earlier it comes. */
+static const TdlDecoder *const decoders[] = {
+    &tdl_yunet_decoder,
+    &tdl_ssd_decoder,
+    &tdl_ultraface_decoder,
+    &tdl_blazeface_decoder,
+    &tdl_movenet_decoder,
+    &tdl_fastestdet_decoder,
+    &tdl_yolo_e2e_decoder,
+    &tdl_yolox_decoder,
+    &tdl_yolov5_decoder,
+    &tdl_yolov8_seg_decoder,
+    &tdl_yolov8_pose_decoder,
+    &tdl_yolov8_decoder,
+    &tdl_segmentation_decoder,
+    &tdl_classification_decoder,
+    NULL,
+};
+
+const TdlDecoder *tdl_decoder(guint index) {
+  return index < G_N_ELEMENTS(decoders) ? decoders[index] : NULL;
+}
+
+const TdlDecoder *tdl_find_decoder(const char *name) {
+  const TdlDecoder *const *decoder = decoders;
+  while (*decoder != NULL && strcmp((*decoder)->name, name) != 0)
+    decoder++;
+  return *decoder;
+}
+
+gboolean tdl_decoder_fits(const TdlDecoder *decoder, const TdlModelView *model, TdlReading *reading,
+                          GError **error) {
+  *reading = (TdlReading){0};
+  if (decoder->fits(model, reading))
+    return TRUE;
+  g_autoptr(GString) text = g_string_new(NULL);
+  g_string_printf(text, "decoder %s takes %s", decoder->name, decoder->takes);
+  if (reading->expected.rank > 0) {
+    g_autofree char *expected = tdl_shape_to_string(&reading->expected);
+    g_string_append_printf(text, " (for this input size and %d classes, %s)", reading->n_classes,
+                           expected);
+  }
+  g_string_append(text, ", but the model gives ");
+  for (guint i = 0; i < model->n_outputs; i++) {
+    g_autofree char *actual = tdl_type_to_string(&model->outputs[i]);
+    g_string_append_printf(text, "%s%s", i > 0 ? ", " : "", actual);
+  }
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+              "%s; set decoder to another, or to none for the tensors alone", text->str);
+  *reading = (TdlReading){0};
+  return FALSE;
+}
+
+const TdlSetting *tdl_layout_defaults(const TdlModelView *model) {
+  static const TdlSetting gray[] = {{"mean", "0"}, {"std", "255"}, {"fit", "stretch"}, {NULL}};
+  static const TdlSetting torchvision[] = {{"channel-order", "rgb"},
+                                           {"mean", TDL_IMAGENET_MEAN},
+                                           {"std", TDL_IMAGENET_STD},
+                                           {"fit", "stretch"},
+                                           {NULL}};
+  static const TdlSetting tensorflow[] = {
+      {"channel-order", "rgb"}, {"mean", "127.5"}, {"std", "127.5"}, {"fit", "stretch"}, {NULL}};
+  return model->channels == 1 ? gray : model->channels_first ? torchvision : tensorflow;
+}

@@ -1,0 +1,109 @@
+/* A decoder turns the outputs of one family of models into findings. To add one, write a file that
+ * defines a TdlDecoder, and name it here and in the table in decoder.c. */
+#pragma once
+
+#include "graph/tensor.h"
+#include "vision/findings.h"
+#include "vision/geometry.h"
+
+typedef enum {
+  TDL_STEP_SIGMOID = 1 << 0,
+  TDL_STEP_SOFTMAX = 1 << 1,
+  TDL_STEP_EXP = 1 << 2,
+  TDL_STEP_ARITHMETIC = 1 << 3,
+  TDL_STEP_ARG_MAX = 1 << 4,
+} TdlStep;
+
+/* How the model computes one cell of an output. This tells apart families whose shapes agree. */
+typedef struct {
+  guint layer; /* Identifies the last layer with weights before the cell; 0 if none was found. */
+  guint steps; /* The TdlSteps between that layer and the cell. */
+} TdlCellOrigin;
+
+/* What is known of a model before it runs. */
+typedef struct {
+  int width, height, channels;
+  gboolean channels_first;
+  guint n_outputs;
+  const TdlType *outputs; /* As a result holds them. */
+
+  /* From the labels and the metadata; 0 where they do not say. */
+  int n_classes, n_keypoints, keypoint_size;
+  gboolean centred_boxes;
+
+  gboolean selects_rows;       /* It has a top-k or a suppression of its own. */
+  gboolean interleaves_pixels; /* It starts by moving neighbouring pixels into channels. */
+  TdlCellOrigin (*trace)(gconstpointer graph, guint output, gsize index);
+  gconstpointer graph;
+
+  /* The decoder was asked for by name, so it takes any outputs that it can read. Otherwise it takes
+   * only those that show its family. */
+  gboolean named;
+} TdlModelView;
+
+/* An option's name and value. A list of them ends with a NULL name. */
+typedef struct {
+  const char *name, *value;
+} TdlSetting;
+
+/* How a decoder will read a model's outputs. */
+typedef struct {
+  gpointer plan;              /* The decoder's own; one block from g_malloc(). */
+  const TdlSetting *defaults; /* What models of this family usually need. */
+  int n_classes;              /* 0 if the outputs do not show it. */
+  int n_keypoints;
+  gboolean has_background; /* Class 0 is the background, which lists of labels may leave out. */
+  const char *label;       /* What the family finds, if that is always the same. */
+  TdlShape expected;       /* After a refusal, a shape that would fit, if its rank is not 0. */
+} TdlReading;
+
+typedef struct {
+  const GPtrArray *labels; /* May be NULL, or lack some classes. */
+  GHashTable *classes;     /* The set of class numbers to report, or NULL for all. */
+  float threshold, iou_threshold;
+  int max_detections;
+} TdlDecodeSettings;
+
+typedef struct {
+  const TdlTensor *outputs;
+  const TdlPlacement *placement;
+  const TdlDecodeSettings *settings;
+  TdlFindings *findings;
+} TdlDecodeJob;
+
+typedef struct {
+  const char *name;
+  const char *takes; /* The shapes, for the error when they do not fit. */
+  /* `reading` comes zeroed. */
+  gboolean (*fits)(const TdlModelView *model, TdlReading *reading);
+  /* Cannot fail, whatever the tensors hold. Any thread may call it. */
+  void (*decode)(gconstpointer plan, const TdlDecodeJob *job);
+} TdlDecoder;
+
+extern const TdlDecoder tdl_blazeface_decoder;
+extern const TdlDecoder tdl_classification_decoder;
+extern const TdlDecoder tdl_fastestdet_decoder;
+extern const TdlDecoder tdl_movenet_decoder;
+extern const TdlDecoder tdl_segmentation_decoder;
+extern const TdlDecoder tdl_ssd_decoder;
+extern const TdlDecoder tdl_ultraface_decoder;
+extern const TdlDecoder tdl_yolo_e2e_decoder;
+extern const TdlDecoder tdl_yolov5_decoder;
+extern const TdlDecoder tdl_yolov8_decoder;
+extern const TdlDecoder tdl_yolov8_pose_decoder;
+extern const TdlDecoder tdl_yolov8_seg_decoder;
+extern const TdlDecoder tdl_yolox_decoder;
+extern const TdlDecoder tdl_yunet_decoder;
+
+/* In the order in which they are tried; NULL past the last. */
+const TdlDecoder *tdl_decoder(guint index);
+const TdlDecoder *tdl_find_decoder(const char *name);
+/* Asks the decoder. The error gives the expected and the actual shapes. */
+gboolean tdl_decoder_fits(const TdlDecoder *decoder, const TdlModelView *model, TdlReading *reading,
+                          GError **error);
+
+#define TDL_IMAGENET_MEAN "123.675,116.28,103.53"
+#define TDL_IMAGENET_STD "58.395,57.12,57.375"
+
+/* What the training framework that a model's input layout points to usually feeds it. */
+const TdlSetting *tdl_layout_defaults(const TdlModelView *model);

@@ -1,0 +1,45 @@
+/* From a decoder's numbers, in the model's input pixels, to findings in frame pixels. */
+#pragma once
+
+#include "vision/decoders/decoder.h"
+
+typedef struct {
+  float x1, y1, x2, y2;
+} TdlCorners;
+
+static inline TdlCorners tdl_corners_around(float x, float y, float width, float height) {
+  return (TdlCorners){x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+}
+
+/* From fractions of the input to its pixels. */
+static inline TdlCorners tdl_corners_in_pixels(const TdlDecodeJob *job, TdlCorners fractions) {
+  const float width = job->placement->input_width, height = job->placement->input_height;
+  return (TdlCorners){fractions.x1 * width, fractions.y1 * height, fractions.x2 * width,
+                      fractions.y2 * height};
+}
+
+/* A class number that comes as a float; -1, which is never wanted, if it is not one. */
+static inline int tdl_class_number(float value) {
+  return value > -0.5f && value < 1e9f ? (int)(value + 0.5f) : -1;
+}
+
+gboolean tdl_class_is_wanted(const TdlDecodeJob *job, int class_id);
+/* The findings own it. */
+const char *tdl_report_label(const TdlDecodeJob *job, int class_id);
+/* Clipped to the region. */
+TidlInferBox tdl_frame_box(const TdlDecodeJob *job, TdlCorners corners);
+/* Moved into the region. A point that is not finite has score 0. */
+TidlInferKeypoint tdl_frame_keypoint(const TdlDecodeJob *job, float x, float y, float score);
+
+/* Adds to one of the findings' arrays. The pointer holds until the next is added. */
+TidlInferObject *tdl_report_to(const TdlDecodeJob *job, GArray **objects, int class_id, float score,
+                               TdlCorners corners);
+/* Adds an object, or a weak one if the score is under the threshold. */
+TidlInferObject *tdl_report_object(const TdlDecodeJob *job, int class_id, float score,
+                                   TdlCorners corners);
+/* Gives an object keypoints, for the caller to fill in. */
+TidlInferKeypoint *tdl_report_keypoints(const TdlDecodeJob *job, TidlInferObject *object,
+                                        int count);
+/* Takes `counts`, an array of guint32 run lengths over a grid that covers `corners`. */
+const TidlInferMask *tdl_report_mask(const TdlDecodeJob *job, TdlCorners corners, int columns,
+                                     int rows, GArray *counts);

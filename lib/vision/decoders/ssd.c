@@ -1,0 +1,91 @@
+/* TensorFlow's detectors that end in their own post-processing, such as SSD and EfficientDet-Lite:
+ * boxes, class numbers, scores and a count. */
+#include "vision/decoders/candidates.h"
+#include "vision/decoders/table.h"
+
+typedef struct {
+  TdlTable boxes;
+  guint classes, scores, count;
+} Plan;
+
+static const TdlSetting defaults[] = {{"channel-order", "rgb"},
+                                      {"mean", "127.5"},
+                                      {"std", "127.5"},
+                                      {"fit", "stretch"},
+                                      {"threshold", "0.5"},
+                                      {"iou-threshold", "1"},
+                                      {NULL}};
+
+static gboolean is_list(const TdlType *type, int length) {
+  return (type->dtype == TDL_F32 || type->dtype == TDL_I32 || type->dtype == TDL_I64) &&
+         tdl_shape_count(&type->shape) == (gsize)length;
+}
+
+/* TensorFlow 1 gives boxes, classes, scores, count; TensorFlow 2 scores, boxes, count, classes. */
+static gboolean find_lists(const TdlModelView *model, Plan *plan) {
+  guint others[3], n_others = 0;
+  for (guint output = 0; output < 4; output++)
+    if (output != plan->boxes.output)
+      others[n_others++] = output;
+  const gboolean boxes_lead = plan->boxes.output == 0;
+  int count = boxes_lead ? 2 : 1;
+  for (int tries = 0; tries < 2 && !is_list(&model->outputs[others[count]], 1); tries++)
+    count = (count + 1) % 3;
+  const guint first = others[count == 0 ? 1 : 0], second = others[count == 2 ? 1 : 2];
+  plan->count = others[count];
+  plan->classes = boxes_lead ? first : second;
+  plan->scores = boxes_lead ? second : first;
+  return is_list(&model->outputs[plan->count], 1) &&
+         is_list(&model->outputs[first], plan->boxes.rows) &&
+         is_list(&model->outputs[second], plan->boxes.rows);
+}
+
+static gboolean fits(const TdlModelView *model, TdlReading *reading) {
+  for (guint output = 0; model->n_outputs == 4 && output < 4; output++) {
+    Plan plan;
+    if (model->outputs[output].shape.rank == 3 && tdl_table_of(model, output, FALSE, &plan.boxes) &&
+        plan.boxes.columns == 4 && find_lists(model, &plan)) {
+      Plan *copy = reading->plan = g_new(Plan, 1);
+      *copy = plan;
+      reading->defaults = defaults;
+      return TRUE;
+    }
+  }
+  return FALSE;
+}
+
+static float item(const TdlTensor *list, int index) {
+  if (list->type.dtype == TDL_F32)
+    return ((const float *)list->data)[index];
+  return list->type.dtype == TDL_I32 ? (float)((const gint32 *)list->data)[index]
+                                     : (float)((const gint64 *)list->data)[index];
+}
+
+static gboolean has_fractions(const TdlTensor *list, int count) {
+  for (int i = 0; i < count; i++)
+    if (item(list, i) > floorf(item(list, i)))
+      return TRUE;
+  return FALSE;
+}
+
+static void decode(gconstpointer data, const TdlDecodeJob *job) {
+  const Plan *plan = data;
+  const int stated = tdl_class_number(item(&job->outputs[plan->count], 0));
+  const int count = MIN(stated, plan->boxes.rows);
+  /* Converters also give the two lists the other way round, but class numbers are whole. */
+  const gboolean swapped = has_fractions(&job->outputs[plan->classes], count) &&
+                           !has_fractions(&job->outputs[plan->scores], count);
+  const TdlTensor *classes = &job->outputs[swapped ? plan->scores : plan->classes];
+  const TdlTensor *scores = &job->outputs[swapped ? plan->classes : plan->scores];
+
+  g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  for (int row = 0; row < count; row++) {
+    const float *box = tdl_table_cell(job, &plan->boxes, row, 0);
+    tdl_candidates_add(&candidates, row, tdl_class_number(item(classes, row)), item(scores, row),
+                       tdl_corners_in_pixels(job, (TdlCorners){box[1], box[0], box[3], box[2]}));
+  }
+  tdl_candidates_report(&candidates);
+}
+
+const TdlDecoder tdl_ssd_decoder = {
+    "ssd", "boxes 1xNx4, classes 1xN, scores 1xN and a count, in any order", fits, decode};

@@ -1,0 +1,108 @@
+#include "vision/decoders/table.h"
+
+#include <string.h>
+
+/* The compiler's own vectors, which become SSE or NEON. */
+typedef float Floats __attribute__((vector_size(16), aligned(4), may_alias));
+typedef gint32 Flags __attribute__((vector_size(16), aligned(4), may_alias));
+#define LANES 4
+
+static TdlTable make_table(guint output, int rows, int columns, gboolean columns_first) {
+  return (TdlTable){output, rows, columns, columns_first ? 1 : columns, columns_first ? rows : 1};
+}
+
+static const TdlShape *float_shape(const TdlModelView *model, guint output) {
+  const TdlType *type = output < model->n_outputs ? &model->outputs[output] : NULL;
+  return type != NULL && type->dtype == TDL_F32 && tdl_shape_count(&type->shape) > 0 ? &type->shape
+                                                                                     : NULL;
+}
+
+gboolean tdl_table_of(const TdlModelView *model, guint output, gboolean columns_first,
+                      TdlTable *table) {
+  const TdlShape *shape = float_shape(model, output);
+  if (shape == NULL || shape->rank < 2)
+    return FALSE;
+  const int outer = shape->dims[shape->rank - 2], inner = shape->dims[shape->rank - 1];
+  *table = make_table(output, columns_first ? inner : outer, columns_first ? outer : inner,
+                      columns_first);
+  return tdl_shape_count(shape) == (gsize)outer * inner;
+}
+
+gboolean tdl_find_table(const TdlModelView *model, guint start, int rows, int columns,
+                        TdlTable *table) {
+  for (guint output = start; output < model->n_outputs; output++)
+    for (int columns_first = 0; columns_first < 2; columns_first++)
+      if (tdl_table_of(model, output, columns_first, table) && table->columns == columns &&
+          (rows == 0 || table->rows == rows))
+        return TRUE;
+  return FALSE;
+}
+
+gboolean tdl_map_of(const TdlModelView *model, guint output, gboolean channels_first, TdlMap *map) {
+  const TdlShape *shape = float_shape(model, output);
+  if (shape == NULL || shape->rank != 4 || shape->dims[0] != 1)
+    return FALSE;
+  map->height = shape->dims[channels_first ? 2 : 1];
+  map->width = shape->dims[channels_first ? 3 : 2];
+  map->table = make_table(output, map->width * map->height, shape->dims[channels_first ? 1 : 3],
+                          channels_first);
+  return TRUE;
+}
+
+TdlCellOrigin tdl_column_origin(const TdlModelView *model, const TdlTable *table, int column) {
+  if (model->trace == NULL || column >= table->columns)
+    return (TdlCellOrigin){0};
+  return model->trace(model->graph, table->output, (gsize)column * table->column_step);
+}
+
+static gboolean any_reaches(const float *values, int count, float floor) {
+  Flags hits = {0};
+  int i = 0;
+  for (; i + LANES <= count; i += LANES)
+    hits |= *(const Floats *)(values + i) >= floor;
+  for (; i < count; i++)
+    hits[0] |= values[i] >= floor;
+  return (hits[0] | hits[1] | hits[2] | hits[3]) != 0;
+}
+
+/* Where a column is contiguous, a block of rows is tested a column at a time. */
+static void mark_block(TdlScan *scan) {
+  const int rows = MIN(TDL_SCAN_BLOCK, scan->table->rows - scan->row);
+  const float floor = scan->floor;
+  memset(scan->hits, 0, sizeof scan->hits);
+  for (int column = scan->first; column < scan->first + scan->count; column++) {
+    const float *values = tdl_table_cell(scan->job, scan->table, scan->row, column);
+    int i = 0;
+    for (; i + LANES <= rows; i += LANES)
+      *(Flags *)(scan->hits + i) |= *(const Floats *)(values + i) >= floor;
+    for (; i < rows; i++)
+      scan->hits[i] |= values[i] >= floor;
+  }
+}
+
+static int next_in_rows(TdlScan *scan) {
+  const float *first = tdl_table_cell(scan->job, scan->table, 0, scan->first);
+  const gsize step = scan->table->row_step;
+  const int rows = scan->table->rows;
+  int row = scan->row;
+  if (scan->count == 1)
+    while (row < rows && !(first[row * step] >= scan->floor))
+      row++;
+  else
+    while (row < rows && !any_reaches(first + row * step, scan->count, scan->floor))
+      row++;
+  scan->row = row + 1;
+  return row < rows ? row : -1;
+}
+
+int tdl_scan_next(TdlScan *scan) {
+  if (scan->table->column_step == 1)
+    return next_in_rows(scan);
+  for (; scan->row < scan->table->rows; scan->row++) {
+    if (scan->row % TDL_SCAN_BLOCK == 0)
+      mark_block(scan);
+    if (scan->hits[scan->row % TDL_SCAN_BLOCK])
+      return scan->row++;
+  }
+  return -1;
+}

@@ -1,0 +1,98 @@
+/* Instance masks, by Ultralytics' procedure: weigh the prototypes, scale the sum bilinearly to the
+ * input's size, and keep what is above 0 and inside the box. Only the box's part is computed. */
+#include "vision/decoders/yolo.h"
+
+/* A pixel lies between two cells of the prototypes, which count from the first that is needed. */
+typedef struct {
+  int before, after;
+  float weight;
+} Tap;
+
+/* The pixels of a box along one axis, and the cells that they need. */
+typedef struct {
+  int first_pixel, n_pixels;
+  int first_cell, n_cells;
+  Tap *taps;
+} Span;
+
+static void span_clear(Span *span) {
+  g_free(span->taps);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Span, span_clear)
+
+/* The picture takes up `size` of the input's `side` pixels, from `start` on. */
+static Span span_new(float from, float to, int start, int size, int side, int cells) {
+  Span span = {.first_pixel = (int)ceilf(CLAMP(from, start, start + size))};
+  span.n_pixels = (int)ceilf(CLAMP(to, start, start + size)) - span.first_pixel;
+  span.taps = g_new(Tap, MAX(span.n_pixels, 1));
+  const float scale = (float)cells / side;
+  for (int i = 0; i < span.n_pixels; i++) {
+    const float position = MAX((span.first_pixel + i + 0.5f) * scale - 0.5f, 0);
+    const int before = MIN((int)position, cells - 1), after = MIN(before + 1, cells - 1);
+    if (i == 0)
+      span.first_cell = before;
+    span.taps[i] = (Tap){before - span.first_cell, after - span.first_cell, position - before};
+    span.n_cells = after - span.first_cell + 1;
+  }
+  return span;
+}
+
+/* The weighted sum over the cells that the spans need, row by row. */
+static float *weigh_prototypes(const TdlYoloPlan *plan, const TdlDecodeJob *job, int row,
+                               const Span *x, const Span *y) {
+  const TdlTable *prototypes = &plan->prototypes.table;
+  float *sums = g_new0(float, (gsize)x->n_cells * y->n_cells);
+  for (int j = 0; j < y->n_cells; j++) {
+    float *restrict line = sums + (gsize)j * x->n_cells;
+    const int first = (y->first_cell + j) * plan->prototypes.width + x->first_cell;
+    for (int channel = 0; channel < prototypes->columns; channel++) {
+      const float weight = tdl_table_at(job, &plan->table, row, plan->first_extra + channel);
+      const float *cells = tdl_table_cell(job, prototypes, first, channel);
+      for (int i = 0; i < x->n_cells; i++)
+        line[i] += weight * cells[i * prototypes->row_step];
+    }
+  }
+  return sums;
+}
+
+static float between(const Tap *tap, const float *values) {
+  return values[tap->before] * (1 - tap->weight) + values[tap->after] * tap->weight;
+}
+
+static GArray *encode_runs(const float *sums, const Span *x, const Span *y) {
+  GArray *counts = g_array_new(FALSE, FALSE, sizeof(guint32));
+  g_autofree float *column = g_new0(float, y->n_cells);
+  gboolean inside = FALSE;
+  guint32 run = 0;
+  for (int i = 0; i < x->n_pixels; i++) {
+    for (int j = 0; j < y->n_cells; j++)
+      column[j] = between(&x->taps[i], sums + (gsize)j * x->n_cells);
+    for (int j = 0; j < y->n_pixels; j++, run++)
+      if ((between(&y->taps[j], column) > 0) != inside) {
+        g_array_append_val(counts, run);
+        inside = !inside;
+        run = 0;
+      }
+  }
+  return g_array_append_val(counts, run);
+}
+
+const TidlInferMask *tdl_yolo_mask(const TdlYoloPlan *plan, const TdlDecodeJob *job,
+                                   const TdlCandidate *candidate) {
+  const TdlRect *picture = &job->placement->target;
+  const TdlCorners *box = &candidate->corners;
+  g_auto(Span) x = span_new(box->x1, box->x2, picture->x, picture->width,
+                            job->placement->input_width, plan->prototypes.width);
+  g_auto(Span) y = span_new(box->y1, box->y2, picture->y, picture->height,
+                            job->placement->input_height, plan->prototypes.height);
+  if (x.n_pixels <= 0 || y.n_pixels <= 0)
+    return NULL;
+  g_autofree float *sums = weigh_prototypes(plan, job, candidate->row, &x, &y);
+  g_autoptr(GArray) counts = encode_runs(sums, &x, &y);
+  if (counts->len == 1)
+    return NULL;
+  const TdlCorners covered = {x.first_pixel, y.first_pixel, x.first_pixel + x.n_pixels,
+                              y.first_pixel + y.n_pixels};
+  return tdl_report_mask(job, covered, x.n_pixels, y.n_pixels, g_steal_pointer(&counts));
+}

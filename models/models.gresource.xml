@@ -1,0 +1,9 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<gresources>
+  <gresource prefix="/tidlinfer/models">
+    <file>ball/model.onnx</file>
+    <file>catalogue.ini</file>
+    <file>labels/ball.txt</file>
+    <file>labels/coco.txt</file>
+  </gresource>
+</gresources>
