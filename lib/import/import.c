@@ -1,0 +1,125 @@
+#include "import/import.h"
+
+#include <string.h>
+
+/* ONNX has no signature, so it comes last. */
+static const TdlImporter *const importers[] = {
+    &tdl_onnx_importer,
+};
+
+#define EXPORT_IT "; export it to ONNX or TFLite"
+#define SIGNATURE(text) text, sizeof(text) - 1
+
+/* What people take for a model file, told by how it starts. */
+static const struct {
+  const char *start;
+  gsize length;
+  const char *what;
+} look_alikes[] = {
+    {SIGNATURE("version https://git-lfs"),
+     "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
+    {SIGNATURE("/annex/objects/"),
+     "a git-annex pointer, not the model itself; fetch that with `git annex get`"},
+    {SIGNATURE("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"), "a PyTorch checkpoint" EXPORT_IT},
+    {SIGNATURE("\x80\x02"), "a Python pickle" EXPORT_IT},
+    {SIGNATURE("\x80\x03"), "a Python pickle" EXPORT_IT},
+    {SIGNATURE("\x80\x04"), "a Python pickle" EXPORT_IT},
+    {SIGNATURE("\x80\x05"), "a Python pickle" EXPORT_IT},
+    {SIGNATURE("\x89HDF"), "a Keras (HDF5) file" EXPORT_IT},
+    {SIGNATURE("GGUF"), "a GGUF file" EXPORT_IT},
+    {SIGNATURE("7767517"), "an ncnn network" EXPORT_IT},
+    {SIGNATURE("\x08\x01\x12"), "a TensorFlow SavedModel or a Core ML model" EXPORT_IT},
+    {SIGNATURE("\x1f\x8b"), "a gzip archive; unpack it first"},
+    {SIGNATURE("\xfd\x37zXZ"), "an xz archive; unpack it first"},
+    {SIGNATURE("7z\xbc\xaf"), "a 7-Zip archive; unpack it first"},
+    {SIGNATURE("\x93NUMPY"), "a NumPy array, not a model"},
+    {SIGNATURE("\xff\xd8\xff"), "a JPEG picture, not a model"},
+    {SIGNATURE("\x89PNG"), "a PNG picture, not a model"},
+};
+
+/* The part of a file that is searched for telling names. */
+#define HEAD_BYTES 1024
+
+static gboolean head_has(const char *data, gsize size, const char *text) {
+  return memmem(data, MIN(size, HEAD_BYTES), text, strlen(text)) != NULL;
+}
+
+static gboolean has_at(const char *data, gsize size, gsize offset, const char *text) {
+  return size >= offset + strlen(text) && memcmp(data + offset, text, strlen(text)) == 0;
+}
+
+static const char *describe_zip(const char *data, gsize size) {
+  if (head_has(data, size, "data.pkl") || head_has(data, size, "/.format_version"))
+    return "a PyTorch checkpoint" EXPORT_IT;
+  if (head_has(data, size, "keras_version"))
+    return "a Keras file" EXPORT_IT;
+  return "a ZIP archive; unpack it first";
+}
+
+static const char *describe_text(const char *data, gsize size) {
+  g_autofree char *head = g_ascii_strdown(data, (gssize)MIN(size, HEAD_BYTES));
+  if (strstr(head, "<!doctype html") != NULL || strstr(head, "<html") != NULL)
+    return "a web page, not a model; download the raw file rather than the page that shows it";
+  if (strstr(head, "<net ") != NULL)
+    return "an OpenVINO network; use the ONNX or TFLite file that it was made from";
+  for (gsize i = 0; i < MIN(size, HEAD_BYTES); i++)
+    if (g_ascii_iscntrl(data[i]) && !g_ascii_isspace(data[i]))
+      return NULL;
+  return "text, not an ONNX or TFLite model";
+}
+
+static const char *describe_unknown(GBytes *bytes) {
+  gsize size;
+  const char *data = g_bytes_get_data(bytes, &size);
+  if (size == 0)
+    return "empty";
+  for (gsize i = 0; i < G_N_ELEMENTS(look_alikes); i++)
+    if (size >= look_alikes[i].length &&
+        memcmp(data, look_alikes[i].start, look_alikes[i].length) == 0)
+      return look_alikes[i].what;
+  if (has_at(data, size, 0, "PK\x03\x04"))
+    return describe_zip(data, size);
+  if (has_at(data, size, 257, "ustar"))
+    return "a tar archive; unpack it first";
+  if (has_at(data, size, 4, "ORTM"))
+    return "in ONNX Runtime's own format; use the ONNX file that it was made from";
+  if (has_at(data, size, 8, "{\"") && head_has(data, size, "\"dtype\""))
+    return "a safetensors file, which has weights but no network" EXPORT_IT;
+  if (data[0] == '\n' && head_has(data, size, "\x12\x0bPlaceholder"))
+    return "a frozen TensorFlow graph" EXPORT_IT;
+  const char *text = describe_text(data, size);
+  return text != NULL ? text : "not an ONNX or TFLite model";
+}
+
+static TdlImported *read_with(const TdlImporter *importer, GBytes *bytes,
+                              const TdlImportOptions *options, GError **error) {
+  g_autoptr(TdlImported) imported = g_new0(TdlImported, 1);
+  imported->format = importer->format;
+  imported->metadata = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+  imported->files =
+      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+  if (!importer->read(bytes, options, imported, error))
+    return NULL;
+  tdl_graph_prune(imported->graph);
+  return tdl_graph_verify(imported->graph, error) ? g_steal_pointer(&imported) : NULL;
+}
+
+TdlImported *tdl_import(GBytes *bytes, const TdlImportOptions *options, GError **error) {
+  static const TdlImportOptions defaults = {0};
+  for (gsize i = 0; i < G_N_ELEMENTS(importers); i++)
+    if (importers[i]->recognises(bytes))
+      return read_with(importers[i], bytes, options != NULL ? options : &defaults, error);
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INVALID_MODEL, "the file is %s",
+              describe_unknown(bytes));
+  return NULL;
+}
+
+void tdl_imported_free(TdlImported *imported) {
+  if (imported == NULL)
+    return;
+  g_clear_pointer(&imported->graph, tdl_graph_free);
+  g_hash_table_unref(imported->metadata);
+  g_hash_table_unref(imported->files);
+  g_free(imported->labels_file);
+  g_free(imported);
+}

@@ -1,0 +1,89 @@
+/* Reads tensors that lie in other files. The model chooses the path, so it is not trusted. */
+#include <errno.h>
+#include <gio/gio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "import/onnx/constants.h"
+
+enum { TENSOR_EXTERNAL = 13, PAIR_KEY = 1, PAIR_VALUE = 2 };
+
+/* Sets the error and gives NULL. */
+#define REFUSE(code, ...) (g_set_error(error, TIDLINFER_ERROR, code, __VA_ARGS__), NULL)
+
+static char *find_entry(TdlSpan message, const char *key) {
+  for (TdlProto field = {message}; tdl_proto_next(&field);) {
+    if (field.number != TENSOR_EXTERNAL)
+      continue;
+    g_autofree char *name = tdl_span_to_string(tdl_proto_find(field.bytes, PAIR_KEY).bytes);
+    if (g_str_equal(name, key))
+      return tdl_span_to_string(tdl_proto_find(field.bytes, PAIR_VALUE).bytes);
+  }
+  return NULL;
+}
+
+/* Leaves `number` as it is if there is no such entry. */
+static gboolean find_number(TdlSpan message, const char *key, guint64 *number) {
+  g_autofree char *text = find_entry(message, key);
+  return text == NULL || g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT64, number, NULL);
+}
+
+static gboolean is_inside(const char *folder, const char *path) {
+  g_autoptr(GFile) parent = g_file_new_for_path(folder), child = g_file_new_for_path(path);
+  return g_file_has_prefix(child, parent);
+}
+
+/* Returns the real path of a regular file inside the folder. */
+static char *resolve(const char *folder, const char *location, GError **error) {
+  /* The spelling is judged first, so that the error never tells whether an outside file exists. */
+  g_autofree char *path = g_build_filename(folder, location, NULL);
+  if (!g_path_is_absolute(location) && is_inside(folder, path)) {
+    g_autofree char *real_folder = realpath(folder, NULL);
+    g_autofree char *real = real_folder != NULL ? realpath(path, NULL) : NULL;
+    if (real == NULL)
+      return REFUSE(TIDLINFER_ERROR_FILE, "its data is in '%s', which must be beside the model: %s",
+                    location, g_strerror(errno));
+    if (!g_file_test(real, G_FILE_TEST_IS_REGULAR))
+      return REFUSE(TIDLINFER_ERROR_FILE, "its data is in '%s', which is not a file", location);
+    if (is_inside(real_folder, real))
+      return g_steal_pointer(&real);
+  }
+  return REFUSE(TIDLINFER_ERROR_INVALID_MODEL,
+                "its data is in '%s', which leads outside the model's folder", location);
+}
+
+static GBytes *read_part(const char *path, guint64 offset, gsize size, GError **error) {
+  g_autoptr(GError) cause = NULL;
+  g_autoptr(GFile) file = g_file_new_for_path(path);
+  g_autoptr(GFileInputStream) stream = g_file_read(file, NULL, &cause);
+  if (stream == NULL || !g_seekable_seek(G_SEEKABLE(stream), 0, G_SEEK_END, NULL, &cause))
+    return REFUSE(TIDLINFER_ERROR_FILE, "%s", cause->message);
+
+  gsize got = 0;
+  if (offset + size <= (guint64)g_seekable_tell(G_SEEKABLE(stream))) {
+    g_autofree void *data = g_try_malloc(MAX(size, 1));
+    if (data == NULL)
+      return REFUSE(TIDLINFER_ERROR_LIMIT, "there is no memory for its %zu bytes", size);
+    if (!g_seekable_seek(G_SEEKABLE(stream), (goffset)offset, G_SEEK_SET, NULL, &cause) ||
+        !g_input_stream_read_all(G_INPUT_STREAM(stream), data, size, &got, NULL, &cause))
+      return REFUSE(TIDLINFER_ERROR_FILE, "%s", cause->message);
+    if (got == size)
+      return g_bytes_new_take(g_steal_pointer(&data), size);
+  }
+  return REFUSE(TIDLINFER_ERROR_INVALID_MODEL, "its data file '%s' is truncated",
+                g_file_peek_path(file));
+}
+
+GBytes *tdl_onnx_read_external(const char *folder, TdlSpan message, gsize size, GError **error) {
+  g_autofree char *location = find_entry(message, "location");
+  guint64 offset = 0, length = size;
+  if (location == NULL || !find_number(message, "offset", &offset) ||
+      !find_number(message, "length", &length) || length != size)
+    return REFUSE(TIDLINFER_ERROR_INVALID_MODEL,
+                  "the location, offset or length of its external data is wrong");
+  if (folder == NULL)
+    return REFUSE(TIDLINFER_ERROR_FILE,
+                  "its data is in '%s', but the model was not loaded from a folder", location);
+  g_autofree char *path = resolve(folder, location, error);
+  return path != NULL ? read_part(path, offset, size, error) : NULL;
+}

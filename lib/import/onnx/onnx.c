@@ -1,0 +1,161 @@
+/* The ONNX importer: a model's inputs and outputs, around the conversion of its nodes. */
+#include <string.h>
+
+#include "import/import.h"
+#include "import/onnx/scope.h"
+
+enum { VALUE_TYPE = 2, TYPE_TENSOR = 1, TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2, DIM_VALUE = 1 };
+
+/* ONNX has no signature, but files start with the IR version and then another field of a model. */
+static gboolean recognises(GBytes *bytes) {
+  static const guint8 tags[] = {0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42, 0x72};
+  gsize size;
+  const guint8 *data = g_bytes_get_data(bytes, &size);
+  return size > 2 && data[0] == 0x08 && data[1] >= 2 && data[1] < 0x80 &&
+         memchr(tags, data[2], sizeof tags) != NULL;
+}
+
+static TdlSpan tensor_type_of(const TdlOnnxNamed *named) {
+  return tdl_proto_find(tdl_proto_find(named->message, VALUE_TYPE).bytes, TYPE_TENSOR).bytes;
+}
+
+static TdlDType declared_dtype(TdlGraph *graph, const char *kind, const TdlOnnxNamed *named) {
+  g_autofree char *what = g_strdup_printf("%s '%s'", kind, named->name);
+  const TdlSpan type = tensor_type_of(named);
+  TdlDType dtype = TDL_F32;
+  if (type.data == NULL)
+    tdl_graph_fail(graph, TIDLINFER_ERROR_UNSUPPORTED,
+                   "%s is not a tensor, and only tensors are supported", what);
+  else
+    tdl_onnx_dtype(graph, (gint64)tdl_proto_find(type, TENSOR_ELEMENT).value, what, &dtype);
+  return dtype;
+}
+
+/* A dynamic dimension is negative. */
+static TdlShape declared_shape(TdlGraph *graph, const TdlOnnxNamed *input, int unknown_rank) {
+  const TdlSpan message = tdl_proto_find(tensor_type_of(input), TENSOR_SHAPE).bytes;
+  g_autoptr(GArray) dims = g_array_new(FALSE, FALSE, sizeof(gint64));
+  for (TdlProto dim = {message}; tdl_proto_next(&dim);) {
+    /* Old exporters write 0 for a size that they do not know. */
+    const gint64 size = (gint64)tdl_proto_find(dim.bytes, DIM_VALUE).value;
+    g_array_append_vals(dims, &(gint64){size > 0 ? size : -1}, 1);
+  }
+  while (message.data == NULL && (int)dims->len < unknown_rank)
+    g_array_append_vals(dims, &(gint64){-1}, 1);
+  TdlShape shape;
+  tdl_onnx_make_shape(graph, (const gint64 *)dims->data, dims->len, &shape);
+  return shape;
+}
+
+static TdlValue *read_input(TdlGraph *graph, const TdlOnnxNamed *input, guint index,
+                            const TdlImportOptions *options) {
+  TdlType type = {declared_dtype(graph, "input", input)};
+  if (index < options->n_constants && options->constants[index].data != NULL) {
+    const TdlTensor *given = &options->constants[index];
+    return tdl_add_array(graph, given->type.dtype, given->type.shape, given->data);
+  }
+  type.shape =
+      declared_shape(graph, input, index < options->n_shapes ? options->shapes[index].rank : 4);
+  g_autoptr(GError) error = NULL;
+  if (!tdl_import_fix_shape(options, index, input->name, &type.shape, &error))
+    return tdl_graph_fail(graph, error->code, "%s", error->message);
+  return tdl_graph_add_input(graph, input->name, &type);
+}
+
+static void read_inputs(TdlOnnxReader *reader, TdlOnnxScope *scope,
+                        const TdlImportOptions *options) {
+  const GArray *inputs = reader->model->graph->inputs;
+  for (guint i = 0, index = 0; i < inputs->len; i++) {
+    const TdlOnnxNamed *input = &g_array_index(inputs, TdlOnnxNamed, i);
+    /* Old files list their initializers as inputs too. */
+    if (!tdl_onnx_scope_has(scope, input->name))
+      tdl_onnx_scope_define(
+          scope, input->name,
+          (TdlOnnxValue){read_input(reader->store.graph, input, index++, options)});
+  }
+}
+
+static void read_outputs(TdlOnnxReader *reader, TdlOnnxScope *scope) {
+  TdlGraph *graph = reader->store.graph;
+  const GArray *outputs = reader->model->graph->outputs;
+  if (outputs->len == 0)
+    tdl_graph_fail(graph, TIDLINFER_ERROR_INVALID_MODEL, "the graph has no outputs");
+  for (guint i = 0; i < outputs->len && graph->error == NULL; i++) {
+    const TdlOnnxNamed *output = &g_array_index(outputs, TdlOnnxNamed, i);
+    tdl_graph_set_origin(graph, output->name, -1);
+    const TdlOnnxValue found = tdl_onnx_scope_find(scope, output->name);
+    TdlValue *value = tdl_onnx_settle(graph, &found);
+    if (value == NULL) {
+      tdl_graph_fail(graph, TIDLINFER_ERROR_INVALID_MODEL, "an output has no name");
+      return;
+    }
+    if (tdl_proto_find(tensor_type_of(output), TENSOR_ELEMENT).value != 0) {
+      const TdlDType dtype = declared_dtype(graph, "output", output);
+      if (tdl_dtype_is_float(dtype) && tdl_dtype_is_float(value->type.dtype))
+        value = tdl_add_cast(graph, value, dtype);
+    }
+    tdl_graph_add_output(graph, output->name, value);
+  }
+}
+
+/* An integer input that is only ever read under one quantisation has that quantisation. */
+static void adopt_quantization(TdlGraph *graph, TdlValue *input) {
+  TdlQuant quant = {0};
+  for (guint i = 0; i < input->users->len; i++) {
+    const TdlNode *user = input->users->pdata[i];
+    if (user->op != TDL_OP_REINTERPRET ||
+        (i > 0 && !tdl_quant_equal(quant, user->outputs[0]->type.quant)))
+      return;
+    quant = user->outputs[0]->type.quant;
+  }
+  if (input->output_uses > 0)
+    return;
+  input->type.quant = quant;
+  g_autoptr(GPtrArray) users = g_ptr_array_new();
+  for (guint i = 0; i < input->users->len; i++)
+    g_ptr_array_add(users, input->users->pdata[i]);
+  for (guint i = 0; i < users->len; i++) {
+    TdlNode *user = users->pdata[i];
+    tdl_graph_replace_uses(graph, user->outputs[0], input);
+    tdl_graph_remove_node(graph, user);
+  }
+}
+
+/* Ultralytics notes the size that a model was exported for, as "[height, width]". */
+static void apply_noted_size(GHashTable *metadata, TdlImportOptions *options) {
+  const char *text = g_hash_table_lookup(metadata, "imgsz");
+  if (text == NULL || options->width > 0)
+    return;
+  char *end;
+  const gint64 height = g_ascii_strtoll(text + strspn(text, "[( "), &end, 10);
+  const gint64 width = *end == ',' ? g_ascii_strtoll(end + 1, NULL, 10) : height;
+  options->height = tdl_onnx_narrow(height);
+  options->width = tdl_onnx_narrow(width);
+}
+
+static gboolean read_model(GBytes *bytes, const TdlImportOptions *given, TdlImported *imported,
+                           GError **error) {
+  g_autoptr(TdlOnnxModel) model = tdl_onnx_parse(bytes, imported->metadata, error);
+  if (model == NULL)
+    return FALSE;
+  TdlImportOptions options = *given;
+  apply_noted_size(imported->metadata, &options);
+  TdlGraph *graph = imported->graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+  graph->source = g_bytes_ref(bytes);
+
+  g_autoptr(GHashTable) nibbles = g_hash_table_new(NULL, NULL);
+  TdlOnnxReader reader = {model, {graph, bytes, options.folder, nibbles}};
+  g_autoptr(TdlOnnxScope) scope = tdl_onnx_scope_new(&reader);
+  read_inputs(&reader, scope, &options);
+  tdl_onnx_scope_convert(scope);
+  read_outputs(&reader, scope);
+  tdl_graph_set_origin(graph, "", -1);
+  if (!tdl_graph_check(graph, error))
+    return FALSE;
+  tdl_graph_prune(graph);
+  for (guint i = 0; i < graph->inputs->len; i++)
+    adopt_quantization(graph, graph->inputs->pdata[i]);
+  return TRUE;
+}
+
+const TdlImporter tdl_onnx_importer = {"onnx", recognises, read_model};

@@ -1,0 +1,58 @@
+/* Small runs of graph operators that several converters share. */
+#include "import/onnx/node.h"
+
+int tdl_onnx_volume(const TdlShape *shape, int first, int end) {
+  int volume = 1;
+  for (int axis = first; axis < end; axis++)
+    volume *= shape->dims[axis];
+  return volume;
+}
+
+TdlValue *tdl_onnx_plain(TdlGraph *graph, TdlValue *x) {
+  if (x != NULL && x->type.dtype == TDL_F16)
+    return tdl_add_cast(graph, x, TDL_F32);
+  if (x != NULL && tdl_type_is_quantized(&x->type))
+    return tdl_add_reinterpret(graph, x, (TdlQuant){0});
+  return x;
+}
+
+TdlValue *tdl_onnx_with_scalar(TdlGraph *graph, TdlBinaryKind kind, TdlValue *x, double scalar) {
+  return x ? tdl_add_binary(graph, kind, x, tdl_add_scalar(graph, x->type.dtype, scalar)) : NULL;
+}
+
+TdlValue *tdl_onnx_where(TdlGraph *graph, TdlValue *condition, TdlValue *a, TdlValue *b) {
+  return tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_WHERE, TDL_INPUTS(condition, a, b)});
+}
+
+TdlValue *tdl_onnx_along(TdlGraph *graph, TdlValue *vector, int axis, int rank) {
+  const TdlShape given = tdl_onnx_shape(vector);
+  TdlShape shape = {rank};
+  for (int i = 0; i < rank; i++)
+    shape.dims[i] = i == axis ? (int)tdl_shape_count(&given) : 1;
+  return tdl_add_reshape(graph, vector, shape);
+}
+
+TdlValue *tdl_onnx_iota(TdlGraph *graph, int count) {
+  const gboolean fits = count <= TDL_MAX_TENSOR_BYTES / (gint64)sizeof(gint64);
+  gint64 *numbers = fits ? g_try_new(gint64, MAX(count, 1)) : NULL;
+  if (numbers == NULL)
+    return tdl_graph_fail(graph, TIDLINFER_ERROR_LIMIT, "a range of %d numbers is too long", count);
+  for (int i = 0; i < count; i++)
+    numbers[i] = i;
+  g_autoptr(GBytes) bytes = g_bytes_new_take(numbers, count * sizeof *numbers);
+  return tdl_graph_add_constant(graph, "range", &(TdlType){TDL_I64, TDL_SHAPE(count)}, bytes);
+}
+
+TdlValue *tdl_onnx_shuffle(TdlGraph *graph, TdlValue *x, TdlShape split, const int *perm,
+                           TdlShape result) {
+  return tdl_add_reshape(graph, tdl_add_transpose(graph, tdl_add_reshape(graph, x, split), perm),
+                         result);
+}
+
+TdlValue *tdl_onnx_quantized_source(const TdlValue *value) {
+  const TdlNode *producer = value != NULL ? value->producer : NULL;
+  return producer != NULL && producer->op == TDL_OP_DEQUANTIZE &&
+                 tdl_value_is_constant(producer->inputs[0])
+             ? producer->inputs[0]
+             : NULL;
+}
