@@ -119,17 +119,23 @@ static gboolean store(const char *url, GVariant *entry, GError **error) {
   return stored;
 }
 
+static gboolean fetch_file(const char *name, GVariant *file, GError **error) {
+  g_autofree char *url = make_url(file);
+  if (is_intact(file) || store(url, file, error))
+    return TRUE;
+  g_prefix_error(error, "cannot fetch %s from %s: ", name, url);
+  return FALSE;
+}
+
 static gboolean fetch_entry(GVariant *entry, GError **error) {
   const char *name = report_text(entry, "name"), *path = report_text(entry, "path");
   if (!*path) {
     console_tell("%s is built in; there is nothing to fetch", name);
     return TRUE;
   }
-  g_autofree char *url = make_url(entry);
-  if (!is_intact(entry) && !store(url, entry, error)) {
-    g_prefix_error(error, "cannot fetch %s from %s: ", name, url);
+  g_autoptr(GVariant) labels = g_variant_lookup_value(entry, "labels", G_VARIANT_TYPE_VARDICT);
+  if (!fetch_file(name, entry, error) || (labels && !fetch_file(name, labels, error)))
     return FALSE;
-  }
   puts(path);
   return TRUE;
 }
