@@ -22,4 +22,5 @@ static inline gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *h
          gst_structure_get_int(video, "height", height) && *width > 0 && *height > 0;
 }
 
+gboolean tdl_infer_register(GstPlugin *plugin);
 gboolean tdl_json_register(GstPlugin *plugin);

@@ -14,6 +14,20 @@ meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_incl
                               dependencies: gst_deps)
 
 plugin_sources = files(
+  'infer/chain.c',
+  'infer/element.c',
+  'infer/frame.c',
+  'infer/image.c',
+  'infer/instance.c',
+  'infer/output.c',
+  'infer/pads.c',
+  'infer/properties.c',
+  'infer/queue.c',
+  'infer/results.c',
+  'infer/settings.c',
+  'infer/setup.c',
+  'infer/stats.c',
+  'infer/timing.c',
   'json/element.c',
   'json/line.c',
   'plugin.c',

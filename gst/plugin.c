@@ -6,6 +6,7 @@ static gboolean plugin_init(GstPlugin *plugin) {
 
   /* One line for each element. */
   gboolean ok = TRUE;
+  ok &= tdl_infer_register(plugin);
   ok &= tdl_json_register(plugin);
   return ok;
 }

@@ -15,6 +15,8 @@ avx2_sources += files('pixel_kernels_avx2.c')
 # What only the elements need. It is linked into the plugin, and is no part of the library's API.
 vision_lib = static_library('tidlinfer-vision',
   'assignment.c',
+  'tiles.c',
+  'tiles_merge.c',
   c_args: lib_args, include_directories: internal_include, dependencies: lib_deps,
   gnu_symbol_visibility: 'hidden', pic: true)
 vision_dep = declare_dependency(link_with: vision_lib, include_directories: internal_include,

@@ -1,0 +1,125 @@
+/* Chooses a frame's regions and tiles, and takes them through a stream. */
+#include "frame.h"
+
+#include <math.h>
+
+#define MAX_REQUESTS_A_FRAME 4096
+
+static void request_clear(gpointer request) {
+  g_clear_pointer(&((TdlRequest *)request)->result, tidlinfer_result_unref);
+}
+
+static TdlMeta *read_meta(GstBuffer *buffer, const GstVideoInfo *info) {
+  const GstVideoCropMeta *crop = gst_buffer_get_video_crop_meta(buffer);
+  if (crop && (int)crop->width > 0 && (int)crop->height > 0)
+    return tdl_meta_read(buffer, (int)crop->width, (int)crop->height);
+  return tdl_meta_read(buffer, info->width, info->height);
+}
+
+TdlFrame *tdl_frame_new(GstBuffer *buffer, const GstVideoInfo *info, TdlSetup *setup) {
+  TdlFrame *frame = g_new(TdlFrame, 1);
+  *frame = (TdlFrame){
+      .buffer = buffer,
+      .setup = tdl_setup_ref(setup),
+      .meta = read_meta(buffer, info),
+      .requests = g_array_new(FALSE, FALSE, sizeof(TdlRequest)),
+      .arrived = GST_CLOCK_TIME_NONE,
+  };
+  g_array_set_clear_func(frame->requests, request_clear);
+  return frame;
+}
+
+void tdl_frame_free(TdlFrame *frame) {
+  gst_clear_buffer(&frame->buffer);
+  tdl_meta_free(frame->meta);
+  g_array_unref(frame->requests);
+  g_clear_error(&frame->error);
+  g_clear_object(&frame->stream);
+  tdl_setup_unref(frame->setup);
+  g_free(frame);
+}
+
+static void add_region(TdlFrame *frame, int object_id, const TidlInferBox *region) {
+  for (guint view = 0; view < frame->setup->views; view++) {
+    const TdlRequest request = {
+        object_id, view == 0 ? *region : tdl_tile(region, &frame->setup->tiling, (int)view - 1)};
+    g_array_append_val(frame->requests, request);
+  }
+}
+
+/* The whole pixels of the frame that a box touches. Returns FALSE if there is none. */
+static gboolean covered_pixels(const TidlInferBox *box, const TdlMeta *meta, TidlInferBox *pixels) {
+  if (!(box->width > 0 && box->height > 0 && isfinite(box->x + box->y + box->width + box->height)))
+    return FALSE;
+  const float left = fmaxf(floorf(box->x), 0), top = fmaxf(floorf(box->y), 0);
+  *pixels = (TidlInferBox){left, top, fminf(ceilf(box->x + box->width), meta->width) - left,
+                           fminf(ceilf(box->y + box->height), meta->height) - top};
+  return pixels->width > 0 && pixels->height > 0;
+}
+
+static void add_objects(TdlFrame *frame) {
+  const char *const *labels = (const char *const *)frame->setup->object_classes;
+  for (guint id = 0; id < frame->meta->objects->len; id++) {
+    const TdlMetaObject *object = TDL_META_OBJECT(frame->meta, id);
+    TidlInferBox region;
+    if ((labels && !g_strv_contains(labels, object->label)) ||
+        !covered_pixels(&object->box, frame->meta, &region))
+      continue;
+    if (frame->requests->len + frame->setup->views > MAX_REQUESTS_A_FRAME) {
+      g_set_error(&frame->error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
+                  "a frame has more objects and tiles than the limit of %d, so the rest were left "
+                  "out; choose fewer with object-class",
+                  MAX_REQUESTS_A_FRAME);
+      return;
+    }
+    add_region(frame, (int)id, &region);
+  }
+}
+
+/* Returns how many requests the stream took. */
+static guint push_requests(TdlFrame *frame, const GstVideoInfo *info, GError **error) {
+  g_autoptr(TidlInferImage) image = tdl_image_from_buffer(frame->buffer, info, error);
+  guint pushed = 0;
+  while (image && pushed < frame->requests->len &&
+         tidlinfer_stream_push_image(frame->stream, frame->setup->description, image,
+                                     &TDL_FRAME_REQUEST(frame, pushed)->region, error))
+    pushed++;
+  return pushed;
+}
+
+void tdl_frame_submit(TdlFrame *frame, const GstVideoInfo *info, TidlInferStream *stream) {
+  if (frame->setup->on_objects)
+    add_objects(frame);
+  else
+    add_region(frame, TDL_NO_OBJECT,
+               &(TidlInferBox){0, 0, frame->meta->width, frame->meta->height});
+  if (frame->requests->len == 0)
+    return;
+
+  frame->stream = g_object_ref(stream);
+  frame->submitted = gst_util_get_timestamp();
+  g_array_set_size(frame->requests,
+                   push_requests(frame, info, frame->error ? NULL : &frame->error));
+}
+
+GstClockTime tdl_frame_collect(TdlFrame *frame) {
+  gint64 longest = 0;
+  for (guint i = 0; i < frame->requests->len; i++) {
+    TidlInferResult *result = tidlinfer_stream_pop(frame->stream);
+    if (!result) {
+      g_array_set_size(frame->requests, i);
+      break;
+    }
+    TDL_FRAME_REQUEST(frame, i)->result = result;
+    longest = MAX(longest, tidlinfer_result_get_run_time(result));
+  }
+  return longest;
+}
+
+const GError *tdl_frame_get_error(const TdlFrame *frame) {
+  const GError *error = frame->error;
+  for (guint i = 0; !error && i < frame->requests->len; i++) {
+    error = tidlinfer_result_get_error(TDL_FRAME_REQUEST(frame, i)->result);
+  }
+  return error;
+}

@@ -1,0 +1,44 @@
+/* One frame on its way through the element. One thread at a time works on it: the upstream thread
+ * submits it, the collector collects it and the source pad's task finishes it. */
+#pragma once
+
+#include "meta/meta.h"
+#include "setup.h"
+
+typedef struct {
+  int object_id; /* TDL_NO_OBJECT for the whole frame. */
+  TidlInferBox region;
+  TidlInferResult *result; /* NULL until it is collected. */
+} TdlRequest;
+
+typedef struct {
+  GstBuffer *buffer;
+  TdlSetup *setup;
+  TdlMeta *meta;
+  TidlInferStream *stream;
+  GArray *requests; /* TdlRequest: setup->views of them for each region. Empty if it is skipped. */
+  GError *error;    /* Why the frame, or some of its objects, could not be submitted. */
+  GstClockTime submitted; /* By the monotonic clock. */
+  GstClockTime arrived;   /* In running time; may be none. */
+  gboolean answered;      /* Under the element's lock. */
+} TdlFrame;
+
+#define TDL_FRAME_REQUEST(frame, index) (&g_array_index((frame)->requests, TdlRequest, index))
+
+/* Takes `buffer`. A frame that is never submitted counts as skipped. */
+TdlFrame *tdl_frame_new(GstBuffer *buffer, const GstVideoInfo *info, TdlSetup *setup);
+void tdl_frame_free(TdlFrame *frame);
+
+/* Pushes a request for each region and tile. */
+void tdl_frame_submit(TdlFrame *frame, const GstVideoInfo *info, TidlInferStream *stream);
+/* Waits for the results, and returns the longest time that one of them ran. Requests that were
+ * cancelled are removed. */
+GstClockTime tdl_frame_collect(TdlFrame *frame);
+/* The first thing that went wrong with a collected frame, or NULL. */
+const GError *tdl_frame_get_error(const TdlFrame *frame);
+
+/* Adds what `element` found to frame->meta, and returns the buffer with that on it. */
+GstBuffer *tdl_frame_finish(TdlFrame *frame, const char *element);
+
+/* A view of a buffer's pixels, which keeps it mapped. */
+TidlInferImage *tdl_image_from_buffer(GstBuffer *buffer, const GstVideoInfo *info, GError **error);

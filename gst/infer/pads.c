@@ -1,0 +1,193 @@
+/* The pads' events, queries and activation. */
+#include "element.h"
+
+static void forget_position(TdlInfer *self) {
+  gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
+  self->frames_since_inferred = G_MAXUINT;
+  self->next_latency_query = 0;
+}
+
+static gboolean read_caps(TdlInfer *self, GstEvent *event) {
+  GstCaps *caps;
+  GstVideoInfo info;
+  gst_event_parse_caps(event, &caps);
+  if (!gst_video_info_from_caps(&info, caps))
+    return FALSE;
+  self->info = info;
+  g_mutex_lock(&self->lock);
+  self->timing.frame_time = info.fps_n > 0 && info.fps_d > 0
+                                ? gst_util_uint64_scale_int(GST_SECOND, info.fps_d, info.fps_n)
+                                : GST_CLOCK_TIME_NONE;
+  g_mutex_unlock(&self->lock);
+  /* The allocation query comes next, and its answer depends on whether the source is live. */
+  tdl_refresh_upstream_latency(self);
+  return TRUE;
+}
+
+static gboolean start_flush(TdlInfer *self, GstEvent *event) {
+  /* Downstream goes first, to free the task if it is blocked in a push. */
+  const gboolean forwarded = gst_pad_push_event(self->srcpad, event);
+  tdl_queue_interrupt(self);
+  gst_pad_pause_task(self->srcpad);
+  return forwarded;
+}
+
+static gboolean stop_flush(TdlInfer *self, GstEvent *event) {
+  /* A flush-stop may come with no flush-start. */
+  tdl_queue_interrupt(self);
+  gst_pad_pause_task(self->srcpad);
+  const gboolean forwarded = gst_pad_push_event(self->srcpad, event);
+  tdl_queue_clear(self);
+  forget_position(self);
+  tdl_queue_resume(self);
+  return forwarded;
+}
+
+static gboolean sink_event(GstPad *pad, GstObject *parent, GstEvent *event) {
+  TdlInfer *self = TDL_INFER(parent);
+  switch (GST_EVENT_TYPE(event)) {
+  case GST_EVENT_FLUSH_START:
+    return start_flush(self, event);
+  case GST_EVENT_FLUSH_STOP:
+    return stop_flush(self, event);
+  case GST_EVENT_CAPS:
+    if (!read_caps(self, event)) {
+      gst_event_unref(event);
+      return FALSE;
+    }
+    break;
+  case GST_EVENT_SEGMENT:
+    gst_event_copy_segment(event, &self->segment);
+    break;
+  default:
+    break;
+  }
+  if (GST_EVENT_IS_SERIALIZED(event))
+    return tdl_queue_add_event(self, event);
+  return gst_pad_event_default(pad, parent, event);
+}
+
+/* Downstream's metas are passed on, and none is added: the frame goes on as it came. */
+static gboolean answer_allocation(TdlInfer *self, GstQuery *query) {
+  GstCaps *caps;
+  GstVideoInfo info;
+  gst_query_parse_allocation(query, &caps, NULL);
+  if (!caps || !gst_video_info_from_caps(&info, caps))
+    return FALSE;
+  /* Many sinks do not answer. */
+  gst_pad_peer_query(self->srcpad, query);
+
+  g_mutex_lock(&self->lock);
+  const guint depth = self->promised = tdl_timing_depth(&self->timing, self->setup);
+  g_mutex_unlock(&self->lock);
+
+  if (gst_query_get_n_allocation_pools(query) == 0)
+    gst_query_add_allocation_pool(query, NULL, (guint)info.size, 0, 0);
+  for (guint i = 0; i < gst_query_get_n_allocation_pools(query); i++) {
+    GstBufferPool *pool;
+    guint size, min, max;
+    gst_query_parse_nth_allocation_pool(query, i, &pool, &size, &min, &max);
+    gst_query_set_nth_allocation_pool(query, i, pool, size, min + depth, max ? max + depth : 0);
+    gst_clear_object(&pool);
+  }
+  return TRUE;
+}
+
+static gboolean sink_query(GstPad *pad, GstObject *parent, GstQuery *query) {
+  TdlInfer *self = TDL_INFER(parent);
+  if (!GST_QUERY_IS_SERIALIZED(query))
+    return gst_pad_query_default(pad, parent, query);
+  if (!tdl_queue_wait_until_empty(self))
+    return FALSE;
+  if (GST_QUERY_TYPE(query) == GST_QUERY_ALLOCATION)
+    return answer_allocation(self, query);
+  return gst_pad_peer_query(self->srcpad, query);
+}
+
+static gboolean src_event(GstPad *pad, GstObject *parent, GstEvent *event) {
+  TdlInfer *self = TDL_INFER(parent);
+  g_mutex_lock(&self->lock);
+  switch (GST_EVENT_TYPE(event)) {
+  case GST_EVENT_QOS:
+    tdl_timing_note_qos(&self->timing, event);
+    break;
+  case GST_EVENT_LATENCY:
+    gst_event_parse_latency(event, &self->timing.pipeline_latency);
+    break;
+  case GST_EVENT_RECONFIGURE:
+    self->relinks++;
+    if (self->flow == GST_FLOW_NOT_LINKED)
+      self->flow = GST_FLOW_OK;
+    break;
+  default:
+    break;
+  }
+  g_mutex_unlock(&self->lock);
+  return gst_pad_push_event(self->sinkpad, event);
+}
+
+static gboolean answer_latency(TdlInfer *self, GstQuery *query) {
+  if (!tdl_query_upstream_latency(self, query))
+    return FALSE;
+  gboolean live;
+  GstClockTime min, max;
+  gst_query_parse_latency(query, &live, &min, &max);
+
+  g_mutex_lock(&self->lock);
+  if (self->setup) {
+    const TdlTiming *timing = &self->timing;
+    const GstClockTime latency = tdl_timing_latency(timing, self->setup);
+    min += latency;
+    if (GST_CLOCK_TIME_IS_VALID(max) && GST_CLOCK_TIME_IS_VALID(timing->frame_time))
+      max += MAX(latency, tdl_timing_depth(timing, self->setup) * timing->frame_time);
+    else if (GST_CLOCK_TIME_IS_VALID(max))
+      max += latency;
+  }
+  g_mutex_unlock(&self->lock);
+  gst_query_set_latency(query, live, min, max);
+  return TRUE;
+}
+
+static gboolean src_query(GstPad *pad, GstObject *parent, GstQuery *query) {
+  if (GST_QUERY_TYPE(query) == GST_QUERY_LATENCY)
+    return answer_latency(TDL_INFER(parent), query);
+  return gst_pad_query_default(pad, parent, query);
+}
+
+static gboolean src_activate(GstPad *pad, GstObject *parent, GstPadMode mode, gboolean active) {
+  if (mode != GST_PAD_MODE_PUSH)
+    return FALSE;
+  return (active ? tdl_queue_activate : tdl_queue_deactivate)(TDL_INFER(parent));
+}
+
+static gboolean sink_activate(GstPad *pad, GstObject *parent, GstPadMode mode, gboolean active) {
+  TdlInfer *self = TDL_INFER(parent);
+  if (mode != GST_PAD_MODE_PUSH)
+    return FALSE;
+  if (active) {
+    gst_video_info_init(&self->info);
+    forget_position(self);
+  }
+  return TRUE;
+}
+
+static GstPad *add_pad(TdlInfer *self, const char *name) {
+  GstPad *pad = gst_pad_new_from_template(
+      gst_element_class_get_pad_template(GST_ELEMENT_GET_CLASS(self), name), name);
+  GST_PAD_SET_PROXY_CAPS(pad);
+  gst_element_add_pad(GST_ELEMENT(self), pad);
+  return pad;
+}
+
+void tdl_pads_add(TdlInfer *self) {
+  self->sinkpad = add_pad(self, "sink");
+  gst_pad_set_chain_function(self->sinkpad, tdl_chain);
+  gst_pad_set_event_function(self->sinkpad, sink_event);
+  gst_pad_set_query_function(self->sinkpad, sink_query);
+  gst_pad_set_activatemode_function(self->sinkpad, sink_activate);
+
+  self->srcpad = add_pad(self, "src");
+  gst_pad_set_event_function(self->srcpad, src_event);
+  gst_pad_set_query_function(self->srcpad, src_query);
+  gst_pad_set_activatemode_function(self->srcpad, src_activate);
+}

@@ -1,0 +1,141 @@
+#include "setup.h"
+
+#define MAX_TILES_A_SIDE 16
+
+TdlEngine *tdl_engine_new(const TdlSettings *settings, GError **error) {
+  const char *path = g_value_get_string(&settings->values[TDL_PROP_MODEL]);
+  if (!path || !*path) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+                "no model is set; set the model property to an ONNX or TFLite file");
+    return NULL;
+  }
+  g_autoptr(TidlInferOptions) options =
+      tdl_settings_to_options(settings, TDL_ENGINE_PROPERTIES, error);
+  g_autoptr(TidlInferModel) model = options ? tidlinfer_model_load(path, options, error) : NULL;
+  TidlInferPool *pool = model ? tidlinfer_pool_new(model, options, error) : NULL;
+  if (!pool)
+    return NULL;
+
+  TdlEngine *engine = g_new(TdlEngine, 1);
+  *engine = (TdlEngine){
+      .references = 1,
+      .settings = tdl_settings_copy(settings),
+      .model = g_steal_pointer(&model),
+      .pool = pool,
+      .capacity = tidlinfer_pool_get_capacity(pool),
+      .batch_size = g_value_get_uint(&settings->values[TDL_PROP_BATCH_SIZE]),
+      .batch_timeout = g_value_get_uint(&settings->values[TDL_PROP_BATCH_TIMEOUT]) * GST_MSECOND,
+  };
+  engine->name = g_value_get_string(&engine->settings->values[TDL_PROP_MODEL]);
+  return engine;
+}
+
+TdlEngine *tdl_engine_ref(TdlEngine *engine) {
+  g_atomic_int_inc(&engine->references);
+  return engine;
+}
+
+void tdl_engine_unref(TdlEngine *engine) {
+  if (!g_atomic_int_dec_and_test(&engine->references))
+    return;
+  g_object_unref(engine->pool);
+  g_object_unref(engine->model);
+  tdl_settings_free(engine->settings);
+  g_free(engine);
+}
+
+static gboolean parse_tile_count(char *text, int *count) {
+  guint64 number;
+  if (!g_ascii_string_to_unsigned(g_strstrip(text), 10, 1, MAX_TILES_A_SIDE, &number, NULL))
+    return FALSE;
+  *count = (int)number;
+  return TRUE;
+}
+
+static gboolean read_tiling(const TdlSettings *settings, TdlTiling *tiling, GError **error) {
+  const char *text = g_value_get_string(&settings->values[TDL_PROP_TILES]);
+  *tiling = (TdlTiling){1, 1, (float)g_value_get_double(&settings->values[TDL_PROP_TILE_OVERLAP])};
+  if (!text || !*text)
+    return TRUE;
+  g_auto(GStrv) parts = g_strsplit_set(text, "xX", -1);
+  if (g_strv_length(parts) == 2 && parse_tile_count(parts[0], &tiling->columns) &&
+      parse_tile_count(parts[1], &tiling->rows))
+    return TRUE;
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+              "tiles is \"%s\", but must be COLUMNSxROWS with each from 1 to %d, such as 3x2", text,
+              MAX_TILES_A_SIDE);
+  return FALSE;
+}
+
+static char **split_labels(const char *text) {
+  if (!text || !*text)
+    return NULL;
+  char **labels = g_strsplit(text, ",", -1);
+  for (char **label = labels; *label; label++)
+    g_strstrip(*label);
+  return labels;
+}
+
+static TidlInferDescription *describe(TdlEngine *engine, const TdlSettings *settings,
+                                      GError **error) {
+  g_autoptr(TidlInferOptions) options =
+      tdl_settings_to_options(settings, TDL_DESCRIPTION_PROPERTIES, error);
+  return options ? tidlinfer_description_new(engine->model, options, error) : NULL;
+}
+
+static guint described_max_detections(TidlInferDescription *description) {
+  g_autoptr(GVariant) all = tidlinfer_description_inspect(description);
+  g_autoptr(GVariant) entry = g_variant_lookup_value(all, "max-detections", G_VARIANT_TYPE_VARDICT);
+  const char *text;
+  guint64 number;
+  if (entry && g_variant_lookup(entry, "value", "&s", &text) &&
+      g_ascii_string_to_unsigned(text, 10, 1, G_MAXUINT, &number, NULL))
+    return (guint)number;
+  return G_MAXUINT;
+}
+
+TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const TdlSetup *previous,
+                        TdlProperties changed, GError **error) {
+  TdlTiling tiling;
+  if (!read_tiling(settings, &tiling, error))
+    return NULL;
+  TidlInferDescription *description = previous && !(changed & TDL_DESCRIPTION_PROPERTIES)
+                                          ? g_object_ref(previous->description)
+                                          : describe(engine, settings, error);
+  if (!description)
+    return NULL;
+
+  const GValue *values = settings->values;
+  const guint tiles = tiling.columns * tiling.rows;
+  TdlSetup *setup = g_new(TdlSetup, 1);
+  *setup = (TdlSetup){
+      .references = 1,
+      .settings = tdl_settings_copy(settings),
+      .engine = tdl_engine_ref(engine),
+      .description = description,
+      .max_detections = described_max_detections(description),
+      .interval = g_value_get_uint(&values[TDL_PROP_INFERENCE_INTERVAL]),
+      .on_objects = g_value_get_enum(&values[TDL_PROP_INFERENCE_REGION]) == TDL_REGION_ROI_LIST,
+      .object_classes = split_labels(g_value_get_string(&values[TDL_PROP_OBJECT_CLASS])),
+      .tiling = tiling,
+      .views = tiles > 1 ? 1 + tiles : 1,
+      .qos = g_value_get_boolean(&values[TDL_PROP_QOS]),
+      .post_messages = g_value_get_boolean(&values[TDL_PROP_POST_MESSAGES]),
+  };
+  return setup;
+}
+
+TdlSetup *tdl_setup_ref(TdlSetup *setup) {
+  g_atomic_int_inc(&setup->references);
+  return setup;
+}
+
+void tdl_setup_unref(TdlSetup *setup) {
+  if (!g_atomic_int_dec_and_test(&setup->references))
+    return;
+  g_strfreev(setup->object_classes);
+  g_object_unref(setup->description);
+  tdl_engine_unref(setup->engine);
+  tdl_settings_free(setup->settings);
+  g_free(setup);
+}

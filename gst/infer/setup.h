@@ -1,0 +1,46 @@
+/* All that a frame needs from its element, as it stood when the frame arrived. Neither structure
+ * ever changes: a new setting or model makes a new one. */
+#pragma once
+
+#include "settings.h"
+#include "vision/tiles.h"
+
+/* A loaded model and its pool. Elements with one model-instance-id share it. */
+typedef struct {
+  int references;
+  TdlSettings *settings; /* Only TDL_ENGINE_PROPERTIES count. */
+  const char *name;
+  TidlInferModel *model;
+  TidlInferPool *pool;
+  guint capacity; /* The requests in flight that keep the pool busy. */
+  guint batch_size;
+  GstClockTime batch_timeout;
+} TdlEngine;
+
+typedef struct {
+  int references;
+  TdlSettings *settings;
+  TdlEngine *engine;
+  TidlInferDescription *description;
+  guint max_detections;
+  guint interval;
+  gboolean on_objects;
+  char **object_classes; /* NULL for all. */
+  TdlTiling tiling;
+  guint views; /* The requests for one region: itself, then its tiles if there are several. */
+  gboolean qos;
+  gboolean post_messages;
+} TdlSetup;
+
+/* Loads and compiles the model, which can take seconds. */
+TdlEngine *tdl_engine_new(const TdlSettings *settings, GError **error);
+TdlEngine *tdl_engine_ref(TdlEngine *engine);
+void tdl_engine_unref(TdlEngine *engine);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlEngine, tdl_engine_unref)
+
+/* `previous`, which may be NULL, lends its description if that would come out the same. */
+TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const TdlSetup *previous,
+                        TdlProperties changed, GError **error);
+TdlSetup *tdl_setup_ref(TdlSetup *setup);
+void tdl_setup_unref(TdlSetup *setup);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlSetup, tdl_setup_unref)

@@ -1,0 +1,49 @@
+/* Latency, lateness and how many frames to hold. It reads no clock and takes no lock. */
+#pragma once
+
+#include "setup.h"
+
+typedef struct {
+  /* What the pipeline has said. */
+  GstClockTime frame_time; /* None if the rate is unknown. */
+  gboolean live;
+  GstClockTime upstream_latency, pipeline_latency;
+  GstClockTime earliest; /* From the last QoS event: frames before it are late. None without one. */
+  double proportion;
+
+  /* What has been measured. */
+  GstClockTime run_time;
+  GstClockTime work;       /* The latency that is reported, less the wait for a batch. */
+  GstClockTime worst_work; /* Among the last `samples` frames. */
+  guint samples;
+
+  /* Lateness that skipping did not cure, and the trial that finds it out. */
+  GstClockTimeDiff tolerated;
+  GstClockTime trial_start;
+  GstClockTimeDiff trial_lateness;
+} TdlTiming;
+
+/* A frame that has just arrived, and what is ahead of it. Times are running times, or none. */
+typedef struct {
+  GstClockTime timestamp;
+  GstClockTime now;
+  guint requests_ahead;      /* This stream's unanswered requests, */
+  GstClockTime oldest_ahead; /* and when the first of them arrived. */
+} TdlArrival;
+
+void tdl_timing_init(TdlTiming *timing);
+void tdl_timing_flush(TdlTiming *timing);
+void tdl_timing_note_qos(TdlTiming *timing, GstEvent *event);
+/* `service` is the time from submitting a frame to its last result. */
+void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, GstClockTime service,
+                        GstClockTime run_time);
+
+GstClockTime tdl_timing_latency(const TdlTiming *timing, const TdlSetup *setup);
+/* The most frames that the element holds. */
+guint tdl_timing_depth(const TdlTiming *timing, const TdlSetup *setup);
+
+/* The time from which a frame counts as waiting. */
+GstClockTime tdl_timing_arrived(const TdlTiming *timing, const TdlArrival *arrival);
+/* Whether to pass a frame on without inference. `lateness` is negative if it is not late yet. */
+gboolean tdl_timing_should_skip(TdlTiming *timing, const TdlSetup *setup, const TdlArrival *arrival,
+                                GstClockTimeDiff *lateness);
