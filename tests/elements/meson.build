@@ -23,8 +23,11 @@ element_tests = [
   'meta',
 ]
 
+as_tap = find_program('as-tap')
 foreach name : element_tests
   program = executable('test-' + name, name + '.c', dependencies: element_test_dep)
-  test(name, find_program('as-tap'), args: program,
+  test(name, as_tap, args: program,
        env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
 endforeach
+
+subdir('infer')
