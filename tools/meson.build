@@ -27,8 +27,7 @@ command_sources = files(
 library_dir = get_option('prefix') / get_option('libdir')
 command_args = ['-DTDL_PLUGIN_DIR="@0@"'.format(library_dir / 'gstreamer-1.0'),
                 '-D_FILE_OFFSET_BITS=64']
-command_deps = [tidlinfer_dep, json_dep, dependency('gstreamer-1.0'),
-                gst_video_dep]
+command_deps = [tidlinfer_dep, json_dep, gst_video_dep]
 
 curl_dep = dependency('libcurl', version: '>= 7.58', required: get_option('curl'))
 if curl_dep.found()
@@ -39,4 +38,4 @@ if curl_dep.found()
 endif
 
 command = executable('tidlinfer', command_sources, c_args: command_args, dependencies: command_deps,
-  build_by_default: false)
+  install: true, install_rpath: library_dir)

@@ -85,7 +85,7 @@ static char *make_url(GVariant *entry) {
 
 static gboolean download_checked(const char *url, GVariant *entry, FILE *file, GError **error) {
   g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-  Fetch fetch = {report_text(entry, "name"), report_text(entry, "path"), file, checksum};
+  Fetch fetch = {report_text(entry, "file"), report_text(entry, "path"), file, checksum};
   const DownloadHandler handler = {receive, progress, &fetch};
   gboolean received = download(url, &handler, error);
   console_clear_progress();
@@ -119,15 +119,15 @@ static gboolean store(const char *url, GVariant *entry, GError **error) {
   return stored;
 }
 
-static gboolean fetch_file(const char *name, GVariant *file, GError **error) {
-  g_autofree char *url = make_url(file);
-  if (is_intact(file) || store(url, file, error))
+static gboolean fetch_file(const char *name, GVariant *entry, GError **error) {
+  g_autofree char *url = make_url(entry);
+  if (is_intact(entry) || store(url, entry, error))
     return TRUE;
   g_prefix_error(error, "cannot fetch %s from %s: ", name, url);
   return FALSE;
 }
 
-static gboolean fetch_entry(GVariant *entry, GError **error) {
+static gboolean fetch_model(GVariant *entry, GError **error) {
   const char *name = report_text(entry, "name"), *path = report_text(entry, "path");
   if (!*path) {
     console_tell("%s is built in; there is nothing to fetch", name);
@@ -144,12 +144,12 @@ static void print_catalogue(const GPtrArray *entries) {
   int name_width = 0;
   for (guint i = 0; i < entries->len; i++)
     name_width = MAX(name_width, (int)strlen(report_text(entries->pdata[i], "name")));
-  printf("%-*s  %-14s  %-8s  %-12s  %s\n", name_width, "NAME", "TASK", "STATE", "LICENCE",
+  printf("%-*s  %-14s  %-8s  %-17s  %s\n", name_width, "NAME", "TASK", "STATE", "LICENCE",
          "SUMMARY");
   for (guint i = 0; i < entries->len; i++) {
     GVariant *entry = entries->pdata[i];
     const char *state = report_flag(entry, "available") ? "fetched" : "-";
-    printf("%-*s  %-14s  %-8s  %-12s  %s%s\n", name_width, report_text(entry, "name"),
+    printf("%-*s  %-14s  %-8s  %-17s  %s%s\n", name_width, report_text(entry, "name"),
            report_text(entry, "task"), *report_text(entry, "path") ? state : "built in",
            report_text(entry, "licence"), report_text(entry, "summary"),
            report_flag(entry, "default") ? " (default)" : "");
@@ -188,7 +188,7 @@ gboolean command_fetch(char **argv, GError **error) {
   g_autoptr(GPtrArray) models = report_items(catalogue);
   if (arguments->operands->len > 0) {
     GVariant *entry = find_entry(models, arguments->operands->pdata[0], error);
-    return entry && fetch_entry(entry, error);
+    return entry && fetch_model(entry, error);
   }
   if (json)
     report_print_json(catalogue);
