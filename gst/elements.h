@@ -16,11 +16,12 @@
 /* The flags of a property that may change at any time. */
 #define TDL_LIVE_PROPERTY (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING)
 
-static inline gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height) {
-  const GstStructure *video = gst_caps_get_structure(caps, 0);
-  return gst_structure_get_int(video, "width", width) &&
-         gst_structure_get_int(video, "height", height) && *width > 0 && *height > 0;
-}
+gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height);
+/* Whether the frames after an event have nothing to do with those before it. */
+gboolean tdl_event_ends_scene(const GstEvent *event);
+/* Adds templates for a sink and a source pad with the same caps. */
+void tdl_element_class_add_filter_pads(GstElementClass *class, const char *caps_text);
 
 gboolean tdl_infer_register(GstPlugin *plugin);
 gboolean tdl_json_register(GstPlugin *plugin);
+gboolean tdl_track_register(GstPlugin *plugin);

@@ -28,9 +28,12 @@ plugin_sources = files(
   'infer/setup.c',
   'infer/stats.c',
   'infer/timing.c',
+  'elements.c',
   'json/element.c',
   'json/line.c',
   'plugin.c',
+  'track/element.c',
+  'track/tracks.c',
 )
 
 plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: meta_dep,

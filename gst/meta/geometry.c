@@ -9,6 +9,11 @@ static TidlInferBox move_box(const TidlInferBox *box, const TidlInferMapping *mo
                         box->height * move->scale_y};
 }
 
+TidlInferMapping tdl_mapping_between(const TidlInferBox *from, const TidlInferBox *to) {
+  const float scale_x = to->width / from->width, scale_y = to->height / from->height;
+  return (TidlInferMapping){scale_x, scale_y, to->x - from->x * scale_x, to->y - from->y * scale_y};
+}
+
 gboolean tdl_meta_clip_box(TidlInferBox *box, const TidlInferBox *visible) {
   float left = fmaxf(box->x, visible->x), top = fmaxf(box->y, visible->y);
   float right = fminf(box->x + box->width, visible->x + visible->width);

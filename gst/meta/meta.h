@@ -118,6 +118,8 @@ gboolean tdl_meta_missed_by(const TdlMeta *meta, const char *element);
  * ids. */
 void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferBox *visible,
                    int width, int height);
+/* The move that takes `from`, which is not empty, to `to`. */
+TidlInferMapping tdl_mapping_between(const TidlInferBox *from, const TidlInferBox *to);
 /* Returns FALSE if nothing of the box is left. */
 gboolean tdl_meta_clip_box(TidlInferBox *box, const TidlInferBox *visible);
 /* Moves an object's box, keypoints and mask. */

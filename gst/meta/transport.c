@@ -18,9 +18,7 @@ static void place(TdlMeta *meta, const TidlInferBox *from, const TidlInferBox *t
                   int height) {
   if (from->width <= 0 || from->height <= 0)
     return;
-  const float scale_x = to->width / from->width, scale_y = to->height / from->height;
-  const TidlInferMapping move = {scale_x, scale_y, to->x - from->x * scale_x,
-                                 to->y - from->y * scale_y};
+  const TidlInferMapping move = tdl_mapping_between(from, to);
   const gboolean cuts = from->width < meta->width || from->height < meta->height;
   tdl_meta_move(meta, &move, cuts ? to : NULL, width, height);
 }

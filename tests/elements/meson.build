@@ -21,6 +21,7 @@ element_test_dep = declare_dependency(link_with: element_support_lib,
 element_tests = [
   'json',
   'meta',
+  'track',
 ]
 
 as_tap = find_program('as-tap')

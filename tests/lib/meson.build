@@ -1,10 +1,12 @@
 lib_tests = [
+  'assignment',
   'geometry',
   'image',
   'preprocess',
   'convert',
   'tensor',
   'operators',
+  'tracker',
 ]
 
 foreach name : lib_tests

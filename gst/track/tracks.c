@@ -1,0 +1,142 @@
+#include "tracks.h"
+
+#include "vision/tracker.h"
+
+#include <string.h>
+
+/* A track's data: its object as it was last detected. */
+typedef struct {
+  TdlMetaObject object;
+  guint64 parent_track_id; /* 0 if it had no tracked parent. */
+} Sighting;
+
+typedef struct {
+  char *element;
+  TdlTracker *tracker;
+} Source;
+
+struct _TdlTracks {
+  GArray *sources; /* In the order of their first objects, so a parent's is before its child's. */
+  guint64 last_id;
+};
+
+static void sighting_free(Sighting *sighting) {
+  tdl_meta_object_clear(&sighting->object);
+  g_free(sighting);
+}
+
+static void source_clear(Source *source) {
+  g_free(source->element);
+  tdl_tracker_free(source->tracker);
+}
+
+TdlTracks *tdl_tracks_new(void) {
+  TdlTracks *tracks = g_new0(TdlTracks, 1);
+  tracks->sources = g_array_new(FALSE, FALSE, sizeof(Source));
+  g_array_set_clear_func(tracks->sources, (GDestroyNotify)source_clear);
+  return tracks;
+}
+
+void tdl_tracks_free(TdlTracks *tracks) {
+  g_array_unref(tracks->sources);
+  g_free(tracks);
+}
+
+void tdl_tracks_clear(TdlTracks *tracks) {
+  g_array_set_size(tracks->sources, 0);
+}
+
+static void ensure_source(TdlTracks *tracks, const char *element) {
+  for (guint i = 0; i < tracks->sources->len; i++)
+    if (strcmp(g_array_index(tracks->sources, Source, i).element, element) == 0)
+      return;
+  Source source = {g_strdup(element),
+                   tdl_tracker_new(&tracks->last_id, (GDestroyNotify)sighting_free)};
+  g_array_append_val(tracks->sources, source);
+}
+
+/* Objects that an earlier tracker follows are left to it. */
+static void gather(GArray *objects, const char *element, gboolean weak, GArray *detections,
+                   GPtrArray *origins) {
+  for (guint i = 0; i < objects->len; i++) {
+    TdlMetaObject *object = &g_array_index(objects, TdlMetaObject, i);
+    if (object->track_id != 0 || strcmp(object->element, element) != 0)
+      continue;
+    const TdlDetection detection = {object->box, g_quark_from_string(object->label), weak};
+    g_array_append_val(detections, detection);
+    g_ptr_array_add(origins, object);
+  }
+}
+
+static void remember(TdlTrack *track, const TdlMetaObject *object, const TdlMeta *meta) {
+  if (!track->data)
+    track->data = g_new0(Sighting, 1);
+  Sighting *sighting = track->data;
+  tdl_meta_object_clear(&sighting->object);
+  sighting->object = tdl_meta_object_copy(object);
+  sighting->parent_track_id =
+      object->parent_id == TDL_NO_OBJECT ? 0 : TDL_META_OBJECT(meta, object->parent_id)->track_id;
+}
+
+static void update(const Source *source, TdlMeta *meta, guint max_age) {
+  g_autoptr(GArray) detections = g_array_new(FALSE, FALSE, sizeof(TdlDetection));
+  g_autoptr(GPtrArray) origins = g_ptr_array_new();
+  gather(meta->objects, source->element, FALSE, detections, origins);
+  gather(meta->weak_objects, source->element, TRUE, detections, origins);
+  tdl_tracker_update(source->tracker, (TdlDetection *)detections->data, detections->len, max_age);
+
+  for (guint i = 0; i < detections->len; i++) {
+    const TdlDetection *detection = &g_array_index(detections, TdlDetection, i);
+    TdlMetaObject *object = origins->pdata[i];
+    if (detection->track && !detection->weak) {
+      object->track_id = detection->track->id;
+      remember(detection->track, object, meta);
+    }
+  }
+}
+
+static int find_track(const TdlMeta *meta, guint64 track_id) {
+  for (guint id = 0; id < meta->objects->len; id++)
+    if (TDL_META_OBJECT(meta, id)->track_id == track_id)
+      return (int)id;
+  return TDL_NO_OBJECT;
+}
+
+/* Adds the last sighting, keypoints and mask too, moved to where the track is now. */
+static void add_prediction(TdlMeta *meta, const TdlTrack *track) {
+  const Sighting *sighting = track->data;
+  int parent_id = TDL_NO_OBJECT;
+  if (sighting->parent_track_id != 0) {
+    parent_id = find_track(meta, sighting->parent_track_id);
+    if (parent_id == TDL_NO_OBJECT)
+      return;
+  }
+  const TidlInferBox from = sighting->object.box, to = tdl_kalman_get_box(&track->filter);
+  TidlInferBox visible = to;
+  if (!tdl_meta_clip_box(&visible, &(TidlInferBox){0, 0, meta->width, meta->height}))
+    return;
+
+  TdlMetaObject object = tdl_meta_object_copy(&sighting->object);
+  const TidlInferMapping move = tdl_mapping_between(&from, &to);
+  tdl_meta_object_move(&object, &move);
+  object.box = visible;
+  object.parent_id = parent_id;
+  object.predicted = TRUE;
+  g_array_append_val(meta->objects, object);
+}
+
+void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, guint n_frames, guint max_age) {
+  for (guint id = 0; id < meta->objects->len; id++)
+    ensure_source(tracks, TDL_META_OBJECT(meta, id)->element);
+
+  for (guint i = 0; i < tracks->sources->len; i++) {
+    const Source *source = &g_array_index(tracks->sources, Source, i);
+    tdl_tracker_advance(source->tracker, n_frames, meta->width, meta->height);
+    if (!tdl_meta_missed_by(meta, source->element))
+      update(source, meta, max_age);
+    const TdlTrack *track;
+    for (guint index = 0; (track = tdl_tracker_get_track(source->tracker, index)); index++)
+      if (tdl_track_is_predicted(track, max_age))
+        add_prediction(meta, track);
+  }
+}
