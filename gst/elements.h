@@ -24,4 +24,5 @@ void tdl_element_class_add_filter_pads(GstElementClass *class, const char *caps_
 
 gboolean tdl_infer_register(GstPlugin *plugin);
 gboolean tdl_json_register(GstPlugin *plugin);
+gboolean tdl_overlay_register(GstPlugin *plugin);
 gboolean tdl_track_register(GstPlugin *plugin);

@@ -3,6 +3,7 @@ gst_deps = [gst_video_dep, dependency('gstreamer-base-1.0'), tidlinfer_dep, visi
 
 # The tests link this too, to make and read metas.
 meta_lib = static_library('tidlinfer-meta',
+  'meta/borders.c',
   'meta/geometry.c',
   'meta/meta.c',
   'meta/regions.c',
@@ -14,6 +15,7 @@ meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_incl
                               dependencies: gst_deps)
 
 plugin_sources = files(
+  'elements.c',
   'infer/chain.c',
   'infer/element.c',
   'infer/frame.c',
@@ -28,15 +30,22 @@ plugin_sources = files(
   'infer/setup.c',
   'infer/stats.c',
   'infer/timing.c',
-  'elements.c',
   'json/element.c',
   'json/line.c',
+  'overlay/canvas.c',
+  'overlay/element.c',
+  'overlay/painter.c',
+  'overlay/scene.c',
+  'overlay/shapes.c',
   'plugin.c',
   'track/element.c',
   'track/tracks.c',
 )
 
-plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: meta_dep,
+pango_dep = dependency('pangocairo', version: '>= 1.44', required: get_option('pango'))
+plugin_sources += files(pango_dep.found() ? 'overlay/text_pango.c' : 'overlay/text_none.c')
+
+plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: [meta_dep, pango_dep],
   gnu_symbol_visibility: 'hidden', install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')
 plugin_dir = meson.current_build_dir()

@@ -8,6 +8,7 @@ static gboolean plugin_init(GstPlugin *plugin) {
   gboolean ok = TRUE;
   ok &= tdl_infer_register(plugin);
   ok &= tdl_json_register(plugin);
+  ok &= tdl_overlay_register(plugin);
   ok &= tdl_track_register(plugin);
   return ok;
 }

@@ -129,6 +129,7 @@ static void tdl_infer_init(TdlInfer *self) {
   g_mutex_init(&self->lock);
   g_cond_init(&self->cond);
   tdl_pads_add(self);
+  tdl_meta_add_writer(GST_ELEMENT(self));
 }
 
 static void tdl_infer_class_init(TdlInferClass *class) {

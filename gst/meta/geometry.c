@@ -85,3 +85,11 @@ void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferB
   meta->width = width;
   meta->height = height;
 }
+
+void tdl_meta_resize(TdlMeta *meta, int width, int height) {
+  if (meta->width == width && meta->height == height)
+    return;
+  const TidlInferMapping stretch = {(float)width / MAX(meta->width, 1),
+                                    (float)height / MAX(meta->height, 1)};
+  tdl_meta_move(meta, &stretch, NULL, width, height);
+}

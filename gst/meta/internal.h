@@ -15,3 +15,6 @@ void tdl_meta_to_structure(const TdlMeta *meta, GstStructure *structure);
 
 void tdl_meta_adopt_regions(TdlMeta *meta, GstBuffer *buffer);
 void tdl_meta_mirror_regions(const TdlMeta *meta, GstBuffer *buffer);
+
+/* Where a scaler puts the picture in its output: all of it, unless it adds borders. */
+TidlInferBox tdl_meta_scaled_picture(const GstVideoMetaTransform *scaling);

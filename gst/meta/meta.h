@@ -80,6 +80,9 @@ typedef struct {
 
 /* Call it once before any other function. */
 void tdl_meta_register(void);
+/* An element that writes metas calls it once, so that they can follow a scaler in its pipeline
+ * that adds borders. */
+void tdl_meta_add_writer(GstElement *element);
 
 TdlMeta *tdl_meta_new(int width, int height);
 void tdl_meta_free(TdlMeta *meta);
@@ -118,6 +121,8 @@ gboolean tdl_meta_missed_by(const TdlMeta *meta, const char *element);
  * ids. */
 void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferBox *visible,
                    int width, int height);
+/* Stretches all geometry over a frame of another size. */
+void tdl_meta_resize(TdlMeta *meta, int width, int height);
 /* The move that takes `from`, which is not empty, to `to`. */
 TidlInferMapping tdl_mapping_between(const TidlInferBox *from, const TidlInferBox *to);
 /* Returns FALSE if nothing of the box is left. */

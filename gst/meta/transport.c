@@ -13,29 +13,15 @@ static GstStructure *ensure_structure(GstBuffer *buffer) {
              : gst_custom_meta_get_structure(gst_buffer_add_custom_meta(buffer, TDL_META_NAME));
 }
 
-/* Puts the part `from` of the meta's frame at `to` in a frame of `width` by `height`. */
-static void place(TdlMeta *meta, const TidlInferBox *from, const TidlInferBox *to, int width,
-                  int height) {
-  if (from->width <= 0 || from->height <= 0)
-    return;
-  const TidlInferMapping move = tdl_mapping_between(from, to);
-  const gboolean cuts = from->width < meta->width || from->height < meta->height;
-  tdl_meta_move(meta, &move, cuts ? to : NULL, width, height);
-}
-
 /* Catches up with elements that changed the frame and left the meta as it was: videocrop when it
  * only adds a crop meta, and scalers that copy metas unread. */
 static void fit_to_frame(TdlMeta *meta, GstBuffer *buffer, int width, int height) {
   const GstVideoCropMeta *crop = gst_buffer_get_video_crop_meta(buffer);
   const int crop_x = crop ? (int)crop->x : 0, crop_y = crop ? (int)crop->y : 0;
-  const TidlInferBox frame = {0, 0, width, height};
-  if (meta->width != width || meta->height != height) {
-    const TidlInferBox cropped = {crop_x - meta->crop_x, crop_y - meta->crop_y, width, height};
-    const TidlInferBox whole = {0, 0, meta->width, meta->height};
-    place(meta, crop ? &cropped : &whole, &frame, width, height);
-  }
-  meta->width = width;
-  meta->height = height;
+  if (crop && (meta->width != width || meta->height != height))
+    tdl_meta_move(meta, &(TidlInferMapping){1, 1, meta->crop_x - crop_x, meta->crop_y - crop_y},
+                  &(TidlInferBox){0, 0, width, height}, width, height);
+  tdl_meta_resize(meta, width, height);
   meta->crop_x = crop_x;
   meta->crop_y = crop_y;
 }
@@ -66,9 +52,10 @@ static void scale(const GstStructure *from, GstBuffer *source, GstBuffer *destin
   const GstVideoInfo *in = scaling->in_info, *out = scaling->out_info;
   g_autoptr(TdlMeta) meta = tdl_meta_from_structure(from);
   fit_to_frame(meta, source, in->width, in->height);
-  if (in->width != out->width || in->height != out->height)
-    place(meta, &(TidlInferBox){0, 0, in->width, in->height},
-          &(TidlInferBox){0, 0, out->width, out->height}, out->width, out->height);
+  const TidlInferBox picture = tdl_meta_scaled_picture(scaling);
+  const TidlInferMapping move =
+      tdl_mapping_between(&(TidlInferBox){0, 0, in->width, in->height}, &picture);
+  tdl_meta_move(meta, &move, NULL, out->width, out->height);
   meta->crop_x = meta->crop_y = 0;
   tdl_meta_to_structure(meta, ensure_structure(destination));
 }

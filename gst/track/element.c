@@ -105,6 +105,7 @@ static void tdl_track_element_class_init(TdlTrackElementClass *class) {
 
 static void tdl_track_element_init(TdlTrackElement *self) {
   self->max_age = DEFAULT_MAX_AGE;
+  tdl_meta_add_writer(GST_ELEMENT(self));
 }
 
 gboolean tdl_track_register(GstPlugin *plugin) {

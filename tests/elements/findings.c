@@ -3,7 +3,9 @@
 #include <math.h>
 
 TdlMeta *test_meta_new(int width, int height, TdlStatus status) {
-  tdl_meta_register();
+  /* The plugin registers the meta, so that it is the plugin's code that transforms it. */
+  g_autoptr(GstPlugin) plugin = gst_plugin_load_by_name("tidlinfer");
+  fail_unless(plugin != NULL);
   TdlMeta *meta = tdl_meta_new(width, height);
   tdl_meta_add_entry(meta, TEST_DETECTOR, "model.onnx", status, TDL_NO_OBJECT, NULL);
   return meta;

@@ -21,12 +21,14 @@ element_test_dep = declare_dependency(link_with: element_support_lib,
 element_tests = [
   'json',
   'meta',
+  'overlay',
   'track',
 ]
 
 as_tap = find_program('as-tap')
 foreach name : element_tests
-  program = executable('test-' + name, name + '.c', dependencies: element_test_dep)
+  program = executable('test-' + name, name + '.c', dependencies: element_test_dep,
+                       c_args: '-DHAVE_PANGO=@0@'.format(pango_dep.found().to_int()))
   test(name, as_tap, args: program,
        env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
 endforeach

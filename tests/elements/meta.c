@@ -115,8 +115,104 @@ GST_START_TEST(follows_videoscale) {
   g_autoptr(GstBuffer) larger = send_through("videoscale", CAPS("I420", 640, 480));
   assert_full_meta(larger, 640, 480, 2, 2, 0, 0);
   g_autoptr(GstBuffer) stretched =
-      send_through("videoscale add-borders=false", CAPS("I420", 160, 480));
+      send_through("tidltrack ! videoscale add-borders=false", CAPS("I420", 160, 480));
   assert_full_meta(stretched, 160, 480, 0.5f, 2, 0, 0);
+}
+GST_END_TEST
+
+GST_START_TEST(follows_videoscale_with_borders) {
+  g_autoptr(GstBuffer) boxed = send_through("tidltrack ! videoscale", CAPS("I420", 160, 160));
+  assert_full_meta(boxed, 160, 160, 0.5f, 0.5f, 0, 20);
+  g_autoptr(GstBuffer) wide = send_through("tidltrack ! videoscale", CAPS("I420", 400, 240));
+  assert_full_meta(wide, 400, 240, 1, 1, 40, 0);
+}
+GST_END_TEST
+
+GST_START_TEST(is_dropped_rather_than_left_in_the_wrong_place) {
+  static const char *const movers[][2] = {
+      {"videoflip video-direction=horiz", CAPS("I420", 320, 240)},
+      {"videocrop left=20", CAPS("I420", 300, 240)},
+      {"videobox left=-20", CAPS("I420", 340, 240)},
+  };
+  for (gsize i = 0; i < G_N_ELEMENTS(movers); i++) {
+    g_autoptr(GstBuffer) buffer = send_through(movers[i][0], movers[i][1]);
+    fail_if(gst_buffer_get_custom_meta(buffer, TDL_META_NAME), "%s kept it", movers[i][0]);
+  }
+}
+GST_END_TEST
+
+GST_START_TEST(follows_a_crop_meta) {
+  g_autoptr(GstBuffer) buffer = send_through("identity", CAPS("I420", 320, 240));
+  GstVideoCropMeta *crop = gst_buffer_add_video_crop_meta(buffer);
+  crop->x = 50;
+  crop->y = 12;
+  for (int pass = 0; pass < 2; pass++) {
+    g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, 100, 200);
+    assert_equals_int(meta->objects->len, 2);
+    assert_box(TDL_META_OBJECT(meta, 0)->box, 0, 8, 90, 60);
+    assert_equals_int(TDL_META_OBJECT(meta, 1)->parent_id, 0);
+    assert_equals_int(TDL_META_ENTRY(meta, 1)->object_id, 0);
+    assert_equals_int(meta->weak_objects->len, 0);
+    tdl_meta_write(meta, buffer);
+  }
+}
+GST_END_TEST
+
+GST_START_TEST(follows_a_scaler_that_copied_it_unread) {
+  g_autoptr(GstBuffer) buffer = send_through("identity", CAPS("I420", 320, 240));
+  g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, 160, 120);
+  assert_box(TDL_META_OBJECT(meta, 1)->box, 20, 10, 50, 30);
+}
+GST_END_TEST
+
+GST_START_TEST(regions_mirror_the_objects) {
+  g_autoptr(TdlMeta) meta = full_meta_new();
+  test_add_object(meta, "edge", 1, (TidlInferBox){-10, 200.6f, 50.4f, 100});
+  g_autoptr(GstBuffer) buffer = gst_buffer_new();
+  tdl_meta_write(meta, buffer);
+  tdl_meta_write(meta, buffer);
+  assert_equals_int(gst_buffer_get_n_meta(buffer, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE), 4);
+  GstVideoRegionOfInterestMeta *region = gst_buffer_get_video_region_of_interest_meta_id(buffer, 2);
+  assert_equals_string(g_quark_to_string(region->roi_type), "face");
+  assert_equals_int(region->parent_id, 1);
+  region = gst_buffer_get_video_region_of_interest_meta_id(buffer, 3);
+  assert_box(((TidlInferBox){region->x, region->y, region->w, region->h}), 0, 201, 40, 39);
+  assert_equals_int(region->parent_id, -1);
+}
+GST_END_TEST
+
+GST_START_TEST(adopts_the_regions_of_others_once) {
+  g_autoptr(GstBuffer) buffer = send_through("videoconvert", CAPS("RGB", 320, 240));
+  /* Its id, 0, and its label are those of the first object. */
+  GstVideoRegionOfInterestMeta *region =
+      gst_buffer_add_video_region_of_interest_meta(buffer, "cup", 5, 6, 7, 8);
+  gst_video_region_of_interest_meta_add_param(region, gst_structure_new_empty("roi/encoder"));
+  gst_video_region_of_interest_meta_add_param(
+      region, gst_structure_from_string("detection,confidence=0.5,label_id=41", NULL));
+  gst_buffer_add_video_region_of_interest_meta(buffer, "\xff", 1, 1, 2, 2)->id = 77;
+  gst_buffer_add_video_region_of_interest_meta(buffer, NULL, 1, 1, 1, 1)->parent_id = 77;
+
+  for (int pass = 0; pass < 2; pass++) {
+    g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, 320, 240);
+    assert_equals_int(meta->objects->len, 6);
+    const TdlMetaObject *cup = TDL_META_OBJECT(meta, 3);
+    assert_box(cup->box, 5, 6, 7, 8);
+    fail_unless(cup->score == 0.5f && cup->class_id == 41 && cup->parent_id == TDL_NO_OBJECT);
+    assert_equals_int(TDL_META_OBJECT(meta, 5)->parent_id, 4);
+    tdl_meta_write(meta, buffer);
+    region = gst_buffer_get_video_region_of_interest_meta_id(buffer, 3);
+    fail_unless(gst_video_region_of_interest_meta_get_param(region, "roi/encoder") != NULL);
+  }
+}
+GST_END_TEST
+
+GST_START_TEST(reads_what_an_application_spoiled) {
+  g_autoptr(GstBuffer) buffer = send_through("identity", CAPS("I420", 320, 240));
+  GstStructure *fields =
+      gst_custom_meta_get_structure(gst_buffer_get_custom_meta(buffer, TDL_META_NAME));
+  gst_structure_set(fields, "objects", G_TYPE_STRING, "gone", NULL);
+  g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, 320, 240);
+  assert_equals_int(TDL_META_ENTRY(meta, 1)->object_id, TDL_NO_OBJECT);
 }
 GST_END_TEST
 
@@ -127,6 +223,13 @@ static Suite *meta_suite(void) {
   tcase_add_test(cases, survives_copies);
   tcase_add_test(cases, survives_videoconvert);
   tcase_add_test(cases, follows_videoscale);
+  tcase_add_test(cases, follows_videoscale_with_borders);
+  tcase_add_test(cases, is_dropped_rather_than_left_in_the_wrong_place);
+  tcase_add_test(cases, follows_a_crop_meta);
+  tcase_add_test(cases, follows_a_scaler_that_copied_it_unread);
+  tcase_add_test(cases, regions_mirror_the_objects);
+  tcase_add_test(cases, adopts_the_regions_of_others_once);
+  tcase_add_test(cases, reads_what_an_application_spoiled);
   return suite;
 }
 

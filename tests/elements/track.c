@@ -130,7 +130,6 @@ GST_START_TEST(each_detector_has_its_own_tracks) {
 GST_END_TEST
 
 GST_START_TEST(tracks_regions_of_others_on_shared_buffers) {
-  tdl_meta_register();
   GstHarness *harness = track_new();
   for (guint number = 0; number < 5; number++) {
     g_autoptr(GstBuffer) frame = test_frame_new(harness, NULL);

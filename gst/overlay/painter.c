@@ -1,0 +1,201 @@
+#include "painter.h"
+
+#include "shapes.h"
+
+#include <math.h>
+
+#define MIN_KEYPOINT_SCORE 0.3f
+#define DARK 0x101418
+#define LIGHT 0xffffff
+#define MAX_WORDS 5
+
+/* Neighbours differ most, since low class numbers and consecutive tracks are seen together. */
+static const guint32 palette[] = {
+    0x19d3a2, 0xff5a5f, 0x3d8bff, 0xffc531, 0xb45cff, 0xff8a2b, 0x2fd4f2, 0xff5cb8,
+    0x9be22d, 0x6b5bff, 0xf4f05a, 0x0f9d8a, 0xd92b4b, 0x9cc4ff, 0x2fae3c, 0xffb3a1,
+};
+
+/* The joints of COCO's 17 keypoints: the head, the arms, the trunk and the legs. */
+#define N_COCO_KEYPOINTS 17
+static const guint8 coco_limbs[][2] = {
+    {0, 1}, {0, 2},  {1, 3},  {2, 4},   {5, 7},   {7, 9},   {6, 8},   {8, 10},
+    {5, 6}, {5, 11}, {6, 12}, {11, 12}, {11, 13}, {13, 15}, {12, 14}, {14, 16},
+};
+
+typedef struct {
+  TdlCanvas *canvas;
+  TdlTextCache *texts;
+  TdlStyle style;
+} Painter;
+
+/* Words on a patch of colour. Each is rendered alone, as few words make up many tags. */
+typedef struct {
+  const TdlTextImage *words[MAX_WORDS];
+  int n_words;
+  int width, above_baseline, below_baseline;
+} Tag;
+
+static guint32 class_colour(const char *label, int class_id) {
+  return palette[(class_id >= 0 ? (guint)class_id : g_str_hash(label)) % G_N_ELEMENTS(palette)];
+}
+
+static guint32 object_colour(const TdlMetaObject *object) {
+  return object->track_id != 0 ? palette[(object->track_id - 1) % G_N_ELEMENTS(palette)]
+                               : class_colour(object->label, object->class_id);
+}
+
+static guint32 text_colour(guint32 ground) {
+  const guint32 luma = (2 * (ground >> 16 & 255) + 7 * (ground >> 8 & 255) + (ground & 255)) / 10;
+  return luma > 135 ? DARK : LIGHT;
+}
+
+static int word_gap(const Painter *painter) {
+  return (painter->style.font_size + 2) / 3;
+}
+
+static void tag_add(const Painter *painter, Tag *tag, const char *text) {
+  const TdlTextImage *word = tdl_text_cache_get(painter->texts, text);
+  if (!word)
+    return;
+  tag->width += word->width + word_gap(painter) * (tag->n_words == 0 ? 2 : 1);
+  tag->above_baseline = MAX(tag->above_baseline, word->baseline);
+  tag->below_baseline = MAX(tag->below_baseline, word->height - word->baseline);
+  tag->words[tag->n_words++] = word;
+}
+
+static void tag_add_score(const Painter *painter, Tag *tag, float score) {
+  if (!painter->style.show_scores || !(score >= 0 && score <= 1))
+    return;
+  char text[8];
+  g_snprintf(text, sizeof text, "%d%%", (int)lrintf(100 * score));
+  tag_add(painter, tag, text);
+}
+
+static int tag_height(const Tag *tag) {
+  return tag->above_baseline + tag->below_baseline;
+}
+
+/* Draws the tag as near to `x`, `y` as the frame allows. */
+static void paint_tag(const Painter *painter, const Tag *tag, int x, int y, guint32 colour) {
+  TdlCanvas *canvas = painter->canvas;
+  x = MAX(MIN(x, canvas->frame.width - tag->width), 0);
+  y = MAX(MIN(y, canvas->frame.height - tag_height(tag)), 0);
+  const TdlInk ground = tdl_canvas_mix(canvas, colour, TDL_OPAQUE);
+  const TdlInk ink = tdl_canvas_mix(canvas, text_colour(colour), TDL_OPAQUE);
+  tdl_canvas_fill(canvas, (TdlRect){x, y, tag->width, tag_height(tag)}, &ground);
+  for (int i = 0; i < tag->n_words; i++) {
+    const TdlTextImage *word = tag->words[i];
+    x += word_gap(painter);
+    const TdlRect rect = {x, y + tag->above_baseline - word->baseline, word->width, word->height};
+    tdl_canvas_blend(canvas, rect, word->coverage, word->stride, &ink);
+    x += word->width;
+  }
+}
+
+static void paint_mask(const Painter *painter, const TdlMetaObject *object) {
+  const int opacity = (int)lrint(painter->style.mask_opacity * TDL_OPAQUE);
+  if (!object->mask.counts || opacity == 0)
+    return;
+  const TdlInk ink = tdl_canvas_mix(painter->canvas, object_colour(object), opacity);
+  tdl_draw_mask(painter->canvas, &object->mask, &ink);
+}
+
+static void paint_keypoints(const Painter *painter, const TdlMetaObject *object,
+                            const TdlInk *ink) {
+  gsize count;
+  const TidlInferKeypoint *points = tdl_meta_object_get_keypoints(object, &count);
+  if (count == 0)
+    return;
+  const float radius = painter->style.line_width / 2.0f;
+  for (gsize i = 0; count == N_COCO_KEYPOINTS && i < G_N_ELEMENTS(coco_limbs); i++) {
+    const TidlInferKeypoint *from = &points[coco_limbs[i][0]], *to = &points[coco_limbs[i][1]];
+    if (from->score >= MIN_KEYPOINT_SCORE && to->score >= MIN_KEYPOINT_SCORE)
+      tdl_draw_line(painter->canvas, from, to, radius, ink);
+  }
+  const TdlInk centre = tdl_canvas_mix(painter->canvas, LIGHT, TDL_OPAQUE);
+  for (const TidlInferKeypoint *point = points; point < points + count; point++)
+    if (point->score >= MIN_KEYPOINT_SCORE) {
+      tdl_draw_line(painter->canvas, point, point, 2 * radius + 1, ink);
+      tdl_draw_line(painter->canvas, point, point, radius + 0.5f, &centre);
+    }
+}
+
+static void paint_shape(const Painter *painter, const TdlMetaObject *object) {
+  const TdlInk ink = tdl_canvas_mix(painter->canvas, object_colour(object), TDL_OPAQUE);
+  TdlRect rect;
+  if (tdl_canvas_round_box(painter->canvas, &object->box, &rect))
+    tdl_draw_outline(painter->canvas, rect, painter->style.line_width, &ink);
+  paint_keypoints(painter, object, &ink);
+}
+
+static void paint_label(const Painter *painter, const TdlMetaObject *object) {
+  TdlRect rect;
+  if (!tdl_canvas_round_box(painter->canvas, &object->box, &rect))
+    return;
+  Tag tag = {0};
+  if (object->track_id != 0) {
+    char text[24];
+    g_snprintf(text, sizeof text, "#%" G_GUINT64_FORMAT, object->track_id);
+    tag_add(painter, &tag, text);
+  }
+  tag_add(painter, &tag, object->label);
+  tag_add_score(painter, &tag, object->score);
+  if (object->classes && object->classes->len > 0) {
+    const TdlMetaClass *best = &g_array_index(object->classes, TdlMetaClass, 0);
+    tag_add(painter, &tag, best->label);
+    tag_add_score(painter, &tag, best->score);
+  }
+  paint_tag(painter, &tag, rect.x, rect.y - tag_height(&tag), object_colour(object));
+}
+
+/* Lists the frame's classes, then the colours of its segments, down the top left corner. */
+static void paint_legend(const Painter *painter, const TdlScene *scene) {
+  const int gap = word_gap(painter);
+  g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
+  int y = gap;
+  for (guint i = 0; i < scene->classes->len + scene->segments->len; i++) {
+    Tag tag = {0};
+    guint32 colour = DARK;
+    if (i < scene->classes->len) {
+      const TdlMetaClass *class = scene->classes->pdata[i];
+      tag_add(painter, &tag, class->label);
+      tag_add_score(painter, &tag, class->score);
+    } else {
+      const TdlMetaObject *segment = scene->segments->pdata[i - scene->classes->len];
+      if (!g_hash_table_add(listed, segment->label))
+        continue;
+      tag_add(painter, &tag, segment->label);
+      colour = object_colour(segment);
+    }
+    if (i > 0 && y + tag_height(&tag) > painter->canvas->frame.height)
+      break;
+    paint_tag(painter, &tag, gap, y, colour);
+    y += tag_height(&tag) + gap;
+  }
+}
+
+/* Backwards, so that the best lies on top. */
+static void paint_each(const Painter *painter, const GPtrArray *objects,
+                       void (*paint)(const Painter *, const TdlMetaObject *)) {
+  for (guint i = objects->len; i-- > 0;)
+    paint(painter, objects->pdata[i]);
+}
+
+void tdl_paint_scene(TdlCanvas *canvas, const TdlScene *scene, const TdlStyle *style,
+                     TdlTextCache *texts) {
+  Painter painter = {canvas, texts, *style};
+  const int side = (int)sqrt((double)canvas->frame.width * canvas->frame.height);
+  if (style->line_width == 0)
+    painter.style.line_width = MAX((side + 180) / 360, 2);
+  if (style->font_size == 0)
+    painter.style.font_size = MAX(side / 56, 11);
+
+  paint_each(&painter, scene->segments, paint_mask);
+  paint_each(&painter, scene->objects, paint_mask);
+  paint_each(&painter, scene->objects, paint_shape);
+  if (style->show_labels) {
+    tdl_text_cache_begin_frame(texts, painter.style.font_size, canvas->frame.width * 2 / 3);
+    paint_each(&painter, scene->objects, paint_label);
+    paint_legend(&painter, scene);
+  }
+}

@@ -1,0 +1,119 @@
+#include "scene.h"
+
+#include <string.h>
+
+typedef struct {
+  char *element;
+  TdlMeta *meta;
+  gboolean on_regions; /* It ran on the regions of others, and also skips a frame that has none. */
+} Held;
+
+static void held_clear(Held *held) {
+  g_free(held->element);
+  tdl_meta_free(held->meta);
+}
+
+void tdl_scene_init(TdlScene *scene) {
+  *scene = (TdlScene){g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new(),
+                      .held = g_array_new(FALSE, FALSE, sizeof(Held))};
+  g_array_set_clear_func(scene->held, (GDestroyNotify)held_clear);
+}
+
+static void empty(TdlScene *scene) {
+  g_ptr_array_set_size(scene->objects, 0);
+  g_ptr_array_set_size(scene->segments, 0);
+  g_ptr_array_set_size(scene->classes, 0);
+  g_clear_pointer(&scene->current, tdl_meta_free);
+}
+
+void tdl_scene_forget(TdlScene *scene) {
+  empty(scene);
+  g_array_set_size(scene->held, 0);
+}
+
+void tdl_scene_clear(TdlScene *scene) {
+  empty(scene);
+  g_ptr_array_unref(scene->objects);
+  g_ptr_array_unref(scene->segments);
+  g_ptr_array_unref(scene->classes);
+  g_array_unref(scene->held);
+}
+
+/* The element whose skipping takes away what `element` found in the object `id`: the first of the
+ * cascade. Gives NULL if that object is tracked, for then the tracker stands in. */
+static const char *origin(const TdlMeta *meta, const char *element, int id) {
+  for (; id != TDL_NO_OBJECT; id = TDL_META_OBJECT(meta, id)->parent_id) {
+    const TdlMetaObject *object = TDL_META_OBJECT(meta, id);
+    if (object->element[0] == '\0')
+      continue;
+    if (object->track_id != 0)
+      return NULL;
+    element = object->element;
+  }
+  return element;
+}
+
+static gboolean is_background(const TdlMetaObject *segment) {
+  g_autofree char *label = g_ascii_strdown(segment->label, -1);
+  return strcmp(g_strstrip(g_strdelimit(label, "_", ' ')), "background") == 0;
+}
+
+/* Adds the findings that have `only` as their origin, or all if it is NULL. */
+static void add_findings(TdlScene *scene, const TdlMeta *meta, const char *only) {
+  for (guint id = 0; id < meta->objects->len; id++)
+    if (!only || g_strcmp0(origin(meta, NULL, (int)id), only) == 0)
+      g_ptr_array_add(scene->objects, TDL_META_OBJECT(meta, id));
+
+  for (guint i = 0; i < meta->entries->len; i++) {
+    const TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
+    if (only && g_strcmp0(origin(meta, entry->element, entry->object_id), only) != 0)
+      continue;
+    if (entry->object_id == TDL_NO_OBJECT && entry->classes->len > 0)
+      g_ptr_array_add(scene->classes, &g_array_index(entry->classes, TdlMetaClass, 0));
+    for (guint index = 0; index < entry->segments->len; index++) {
+      TdlMetaObject *segment = &g_array_index(entry->segments, TdlMetaObject, index);
+      if (!is_background(segment))
+        g_ptr_array_add(scene->segments, segment);
+    }
+  }
+}
+
+static gboolean is_held(const TdlScene *scene, const char *element) {
+  for (guint i = 0; i < scene->held->len; i++)
+    if (strcmp(g_array_index(scene->held, Held, i).element, element) == 0)
+      return TRUE;
+  return FALSE;
+}
+
+/* Shows what is held for the elements that missed this frame, and drops the rest. */
+static void add_held(TdlScene *scene) {
+  const TdlMeta *current = scene->current;
+  for (guint i = scene->held->len; i-- > 0;) {
+    const Held *held = &g_array_index(scene->held, Held, i);
+    if (!tdl_meta_missed_by(current, held->element) ||
+        (held->on_regions && current->objects->len == 0)) {
+      g_array_remove_index(scene->held, i);
+      continue;
+    }
+    tdl_meta_resize(held->meta, current->width, current->height);
+    add_findings(scene, held->meta, held->element);
+  }
+}
+
+gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int height) {
+  empty(scene);
+  const TdlMeta *meta = scene->current = tdl_meta_read(buffer, width, height);
+  add_held(scene);
+  add_findings(scene, meta, NULL);
+
+  for (guint i = 0; i < meta->entries->len; i++) {
+    const TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
+    if (entry->status == TDL_STATUS_INFERRED && !is_held(scene, entry->element) &&
+        origin(meta, entry->element, entry->object_id) == entry->element) {
+      Held held = {g_strdup(entry->element), tdl_meta_read(buffer, width, height),
+                   entry->object_id != TDL_NO_OBJECT};
+      g_array_append_val(scene->held, held);
+    }
+  }
+  return scene->objects->len + scene->segments->len + scene->classes->len > 0;
+}

@@ -1,0 +1,19 @@
+/* What tidloverlay shows: a frame's own findings, and those held over from an earlier frame. */
+#pragma once
+
+#include "meta/meta.h"
+
+/* The items belong to the metas that they came from. */
+typedef struct {
+  GPtrArray *objects, *segments; /* TdlMetaObject */
+  GPtrArray *classes;            /* TdlMetaClass: the best of each classifier of the whole frame. */
+  TdlMeta *current;
+  GArray *held; /* The last meta that each element inferred. */
+} TdlScene;
+
+void tdl_scene_init(TdlScene *scene);
+void tdl_scene_clear(TdlScene *scene);
+/* Drops all that is held. */
+void tdl_scene_forget(TdlScene *scene);
+/* Makes the scene that of a buffer. Returns whether it has anything to show. */
+gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int height);
