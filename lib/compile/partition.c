@@ -255,8 +255,10 @@ TdlPlan *tdl_partition(const TdlGraph *graph, const TdlBackend *backend, const T
   assign_stages(&self);
   if (!keep_best_stages(&self)) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_UNSUPPORTED,
-                "%s can run too little of this model to be of use (%s node \"%s\": %s)",
-                backend->kind, tdl_op_name(refused->op), refused->name, backend->refuses(refused));
+                "%s can run too little of this model to be of use (%s node \"%s\": %s); "
+                "add %s to the devices",
+                backend->kind, tdl_op_name(refused->op), refused->name, backend->refuses(refused),
+                host->kind);
     return NULL;
   }
   assign_stages(&self);

@@ -39,6 +39,7 @@ double tdl_plan_seconds(const TdlPlan *plan) {
 guint tdl_plan_max_batch(const TdlPlan *plan) {
   guint most = 1;
   for (guint i = 0; i < plan->groups->len; i++)
-    most = MAX(most, tdl_plan_group(plan, i)->program->max_batch);
+    if (tdl_plan_group(plan, i)->backend == plan->backend)
+      most = MAX(most, tdl_plan_group(plan, i)->program->max_batch);
   return most;
 }

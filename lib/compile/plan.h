@@ -39,7 +39,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlPlan, tdl_plan_free)
 gboolean tdl_plan_compile(TdlPlan *plan, const TdlCompileOptions *options, GError **error);
 /* The estimated time for one frame. */
 double tdl_plan_seconds(const TdlPlan *plan);
-/* The largest batch that any compiled group takes. */
+/* The largest batch that a compiled group of its own back end takes. */
 guint tdl_plan_max_batch(const TdlPlan *plan);
 
 static inline TdlGroup *tdl_plan_group(const TdlPlan *plan, guint index) {
