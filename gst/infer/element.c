@@ -5,7 +5,10 @@
 
 GST_DEBUG_CATEGORY(tdl_infer_debug);
 
-G_DEFINE_TYPE(TdlInfer, tdl_infer, GST_TYPE_ELEMENT)
+/* The type's name gives elements theirs: tidlinfer0 and so on. */
+typedef TdlInfer GstTidlInfer;
+typedef TdlInferClass GstTidlInferClass;
+G_DEFINE_TYPE(GstTidlInfer, tdl_infer, GST_TYPE_ELEMENT)
 
 static guint model_updated_signal;
 
