@@ -90,8 +90,8 @@ gboolean photo_examine(FILE *file, Photo *photo) {
       {0, "\xff\xd8\xff", "jpegdec", find_jpeg_exif},
       {0, "\x89PNG", "pngdec", find_png_exif},
       {8, "WEBP", "webpdec", find_webp_exif},
-      {0, "BM"},
-      {0, "II*"},
+      {0, "BM", "gdkpixbufdec"},
+      {0, "II*", "gdkpixbufdec"},
       {0, "P5\n"},
       {0, "P6\n"},
   };

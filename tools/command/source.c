@@ -94,6 +94,12 @@ static void on_no_more_pads(GstElement *decoder, GstPad *ghost) {
                       ("it has no video that the installed plugins can decode"), (NULL));
 }
 
+/* Otherwise a Motion JPEG camera shows nothing until a queue has filled. */
+static void on_element_added(GstBin *bin, GstBin *parent, GstElement *element, gpointer data) {
+  if (g_object_class_find_property(G_OBJECT_GET_CLASS(element), "single-stream"))
+    g_object_set(element, "single-stream", TRUE, NULL);
+}
+
 static void on_source_setup(GstElement *decoder, GstElement *source, const Login *login) {
   if (g_object_class_find_property(G_OBJECT_GET_CLASS(source), "user-pw"))
     g_object_set(source, "user-id", login->user, "user-pw", login->password, NULL);
@@ -127,6 +133,7 @@ static gboolean add_decoder(GstElement *bin, GstPad *ghost, const Input *input, 
   g_autofree char *uri = move_login_to_source(decoder, input->uri);
   g_object_set(decoder, "uri", uri, NULL);
   g_signal_connect(decoder, "autoplug-continue", G_CALLBACK(wants_decoding), NULL);
+  g_signal_connect(decoder, "deep-element-added", G_CALLBACK(on_element_added), NULL);
   g_signal_connect(decoder, "pad-added", G_CALLBACK(on_pad_added), ghost);
   g_signal_connect(decoder, "no-more-pads", G_CALLBACK(on_no_more_pads), ghost);
   return TRUE;

@@ -6,7 +6,8 @@
 
 /* Each is set to a steady quality, since no bit rate suits all frame sizes. */
 #define X264 "x264enc pass=qual quantizer=21 speed-preset=veryfast bitrate=50000"
-#define OPENH264 "openh264enc qp-min=22 qp-max=26 bitrate=20000000 complexity=low ! h264parse"
+#define OPENH264 \
+  "openh264enc name=openh264 qp-min=22 qp-max=26 bitrate=20000000 complexity=low ! h264parse"
 #define MPEG4 "avenc_mpeg4 pass=quant quantizer=3"
 #define VP8 "vp8enc deadline=1 cpu-used=4 target-bitrate=20000000 min-quantizer=8"
 #define MJPEG "video/x-raw,colorimetry=1:4:0:0 ! jpegenc"
@@ -94,42 +95,76 @@ static GstPadProbeReturn keep_first_frame(GstPad *pad, GstPadProbeInfo *info, gp
   return (*frames)++ == 0 ? GST_PAD_PROBE_OK : GST_PAD_PROBE_DROP;
 }
 
-/* Muxers refuse frames without a time, which a bare elementary stream gives. */
-static GstPadProbeReturn supply_time(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
-  GstClockTime *next = data;
-  GstBuffer *frame = info->data;
-  if (!GST_BUFFER_PTS_IS_VALID(frame)) {
-    info->data = frame = gst_buffer_make_writable(frame);
-    GST_BUFFER_PTS(frame) = *next;
-    GST_BUFFER_DURATION(frame) = GST_SECOND / DEFAULT_FRAME_RATE;
-  }
-  *next = GST_BUFFER_PTS(frame) + GST_SECOND / DEFAULT_FRAME_RATE;
+/* A video file has one size, which encoders want even, and one frame rate. */
+typedef struct {
+  GstElement *size_filter;
+  int fps_n, fps_d; /* 0 until the first caps. */
+  GstClockTime next_time;
+} Video;
+
+static void pin_format(Video *video, const GstCaps *caps) {
+  GstVideoInfo first;
+  if (!gst_video_info_from_caps(&first, caps))
+    return;
+  video->fps_n = first.fps_n > 0 ? first.fps_n : DEFAULT_FRAME_RATE;
+  video->fps_d = first.fps_n > 0 ? first.fps_d : 1;
+  g_autoptr(GstCaps) size =
+      gst_caps_new_simple("video/x-raw", "width", G_TYPE_INT, GST_ROUND_UP_2(first.width), "height",
+                          G_TYPE_INT, GST_ROUND_UP_2(first.height), "pixel-aspect-ratio",
+                          GST_TYPE_FRACTION, first.par_n, first.par_d, NULL);
+  g_object_set(video->size_filter, "caps", size, NULL);
+}
+
+static GstPadProbeReturn keep_format(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  Video *video = data;
+  if (GST_EVENT_TYPE(info->data) != GST_EVENT_CAPS)
+    return GST_PAD_PROBE_OK;
+  g_autoptr(GstEvent) event = info->data;
+  GstCaps *caps;
+  gst_event_parse_caps(event, &caps);
+  if (video->fps_n == 0)
+    pin_format(video, caps);
+  g_autoptr(GstCaps) steady = gst_caps_copy(caps);
+  gst_caps_set_simple(steady, "framerate", GST_TYPE_FRACTION, video->fps_n, video->fps_d, NULL);
+  info->data = gst_event_new_caps(steady);
   return GST_PAD_PROBE_OK;
 }
 
-/* A video file has one size, and encoders want it even. */
-static GstPadProbeReturn pin_size(GstPad *pad, GstPadProbeInfo *info, gpointer filter) {
-  GstCaps *caps;
-  GstVideoInfo video;
-  if (GST_EVENT_TYPE(info->data) != GST_EVENT_CAPS)
+/* Muxers refuse a frame without a time, and hide a last one without a duration. Bare elementary
+ * streams and cameras on the web give neither. */
+static GstPadProbeReturn supply_time(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  Video *video = data;
+  GstBuffer *frame = info->data = gst_buffer_make_writable(info->data);
+  if (!GST_BUFFER_PTS_IS_VALID(frame))
+    GST_BUFFER_PTS(frame) = video->next_time;
+  if (!GST_BUFFER_DURATION_IS_VALID(frame))
+    GST_BUFFER_DURATION(frame) = gst_util_uint64_scale_int(GST_SECOND, video->fps_d, video->fps_n);
+  video->next_time = GST_BUFFER_PTS(frame) + GST_BUFFER_DURATION(frame);
+  return GST_PAD_PROBE_OK;
+}
+
+/* OpenH264 holds no frame back, and prints a false error when it is asked for one at the end. */
+static GstPadProbeReturn pass_eos_by(GstPad *pad, GstPadProbeInfo *info, gpointer encoder) {
+  if (GST_EVENT_TYPE(info->data) != GST_EVENT_EOS)
     return GST_PAD_PROBE_OK;
-  gst_event_parse_caps(info->data, &caps);
-  if (gst_video_info_from_caps(&video, caps)) {
-    g_autoptr(GstCaps) size = gst_caps_new_simple(
-        "video/x-raw", "width", G_TYPE_INT, GST_ROUND_UP_2(video.width), "height", G_TYPE_INT,
-        GST_ROUND_UP_2(video.height), "pixel-aspect-ratio", GST_TYPE_FRACTION, video.par_n,
-        video.par_d, NULL);
-    g_object_set(filter, "caps", size, NULL);
-  }
-  return GST_PAD_PROBE_REMOVE;
+  g_autoptr(GstPad) after = gst_element_get_static_pad(encoder, "src");
+  gst_pad_push_event(after, info->data);
+  return GST_PAD_PROBE_HANDLED;
 }
 
 static void prepare_video(GstElement *bin) {
   g_autoptr(GstElement) scaler = gst_bin_get_by_name(GST_BIN(bin), "scaler");
   g_autoptr(GstElement) filter = gst_bin_get_by_name(GST_BIN(bin), "size");
   g_autoptr(GstPad) pad = gst_element_get_static_pad(scaler, "sink");
-  gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, pin_size, filter, NULL);
-  gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, supply_time, g_new0(GstClockTime, 1), g_free);
+  Video *video = g_new0(Video, 1);
+  video->size_filter = filter;
+  gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, keep_format, video, NULL);
+  gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, supply_time, video, g_free);
+
+  g_autoptr(GstElement) encoder = gst_bin_get_by_name(GST_BIN(bin), "openh264");
+  g_autoptr(GstPad) before = encoder ? gst_element_get_static_pad(encoder, "sink") : NULL;
+  if (before)
+    gst_pad_add_probe(before, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, pass_eos_by, encoder, NULL);
 }
 
 /* The frame is converted before it is drawn on, so that a grey one gets coloured boxes too. */
