@@ -100,6 +100,20 @@ gpointer g_async_queue_timeout_pop(GAsyncQueue *queue, guint64 timeout) {
   return data;
 }
 
+static _Thread_local GDestroyNotify clear_box;
+
+static void acquire_and_clear_box(gpointer box) {
+  __tsan_acquire(box);
+  if (clear_box != NULL)
+    clear_box(box);
+}
+
+void g_atomic_rc_box_release_full(gpointer box, GDestroyNotify clear) {
+  __tsan_release(box);
+  clear_box = clear;
+  REAL(g_atomic_rc_box_release_full)(box, acquire_and_clear_box);
+}
+
 /* Drops a reference that is not the last with atomics that the sanitizer sees, so that the
  * finaliser comes after every other holder. A GstMiniObject has its count where a GObject has. */
 static gboolean drop_shared_reference(gpointer object) {
