@@ -13,6 +13,7 @@ lib_sources = []
 avx2_sources = []
 avx512_sources = []
 avx512vnni_sources = []
+avx512vbmi_sources = []
 
 subdir('simd')
 subdir('graph')
@@ -30,6 +31,7 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': [avx2_sources, avx2_args],
     'avx512': [avx512_sources, avx512_args],
     'avx512vnni': [avx512vnni_sources, avx512_args + ['-mavx512vnni']],
+    'avx512vbmi': [avx512vbmi_sources, avx512_args + ['-mavx512vbmi']],
   }
 endif
 

@@ -1,6 +1,7 @@
 #include "backend/backends.h"
 
 static const TdlBackend *const built_in[] = {
+    &tdl_cpu_backend,
     &tdl_ref_backend,
 };
 

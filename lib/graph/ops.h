@@ -38,6 +38,8 @@ typedef enum {
   TDL_OP_DEQUANTIZE,
   /* The same stored values under the node's result quantisation, which may be none. */
   TDL_OP_REINTERPRET,
+  /* 8-bit x, and a table of 256 bytes that its bits index. The result has the table's type. */
+  TDL_OP_LOOKUP,
   TDL_OP_RESHAPE,
   TDL_OP_TRANSPOSE,
   TDL_OP_SLICE,

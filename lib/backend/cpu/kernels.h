@@ -152,12 +152,14 @@ typedef struct {
 typedef struct {
   TdlIsa isa;
   const TdlRowKernels *rows;
-  /* The widest first, up to a NULL. A narrower set wastes less on a few channels, and an integer
-   * set whose `dot` is 2 takes any weights. */
+  /* Each list ends with NULL. A narrow set wastes less on a few channels, and an integer set whose
+   * `dot` is 2 takes any weights. */
   const TdlConvKernels *floats[3], *integers[5];
+  /* An instruction's cost grows with its width, so narrow sets are about as fast as wide ones. */
+  gboolean pays_by_lane;
 } TdlKernels;
 
-const TdlKernels *tdl_kernels(TdlIsa isa);
+TdlKernels tdl_kernels(TdlIsa isa);
 
 /* What the convolution kernels and the binary kernel can apply to their results. */
 gboolean tdl_activation_fuses(TdlUnaryKind kind);

@@ -1,5 +1,49 @@
-lib_sources += files()
-
-lib_sources += files('pooling.c', 'pooling_orc.c')
-avx2_sources += files('x86/pooling_avx2.c')
-avx512_sources += files('x86/pooling_avx512.c')
+lib_sources += files(
+  'backend.c',
+  'builder.c',
+  'gang.c',
+  'kernels.c',
+  'layer.c',
+  'layer_conv.c',
+  'layer_depthwise.c',
+  'layer_pool.c',
+  'layer_resize.c',
+  'layout.c',
+  'method.c',
+  'panels.c',
+  'passes.c',
+  'pooling.c',
+  'pooling_orc.c',
+  'portable/float_c.c',
+  'portable/integer_c.c',
+  'portable/rows_c.c',
+  'processor.c',
+  'program.c',
+  'row_loop.c',
+  'step_copy.c',
+  'step_layers.c',
+  'step_matmul.c',
+  'step_reference.c',
+  'step_rows.c',
+  'view.c',
+  'weights.c',
+)
+avx2_sources += files(
+  'x86/float_avx2.c',
+  'x86/integer_avx2.c',
+  'x86/pooling_avx2.c',
+  'x86/rows_avx2.c',
+)
+avx512_sources += files(
+  'x86/float_avx512.c',
+  'x86/integer_avx512.c',
+  'x86/pooling_avx512.c',
+  'x86/rows_avx512.c',
+)
+avx512vnni_sources += files(
+  'x86/integer_vnni.c',
+  'x86/integer_vnni256.c',
+)
+avx512vbmi_sources += files(
+  'x86/rows_vbmi.c',
+)

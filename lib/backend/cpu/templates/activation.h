@@ -5,8 +5,9 @@
 
 #define LOG2_E 1.44269504f
 
-/* 2^x, within 2e-7 of its size. */
-TDL_INLINE vf exp2_precise(vf x) {
+/* 2^x, within 2e-7 of its size. One term fewer would be quicker by a hundredth, but leaves a
+ * detector's outputs eight times further from the reference. */
+TDL_INLINE vf power_of_two(vf x) {
   vf whole;
   const vf f = vf_split(x, &whole);
   vf p = vf_fma(f, vf_set(1.8671301e-3f), vf_set(9.0170304e-3f));
@@ -16,14 +17,8 @@ TDL_INLINE vf exp2_precise(vf x) {
   return vf_scale(vf_fma(p, f, vf_set(1)), whole);
 }
 
-/* 1 + e^-x. The power is within 3e-6 of its size, which leaves a sigmoid within 8e-7. */
 TDL_INLINE vf sigmoid_divisor(vf x) {
-  vf whole;
-  const vf f = vf_split(x * -LOG2_E, &whole);
-  vf p = vf_fma(f, vf_set(1.3426684e-2f), vf_set(5.2242474e-2f));
-  p = vf_fma(p, f, vf_set(2.4128021e-1f));
-  p = vf_fma(p, f, vf_set(6.9304484e-1f));
-  return vf_scale(vf_fma(p, f, vf_set(1)), whole) + 1;
+  return 1 + power_of_two(x * -LOG2_E);
 }
 
 TDL_INLINE vf clip(vf x, vf min, vf max) {
@@ -79,7 +74,7 @@ TDL_INLINE vf exp_minus_one(vf x) {
   series = vf_fma(series, x, vf_set(1.0f / 6));
   series = vf_fma(series, x, vf_set(0.5f));
   return vf_if_less(absolute(x), vf_set(0.25f), vf_fma(series * x, x, x),
-                    exp2_precise(x * LOG2_E) - 1);
+                    power_of_two(x * LOG2_E) - 1);
 }
 
 TDL_INLINE vf hyperbolic_tangent(vf x) {
@@ -94,7 +89,7 @@ TDL_INLINE vf erf_complement(vf x) {
   p = vf_fma(p, t, vf_set(1.421413741f));
   p = vf_fma(p, t, vf_set(-0.284496736f));
   p = vf_fma(p, t, vf_set(0.254829592f));
-  return p * t * exp2_precise(x * x * -LOG2_E);
+  return p * t * power_of_two(x * x * -LOG2_E);
 }
 
 TDL_INLINE vf error_function(vf x) {
@@ -112,7 +107,7 @@ TDL_INLINE vf gelu(vf x) {
 
 /* x * tanh(log(1 + e^x)), with the logarithm cancelled. */
 TDL_INLINE vf mish(vf x) {
-  const vf power = exp2_precise(vf_min(vf_set(20), x) * LOG2_E), n = power * (power + 2);
+  const vf power = power_of_two(vf_min(vf_set(20), x) * LOG2_E), n = power * (power + 2);
   return x * (n / (n + 2));
 }
 
@@ -135,7 +130,7 @@ TDL_INLINE void apply_unary(vf *vectors, const int count, const TdlUnary *unary)
   case TDL_UNARY_ERF:
     MAP_VECTORS(error_function(x));
   case TDL_UNARY_EXP:
-    MAP_VECTORS(exp2_precise(x * LOG2_E));
+    MAP_VECTORS(power_of_two(x * LOG2_E));
   case TDL_UNARY_SQRT:
     MAP_VECTORS(vf_sqrt(x));
   case TDL_UNARY_RSQRT:

@@ -115,7 +115,7 @@ TDL_INLINE float row_sum(const guint8 *row, int columns, float centre, const gbo
 }
 
 TDL_INLINE vf softmax_power(const guint8 *row, int column, float largest) {
-  return exp2_precise((vf_load(FLOAT_AT(row, column)) - largest) * LOG2_E);
+  return power_of_two((vf_load(FLOAT_AT(row, column)) - largest) * LOG2_E);
 }
 
 static void softmax(const TdlRowArgs *args) {

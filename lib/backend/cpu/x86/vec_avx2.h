@@ -18,7 +18,7 @@
 #define VEC_DOT 2
 #endif
 
-typedef __m256 vf;
+typedef float vf __attribute__((vector_size(32)));
 /* With the lanes of __m256i, gcc copies each sum in and out of a dot product. */
 typedef gint32 vi __attribute__((vector_size(32)));
 typedef __m256i vb;

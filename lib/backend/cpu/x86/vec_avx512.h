@@ -12,7 +12,7 @@
 #define VEC_DOT 2
 #endif
 
-typedef __m512 vf;
+typedef float vf __attribute__((vector_size(64)));
 /* With the lanes of __m512i, gcc copies each sum in and out of a dot product. */
 typedef gint32 vi __attribute__((vector_size(64)));
 typedef __m512i vb;

@@ -1,0 +1,71 @@
+/* The state of a program while its steps are being made. Errors are the graph's sticky one. */
+#pragma once
+
+#include "backend/cpu/program.h"
+
+/* How a node is run. */
+typedef enum {
+  TDL_METHOD_NOTHING, /* Its output is empty. */
+  TDL_METHOD_VIEW,
+  TDL_METHOD_CONCAT,
+  TDL_METHOD_LAYER,        /* Row by row on channels-last images. */
+  TDL_METHOD_ELEMENT_WISE, /* In any order of axes. */
+  TDL_METHOD_ALONG_AXES,   /* Over some axes, which must be innermost. */
+  TDL_METHOD_MATMUL,
+  TDL_METHOD_REFERENCE, /* By the reference evaluator, on row-major tensors. */
+} TdlMethod;
+
+TdlMethod tdl_cpu_method(const TdlNode *node);
+/* The mask of the axes that a node of TDL_METHOD_ALONG_AXES works along. */
+guint tdl_cpu_inner_axes(const TdlNode *node);
+
+/* The passes that leave a graph as the methods want it. */
+gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GError **error);
+
+typedef struct {
+  TdlOrder order; /* That in which its producer would write it. */
+  gboolean has_view;
+  TdlView view;
+  gboolean written; /* A step for an earlier node has already made it. */
+} TdlSlot;
+
+typedef struct {
+  TdlGraph *graph;
+  TdlCpuProgram *program;
+  TdlSlot *slots;      /* By value id. */
+  const TdlNode *node; /* Whose steps are being added. */
+} TdlBuilder;
+
+/* Sets every slot's order and the views of inputs, and gives a view to each value that can be
+ * written straight into an output or a concatenation. */
+void tdl_cpu_lay_out(TdlBuilder *builder);
+
+/* Fails the build if packed weights or scratch of this size would be past the limit. */
+gboolean tdl_builder_fits(TdlBuilder *builder, guint64 bytes);
+/* Zeroed, aligned memory that lives as long as the program. NULL on failure. */
+void *tdl_builder_allocate(TdlBuilder *builder, guint64 size);
+TdlView tdl_builder_new_view(TdlBuilder *builder, const TdlType *type, TdlOrder order);
+/* Where a value is or, if it is yet to be made, where it goes. */
+TdlView tdl_builder_view(TdlBuilder *builder, const TdlValue *value);
+/* A dense copy of a view. That of a constant is made now, and otherwise by a step. */
+TdlView tdl_builder_rearrange(TdlBuilder *builder, const TdlView *view, TdlOrder order);
+void tdl_builder_copy(TdlBuilder *builder, const TdlView *from, const TdlView *to);
+
+/* Appends a zeroed step of `size` bytes, which must then be given at least one stage. */
+gpointer tdl_builder_add_step(TdlBuilder *builder, gsize size,
+                              void (*run)(const TdlStep *, const TdlShare *));
+/* Adds a stage for the current node to the last step. */
+TdlStage *tdl_builder_add_stage(TdlBuilder *builder, const char *kernel_format, ...)
+    G_GNUC_PRINTF(2, 3);
+/* Says that the last stage reads or writes a view. */
+void tdl_builder_use(TdlBuilder *builder, const TdlView *view);
+
+/* Each adds the steps of builder->node. */
+void tdl_add_layer_steps(TdlBuilder *builder);
+void tdl_add_element_wise_steps(TdlBuilder *builder);
+void tdl_add_along_axes_steps(TdlBuilder *builder);
+void tdl_add_matmul_steps(TdlBuilder *builder);
+void tdl_add_reference_steps(TdlBuilder *builder);
+
+/* The clamp of a node with a uint8 output: its activation, which only clamps, in stored values. */
+TdlEpilogue tdl_byte_epilogue(const TdlNode *node);

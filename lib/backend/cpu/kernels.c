@@ -1,0 +1,55 @@
+#include "backend/cpu/kernels.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+extern const TdlConvKernels tdl_float_c, tdl_integer_c;
+extern const TdlRowKernels tdl_rows_c;
+
+#ifdef __x86_64__
+extern const TdlConvKernels tdl_float_avx2, tdl_float_avx512, tdl_integer_avx2, tdl_integer_avx512,
+    tdl_integer_vnni, tdl_integer_vnni256;
+extern const TdlRowKernels tdl_rows_avx2, tdl_rows_avx512, tdl_rows_vbmi;
+
+/* Zen 4 runs a 512-bit instruction as two halves. */
+static gboolean splits_wide_vectors(void) {
+  guint signature = 0, unused;
+  __get_cpuid(1, &signature, &unused, &unused, &unused);
+  const guint family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+  return __builtin_cpu_is("amd") && family == 0x19;
+}
+#endif
+
+TdlKernels tdl_kernels(TdlIsa isa) {
+  TdlKernels kernels = {isa, &tdl_rows_c, {&tdl_float_c}, {&tdl_integer_c}};
+#ifdef __x86_64__
+  if (isa == TDL_ISA_AVX2)
+    kernels = (TdlKernels){isa, &tdl_rows_avx2, {&tdl_float_avx2}, {&tdl_integer_avx2}};
+  if (isa >= TDL_ISA_AVX512)
+    kernels = (TdlKernels){isa,
+                           &tdl_rows_avx512,
+                           {&tdl_float_avx512, &tdl_float_avx2},
+                           {&tdl_integer_avx512, &tdl_integer_avx2},
+                           splits_wide_vectors()};
+  if (isa >= TDL_ISA_AVX512_VNNI) {
+    kernels.integers[2] = &tdl_integer_vnni;
+    kernels.integers[3] = &tdl_integer_vnni256;
+    if (__builtin_cpu_supports("avx512vbmi"))
+      kernels.rows = &tdl_rows_vbmi;
+  }
+#endif
+  return kernels;
+}
+
+gboolean tdl_activation_fuses(TdlUnaryKind kind) {
+  return kind <= TDL_UNARY_SILU || kind == TDL_UNARY_HARD_SWISH;
+}
+
+gboolean tdl_unary_has_kernel(TdlUnaryKind kind) {
+  return kind <= TDL_UNARY_ABS && kind != TDL_UNARY_SOFTPLUS && kind != TDL_UNARY_LOG;
+}
+
+gboolean tdl_binary_has_kernel(TdlBinaryKind kind) {
+  return kind <= TDL_BINARY_SQUARED_DIFFERENCE;
+}

@@ -1,0 +1,81 @@
+/* Decides how each node is run. */
+#include "backend/cpu/builder.h"
+#include "backend/cpu/layer.h"
+#include "compile/match.h"
+
+static gboolean has_elements(const TdlValue *value) {
+  return tdl_type_bytes(&value->type) > 0;
+}
+
+static gboolean moves_plainly(const TdlNode *node) {
+  for (guint i = 0; i < node->n_inputs; i++)
+    if (!tdl_same_elements(&node->inputs[i]->type, &node->outputs[0]->type) ||
+        node->inputs[i]->channels != NULL)
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean has_binary_kernel(const TdlNode *node) {
+  if (tdl_all_values(node, tdl_is_float))
+    return tdl_binary_has_kernel(node->attrs.binary) && tdl_activation_fuses(node->activation.kind);
+  float min, max;
+  if (!tdl_all_values(node, tdl_is_unsigned_byte) || node->attrs.binary > TDL_BINARY_MUL ||
+      !tdl_clamp_range(&node->activation, &min, &max))
+    return FALSE;
+  /* The result must fit an int32 before it saturates. */
+  const float a = node->inputs[0]->type.quant.scale, b = node->inputs[1]->type.quant.scale;
+  return (node->attrs.binary == TDL_BINARY_MUL ? a * b : a + b) <
+         node->outputs[0]->type.quant.scale * 30000;
+}
+
+static gboolean has_element_wise_kernel(const TdlNode *node) {
+  switch (node->op) {
+  case TDL_OP_UNARY:
+    return tdl_all_values(node, tdl_is_float) && tdl_unary_has_kernel(node->attrs.unary.kind);
+  case TDL_OP_BINARY:
+    return has_binary_kernel(node);
+  case TDL_OP_QUANTIZE:
+    return tdl_is_float(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]);
+  case TDL_OP_DEQUANTIZE:
+    return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_float(node->outputs[0]);
+  default:
+    return node->op == TDL_OP_LOOKUP && tdl_value_is_constant(node->inputs[1]);
+  }
+}
+
+static gboolean has_kernel_along_axes(const TdlNode *node) {
+  return tdl_all_values(node, tdl_is_float) &&
+         (node->op == TDL_OP_NORMALIZE ||
+          (node->op == TDL_OP_SOFTMAX && !node->attrs.softmax.log) ||
+          (node->op == TDL_OP_REDUCE && node->attrs.reduce.kind != TDL_REDUCE_PROD));
+}
+
+TdlMethod tdl_cpu_method(const TdlNode *node) {
+  if (node->n_outputs > 1)
+    return TDL_METHOD_REFERENCE;
+  if (!has_elements(node->outputs[0]))
+    return TDL_METHOD_NOTHING;
+  if (node->op == TDL_OP_CONCAT && moves_plainly(node))
+    return TDL_METHOD_CONCAT;
+  if (!tdl_all_values(node, has_elements))
+    return TDL_METHOD_REFERENCE;
+
+  const gboolean is_view = node->op == TDL_OP_RESHAPE || node->op == TDL_OP_TRANSPOSE ||
+                           node->op == TDL_OP_SLICE || node->op == TDL_OP_EXPAND;
+  if (node->op == TDL_OP_REINTERPRET || (is_view && moves_plainly(node)))
+    return TDL_METHOD_VIEW;
+  if (tdl_layer_kind(node) != NULL)
+    return TDL_METHOD_LAYER;
+  if (has_element_wise_kernel(node))
+    return TDL_METHOD_ELEMENT_WISE;
+  if (has_kernel_along_axes(node))
+    return TDL_METHOD_ALONG_AXES;
+  return node->op == TDL_OP_MATMUL && tdl_all_values(node, tdl_is_float) ? TDL_METHOD_MATMUL
+                                                                     : TDL_METHOD_REFERENCE;
+}
+
+guint tdl_cpu_inner_axes(const TdlNode *node) {
+  if (node->op == TDL_OP_NORMALIZE)
+    return ~0u << node->attrs.normalize.axis;
+  return node->op == TDL_OP_SOFTMAX ? 1u << node->attrs.softmax.axis : node->attrs.reduce.axes;
+}

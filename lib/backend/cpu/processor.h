@@ -1,0 +1,38 @@
+/* What the back end needs from the processor and the system, besides arithmetic. */
+#pragma once
+
+#include <glib.h>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+/* The cores that this process may use: its affinity, capped by its control group's quota. */
+int tdl_processor_count(void);
+char *tdl_processor_name(void);
+
+/* Makes this thread treat denormal floats as zero, since they can be a hundred times slower.
+ * Returns the modes as they were. */
+static inline guint tdl_processor_flush_denormals(void) {
+#ifdef __x86_64__
+  const guint modes = _mm_getcsr();
+  /* All exceptions masked, rounding to nearest, denormal inputs and results zero. */
+  _mm_setcsr(0x9fc0);
+  return modes;
+#else
+  return 0;
+#endif
+}
+
+static inline void tdl_processor_restore_modes(guint modes) {
+#ifdef __x86_64__
+  _mm_setcsr(modes);
+#endif
+}
+
+/* For the body of a loop that waits for another thread. */
+static inline void tdl_processor_relax(void) {
+#ifdef __x86_64__
+  _mm_pause();
+#endif
+}

@@ -1,0 +1,191 @@
+/* Turns a graph into steps, and plans their memory. */
+#include "backend/cpu/builder.h"
+
+#include <string.h>
+
+#include "backend/backends.h"
+
+static TdlView reshaped_view(TdlBuilder *builder, const TdlNode *node, const TdlView *input) {
+  const TdlValue *output = node->outputs[0];
+  TdlView view;
+  if (!builder->slots[output->id].has_view && tdl_view_reshape(input, &output->type.shape, &view))
+    return view;
+  /* The layout gave it an order, or a place, that can be seen in the input's shape. */
+  view = tdl_builder_view(builder, output);
+  TdlView target;
+  if (tdl_view_reshape(&view, &input->shape, &target)) {
+    tdl_builder_copy(builder, input, &target);
+    return view;
+  }
+  target = tdl_builder_rearrange(builder, input, TDL_ORDER_ROW_MAJOR);
+  tdl_view_reshape(&target, &output->type.shape, &view);
+  return view;
+}
+
+static void make_view(TdlBuilder *builder, const TdlNode *node) {
+  TdlView view = tdl_builder_view(builder, node->inputs[0]);
+  if (node->op == TDL_OP_RESHAPE)
+    view = reshaped_view(builder, node, &view);
+  else if (node->op == TDL_OP_TRANSPOSE)
+    view = tdl_view_transpose(&view, node->attrs.perm);
+  else if (node->op == TDL_OP_SLICE)
+    view = tdl_view_slice(&view, &node->attrs.slice);
+  else if (node->op == TDL_OP_EXPAND)
+    view = tdl_view_broadcast(&view, &node->outputs[0]->type.shape);
+  TdlSlot *slot = &builder->slots[node->outputs[0]->id];
+  slot->has_view = TRUE;
+  slot->view = view;
+}
+
+static void copy_into(TdlBuilder *builder, const TdlValue *value, const TdlView *place) {
+  const TdlView view = tdl_builder_view(builder, value);
+  if (!tdl_view_equal(&view, place))
+    tdl_builder_copy(builder, &view, place);
+}
+
+static void fill_concat(TdlBuilder *builder, const TdlNode *node) {
+  const TdlView whole = tdl_builder_view(builder, node->outputs[0]);
+  for (int i = 0, start = 0; i < (int)node->n_inputs; i++) {
+    const int size = node->inputs[i]->type.shape.dims[node->attrs.axis];
+    const TdlView place = tdl_view_part(&whole, node->attrs.axis, start, size);
+    copy_into(builder, node->inputs[i], &place);
+    start += size;
+  }
+}
+
+static void add_steps(TdlBuilder *builder, const TdlNode *node) {
+  builder->node = node;
+  switch (builder->slots[node->outputs[0]->id].written ? TDL_METHOD_NOTHING
+                                                       : tdl_cpu_method(node)) {
+  case TDL_METHOD_NOTHING:
+    break;
+  case TDL_METHOD_VIEW:
+    make_view(builder, node);
+    break;
+  case TDL_METHOD_CONCAT:
+    fill_concat(builder, node);
+    break;
+  case TDL_METHOD_LAYER:
+    tdl_add_layer_steps(builder);
+    break;
+  case TDL_METHOD_ELEMENT_WISE:
+    tdl_add_element_wise_steps(builder);
+    break;
+  case TDL_METHOD_ALONG_AXES:
+    tdl_add_along_axes_steps(builder);
+    break;
+  case TDL_METHOD_MATMUL:
+    tdl_add_matmul_steps(builder);
+    break;
+  case TDL_METHOD_REFERENCE:
+    tdl_add_reference_steps(builder);
+    break;
+  }
+  builder->node = NULL;
+}
+
+static TdlPort port_of(const TdlValue *value, const TdlView *view) {
+  TdlPort port = {value->type, .bytes = tdl_type_bytes(&value->type) + TDL_OVERREAD};
+  memcpy(port.strides, view->strides, sizeof port.strides);
+  return port;
+}
+
+static void add_ports(TdlBuilder *builder) {
+  const TdlGraph *graph = builder->graph;
+  TdlProgram *program = &builder->program->base;
+  for (guint i = 0; i < program->n_inputs; i++) {
+    const TdlValue *input = graph->inputs->pdata[i];
+    program->inputs[i] = port_of(input, &builder->slots[input->id].view);
+  }
+  for (guint i = 0; i < program->n_outputs; i++) {
+    const TdlValue *output = g_array_index(graph->outputs, TdlOutput, i).value;
+    const TdlView view =
+        tdl_view_dense(&output->type, TDL_ORDER_ROW_MAJOR, (int)(program->n_inputs + i));
+    copy_into(builder, output, &view);
+    program->outputs[i] = port_of(output, &view);
+  }
+}
+
+static void plan_memory(TdlBuilder *builder) {
+  TdlCpuProgram *program = builder->program;
+  g_autoptr(GPtrArray) lifetimes = g_ptr_array_new();
+  for (guint i = 0; i < program->buffers->len; i++) {
+    TdlBuffer *buffer = &g_array_index(program->buffers, TdlBuffer, i);
+    if (buffer->kind == TDL_BUFFER_ARENA && buffer->lifetime.first_step >= 0)
+      g_ptr_array_add(lifetimes, &buffer->lifetime);
+  }
+  const guint64 arena =
+      tdl_plan_memory((TdlLifetime **)lifetimes->pdata, lifetimes->len, TDL_PORT_ALIGNMENT);
+  for (guint i = 0; i < program->steps->len; i++) {
+    const TdlStep *step = program->steps->pdata[i];
+    program->scratch_bytes = MAX(program->scratch_bytes, step->scratch_bytes);
+  }
+  program->scratch_bytes = tdl_align_up(program->scratch_bytes + TDL_OVERREAD);
+  const guint64 total =
+      arena + TDL_PORT_ALIGNMENT + (guint64)program->scratch_bytes * program->gang;
+  if (total > G_MAXSSIZE)
+    tdl_graph_fail(builder->graph, TIDLINFER_ERROR_LIMIT,
+                   "the model needs more memory than this processor can address");
+  program->arena_bytes = tdl_align_up((gsize)arena);
+  program->base.working_bytes = (gsize)total;
+}
+
+static void free_step(gpointer data) {
+  TdlStep *step = data;
+  if (step->clear != NULL)
+    step->clear(step);
+  for (guint i = 0; i < step->stages->len; i++) {
+    g_free(g_array_index(step->stages, TdlStage, i).name);
+    g_free(g_array_index(step->stages, TdlStage, i).kernel);
+  }
+  g_array_unref(step->stages);
+  g_free(step);
+}
+
+static TdlCpuProgram *new_program(const TdlGraph *graph, const TdlKernels *kernels, guint gang) {
+  const guint n_inputs = graph->inputs->len, n_outputs = graph->outputs->len;
+  TdlCpuProgram *program = g_new(TdlCpuProgram, 1);
+  *program = (TdlCpuProgram){
+      .base = {&tdl_cpu_backend, n_inputs, n_outputs, g_new0(TdlPort, n_inputs),
+               g_new0(TdlPort, n_outputs), .max_batch = 1},
+      .kernels = *kernels,
+      .gang = (int)MAX(gang, 1),
+      .buffers = g_array_new(FALSE, TRUE, sizeof(TdlBuffer)),
+      .steps = g_ptr_array_new_with_free_func(free_step),
+      .memory = g_ptr_array_new_with_free_func(tdl_aligned_free),
+  };
+  for (guint i = 0; i < n_inputs + n_outputs; i++) {
+    const TdlBuffer port = {i < n_inputs ? TDL_BUFFER_INPUT : TDL_BUFFER_OUTPUT};
+    g_array_append_val(program->buffers, port);
+  }
+  return program;
+}
+
+TdlProgram *tdl_cpu_compile(TdlGraph *graph, const TdlKernels *kernels,
+                            const TdlCompileOptions *options, GError **error) {
+  g_autoptr(TdlGraph) owned = graph;
+  if (!tdl_cpu_run_passes(owned, options, error))
+    return NULL;
+
+  g_autofree TdlSlot *slots = g_new0(TdlSlot, graph->values->len);
+  TdlBuilder builder = {graph, new_program(graph, kernels, options->gang), slots};
+  tdl_cpu_lay_out(&builder);
+  for (const TdlNode *node = graph->first; node != NULL && graph->error == NULL; node = node->next)
+    add_steps(&builder, node);
+  add_ports(&builder);
+  plan_memory(&builder);
+  if (tdl_graph_check(graph, error))
+    return &builder.program->base;
+  tdl_cpu_program_free(&builder.program->base);
+  return NULL;
+}
+
+void tdl_cpu_program_free(TdlProgram *base) {
+  TdlCpuProgram *program = (TdlCpuProgram *)base;
+  g_ptr_array_unref(program->steps);
+  g_ptr_array_unref(program->memory);
+  g_array_unref(program->buffers);
+  g_free(base->inputs);
+  g_free(base->outputs);
+  g_free(program);
+}

@@ -1,0 +1,119 @@
+#include "backend/cpu/weights.h"
+
+#include <string.h>
+
+#include "backend/cpu/kernels.h"
+#include "compile/match.h"
+
+static TdlQuant weight_quant(const TdlValue *weights, int output) {
+  const TdlChannelQuant *channels = weights->channels;
+  return channels ? (TdlQuant){channels->scales[output], channels->zero_points[output]}
+                  : weights->type.quant;
+}
+
+static float sum_scale(const TdlNode *node, int output) {
+  return node->inputs[0]->type.quant.scale * weight_quant(node->inputs[1], output).scale;
+}
+
+/* In steps of the sum. */
+static double integer_bias(const TdlNode *node, int output) {
+  const TdlValue *bias = tdl_node_input(node, 2);
+  if (bias == NULL)
+    return 0;
+  if (bias->type.dtype == TDL_I32)
+    return ((const gint32 *)tdl_value_tensor(bias).data)[output];
+  return rint(tdl_value_real(bias, output) / sum_scale(node, output));
+}
+
+/* No sum may pass the range of int32, before or after it is scaled. */
+static gboolean sums_fit(const TdlNode *node) {
+  const TdlShape *shape = &node->inputs[1]->type.shape;
+  const double products = 255.0 * 255 * shape->dims[1] * shape->dims[2] * shape->dims[3];
+  for (int output = 0; output < shape->dims[0]; output++) {
+    const double scale = sum_scale(node, output) / node->outputs[0]->type.quant.scale;
+    if (!((products + fabs(integer_bias(node, output))) * MAX(scale, 1) < 0x1.fffp30))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+gboolean tdl_conv_has_kernel(const TdlNode *node) {
+  if (node->op != TDL_OP_CONV)
+    return FALSE;
+  const TdlValue *weights = node->inputs[1], *bias = tdl_node_input(node, 2);
+  const TdlValue *residual = tdl_node_input(node, 3);
+  if (!tdl_value_is_constant(weights) || (bias != NULL && !tdl_value_is_constant(bias)))
+    return FALSE;
+  if (tdl_is_float(node->inputs[0]))
+    return tdl_is_float(weights) && tdl_is_float(node->outputs[0]) &&
+           (bias == NULL || tdl_is_float(bias)) && (residual == NULL || tdl_is_float(residual)) &&
+           tdl_activation_fuses(node->activation.kind);
+  float min, max;
+  return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]) && residual == NULL &&
+         tdl_is_quantized_byte(weights) && (!weights->channels || weights->channels->axis == 0) &&
+         tdl_clamp_range(&node->activation, &min, &max) && sums_fit(node);
+}
+
+static void read_integers(TdlWeights *weights, const TdlNode *node) {
+  const TdlValue *value = node->inputs[1];
+  const guint8 *stored = g_bytes_get_data(value->bytes, NULL);
+  const int flip = value->type.dtype == TDL_I8 ? 128 : 0, depth = weights->depth;
+  gint16 *centred = weights->integers = g_new(gint16, (gsize)weights->outputs * depth);
+  weights->scales = g_new(float, weights->outputs);
+  int min = 0, max = 0;
+  for (int output = 0; output < weights->outputs; output++, stored += depth, centred += depth) {
+    const int zero = weight_quant(value, output).zero_point + flip;
+    gint32 sum = 0;
+    for (int i = 0; i < depth; i++) {
+      centred[i] = (gint16)((stored[i] ^ flip) - zero);
+      sum += centred[i];
+      min = MIN(min, centred[i]);
+      max = MAX(max, centred[i]);
+    }
+    weights->biases[output] = (guint32)(gint32)integer_bias(node, output) -
+                              (guint32)sum * (guint32)node->inputs[0]->type.quant.zero_point;
+    weights->scales[output] = sum_scale(node, output) / node->outputs[0]->type.quant.scale;
+  }
+  weights->offset = max > G_MAXINT8 ? max - G_MAXINT8 : MIN(min - G_MININT8, 0);
+  weights->fit_bytes = max - min <= G_MAXUINT8 && weights->offset <= G_MAXINT8;
+}
+
+void tdl_weights_read(TdlWeights *weights, const TdlNode *node) {
+  const TdlValue *value = node->inputs[1], *bias = tdl_node_input(node, 2);
+  const int outputs = value->type.shape.dims[0];
+  *weights = (TdlWeights){outputs, (int)(tdl_shape_count(&value->type.shape) / outputs),
+                          tdl_is_float(value), .biases = g_new0(guint32, outputs)};
+  if (!weights->is_float) {
+    read_integers(weights, node);
+    return;
+  }
+  weights->floats = g_bytes_get_data(value->bytes, NULL);
+  if (bias != NULL)
+    memcpy(weights->biases, g_bytes_get_data(bias->bytes, NULL), outputs * sizeof(float));
+}
+
+void tdl_weights_clear(TdlWeights *weights) {
+  g_free(weights->integers);
+  g_free(weights->scales);
+  g_free(weights->biases);
+}
+
+void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
+                      guint8 *lane, gsize stride) {
+  const int depth = weights->depth, offset = weights->offset;
+  const gsize first = (gsize)output * depth;
+  if (dot == 1) {
+    const guint8 *from = weights->floats + first * sizeof(float);
+    for (int i = 0; i < depth; i++)
+      memcpy(lane + places[i] * stride, from + i * sizeof(float), sizeof(float));
+    return;
+  }
+  const gint16 *from = weights->integers + first;
+  for (int i = 0; i < depth; i++) {
+    const gsize place = places[i];
+    if (dot == 2)
+      memcpy(lane + place / 2 * stride + place % 2 * sizeof(gint16), &from[i], sizeof(gint16));
+    else
+      lane[place / 4 * stride + place % 4] = (guint8)(from[i] - offset);
+  }
+}

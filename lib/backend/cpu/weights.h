@@ -1,0 +1,34 @@
+/* A convolution's constants, read into the form from which its kernels' are packed. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* Whether the convolution kernels can run the node, in float or in integers. */
+gboolean tdl_conv_has_kernel(const TdlNode *node);
+
+typedef struct {
+  int outputs, depth; /* `depth` weights for each output, in the graph's order. */
+  gboolean is_float;
+
+  /* Float. They may not be aligned. */
+  const guint8 *floats;
+
+  /* Integer: the weights less their zero point, and for each output the factor from a sum to the
+   * output's steps. With `offset` taken away the weights fit int8, if `fit_bytes` is set. */
+  gint16 *integers;
+  float *scales;
+  gboolean fit_bytes;
+  int offset;
+
+  /* A float or an int32 for each output. An integer one makes up for the input's zero point. */
+  guint32 *biases;
+} TdlWeights;
+
+void tdl_weights_read(TdlWeights *weights, const TdlNode *node);
+void tdl_weights_clear(TdlWeights *weights);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlWeights, tdl_weights_clear)
+
+/* Stores each weight i of one output as input `places[i]` of a packed lane. A lane holds a word of
+ * `dot` inputs every `stride` bytes. */
+void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
+                      guint8 *lane, gsize stride);

@@ -1,0 +1,6 @@
+/* The 8-bit convolution kernels in AVX2. */
+#include "backend/cpu/x86/vec_avx2.h"
+
+#define KERNEL_SET "avx2"
+#define CONV_KERNELS tdl_integer_avx2
+#include "backend/cpu/templates/integer_conv.h"
