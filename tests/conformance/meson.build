@@ -1,0 +1,9 @@
+conformance_tests = [
+  'official',
+  'recorded',
+]
+
+foreach name : conformance_tests
+  test(name, executable('test-' + name, name + '.c', 'check.c', dependencies: support_dep),
+       env: test_env, protocol: 'tap', args: '--keep-going', suite: 'conformance', timeout: 300)
+endforeach

@@ -115,6 +115,13 @@ void test_onnx_output(TestOnnx *onnx, const char *name) {
   put_message(onnx->graph, 12, new_named(1, name));
 }
 
+void test_onnx_typed_output(TestOnnx *onnx, const char *name, TdlDType dtype) {
+  GByteArray *tensor_type = g_byte_array_new(), *info = new_named(1, name);
+  put_int(tensor_type, 1, data_types[dtype]);
+  put_message(info, 2, wrap(1, tensor_type));
+  put_message(onnx->graph, 12, info);
+}
+
 void test_onnx_metadata(TestOnnx *onnx, const char *key, const char *value) {
   put_pair(onnx->model, 14, key, value);
 }

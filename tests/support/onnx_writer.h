@@ -23,6 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TestOnnx, test_onnx_free)
 /* A negative dimension is dynamic. */
 void test_onnx_input(TestOnnx *onnx, const char *name, TdlDType dtype, TdlShape shape);
 void test_onnx_output(TestOnnx *onnx, const char *name);
+void test_onnx_typed_output(TestOnnx *onnx, const char *name, TdlDType dtype);
 void test_onnx_metadata(TestOnnx *onnx, const char *key, const char *value);
 
 /* The data is copied. */
