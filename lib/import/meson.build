@@ -26,3 +26,4 @@ lib_sources += files(
   'onnx/ops/windows.c',
 )
 subdir('description')
+subdir('tflite')

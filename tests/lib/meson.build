@@ -13,3 +13,11 @@ foreach name : lib_tests
   test(name, executable('test-' + name, name + '.c', dependencies: [support_dep, vision_dep]),
        env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
 endforeach
+
+test_json_dep = dependency('json-glib-1.0', required: false)
+if test_json_dep.found()
+  test('reference_models',
+       executable('test-reference_models', 'reference_models.c',
+                  dependencies: [support_dep, test_json_dep]),
+       env: test_env, protocol: 'tap', suite: 'lib', timeout: 900)
+endif

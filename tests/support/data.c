@@ -56,10 +56,14 @@ double test_tensor_max_difference(const TdlTensor *a, const TdlTensor *b) {
   return worst;
 }
 
-char *test_data_path(const char *format, ...) {
+char *test_data_root(void) {
   const char *chosen = g_getenv("TIDLINFER_TEST_DATA");
-  g_autofree char *folder =
-      chosen ? g_strdup(chosen) : g_test_build_filename(G_TEST_DIST, "..", "shared", "data", NULL);
+  return chosen ? g_strdup(chosen)
+                : g_test_build_filename(G_TEST_DIST, "..", "shared", "data", NULL);
+}
+
+char *test_data_path(const char *format, ...) {
+  g_autofree char *folder = test_data_root();
   g_autofree char *models = g_build_filename(folder, "models", NULL);
   if (!g_file_test(models, G_FILE_TEST_IS_DIR)) {
     g_test_skip("no reference data: set TIDLINFER_TEST_DATA to its folder");

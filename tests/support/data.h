@@ -12,8 +12,10 @@ double test_tensor_real(const TdlTensor *tensor, gsize index);
 /* The largest difference between two tensors of one shape. It is infinite if only one has a NaN. */
 double test_tensor_max_difference(const TdlTensor *a, const TdlTensor *b);
 
-/* The path of a file under TIDLINFER_TEST_DATA, or else under ../shared/data. If the folder is
- * not there, this skips the running test and returns NULL. */
+/* TIDLINFER_TEST_DATA, or else ../shared/data. It may not exist. */
+char *test_data_root(void);
+/* The path of a file under it. If the folder is not there, this skips the running test and returns
+ * NULL. */
 char *test_data_path(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Reads a file, and unpacks it if its name ends in ".gz". */
 GBytes *test_read_file(const char *path);
