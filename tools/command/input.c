@@ -37,6 +37,8 @@ static void examine_regular_file(Input *input) {
       photo_examine(file, &input->photo))
     input->kind = INPUT_PHOTO;
   fclose(file);
+  if (input->photo.is_truncated)
+    refuse(input, "the file is truncated");
 }
 
 static void examine_path(Input *input, const char *path) {

@@ -249,20 +249,21 @@ static gboolean add_results(Job *job, GstElement *last, GError **error) {
 static gboolean add_branches(Job *job, GstElement *last, GError **error) {
   if (!job->output && !job->settings->show)
     return add_results(job, last, error);
-  if (!extend(&last, elements_add(job->pipeline, "tee", error), error) ||
-      !add_results(job, last, error))
+  if (!extend(&last, elements_add(job->pipeline, "tee", error), error))
     return FALSE;
-  if (job->output) {
-    job->output_is_new = !g_file_test(job->output, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK);
-    job->writer = writer_add(job->pipeline, job->output, error);
-    if (!job->writer || !elements_link(last, job->writer, error))
-      return FALSE;
-  }
+  /* The window comes first: the other sinks hold the first frame until the window has it. */
   if (job->settings->show) {
     job->window = window_add(job->pipeline, error);
-    return job->window && elements_link(last, job->window, error);
+    if (!job->window || !elements_link(last, job->window, error))
+      return FALSE;
   }
-  return TRUE;
+  if (!add_results(job, last, error))
+    return FALSE;
+  if (!job->output)
+    return TRUE;
+  job->output_is_new = !g_file_test(job->output, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK);
+  job->writer = writer_add(job->pipeline, job->output, error);
+  return job->writer && elements_link(last, job->writer, error);
 }
 
 static gboolean build(Job *job, GError **error) {

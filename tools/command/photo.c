@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { MAX_CHUNKS = 256, TAG_ORIENTATION = 0x112, TIFF_ENTRY_SIZE = 12 };
+enum { JPEG_APP1 = 0xffe1, JPEG_START_OF_SCAN = 0xffda, JPEG_END_CODE = 0xd9 };
 
 static const char exif_mark[6] = "Exif\0";
 
@@ -24,20 +25,38 @@ static gint64 read_number(FILE *file, gint64 offset, int size, gboolean big_endi
   return number;
 }
 
-/* EXIF data is a small TIFF file. These give its offset, or -1. */
-
-static gint64 find_jpeg_exif(FILE *file) {
-  enum { APP1 = 0xffe1, START_OF_SCAN = 0xffda };
+/* The offset of the first segment with `marker` whose content starts with `mark`, or -1. */
+static gint64 find_jpeg_segment(FILE *file, int marker, const char *mark, gsize mark_size) {
   gint64 at = 2;
   for (int i = 0; i < MAX_CHUNKS; i++) {
-    gint64 marker = read_number(file, at, 2, TRUE);
-    if (marker < 0xff00 || marker == START_OF_SCAN)
+    gint64 found = read_number(file, at, 2, TRUE);
+    if (found == marker && (!mark || has_bytes(file, at + 4, mark, mark_size)))
+      return at;
+    if (found < 0xff00 || found == JPEG_START_OF_SCAN)
       break;
-    if (marker == APP1 && has_bytes(file, at + 4, exif_mark, sizeof exif_mark))
-      return at + 4 + (gint64)sizeof exif_mark;
     at += 2 + read_number(file, at + 2, 2, TRUE);
   }
   return -1;
+}
+
+static gboolean is_truncated_jpeg(FILE *file) {
+  if (fseeko(file, -2, SEEK_END) == 0 && getc(file) == 0xff && getc(file) == JPEG_END_CODE)
+    return FALSE;
+  gint64 scan = find_jpeg_segment(file, JPEG_START_OF_SCAN, NULL, 0);
+  if (scan < 0 || fseeko(file, scan, SEEK_SET) != 0)
+    return FALSE; /* That is for the decoder to judge. */
+  for (int last = 0, byte; (byte = getc(file)) != EOF; last = byte) {
+    if (last == 0xff && byte == JPEG_END_CODE)
+      return FALSE;
+  }
+  return TRUE;
+}
+
+/* EXIF data is a small TIFF file. These give its offset, or -1. */
+
+static gint64 find_jpeg_exif(FILE *file) {
+  gint64 at = find_jpeg_segment(file, JPEG_APP1, exif_mark, sizeof exif_mark);
+  return at < 0 ? -1 : at + 4 + (gint64)sizeof exif_mark;
 }
 
 static gint64 find_png_exif(FILE *file) {
@@ -87,7 +106,8 @@ gboolean photo_examine(FILE *file, Photo *photo) {
     const char *mark, *decoder;
     gint64 (*find_exif)(FILE *file);
   } formats[] = {
-      {0, "\xff\xd8\xff", "jpegdec", find_jpeg_exif},
+      /* jpegdec would reduce every photo's colour to 4:2:0, which shifts scores. */
+      {0, "\xff\xd8\xff", "gdkpixbufdec", find_jpeg_exif},
       {0, "\x89PNG", "pngdec", find_png_exif},
       {8, "WEBP", "webpdec", find_webp_exif},
       {0, "BM", "gdkpixbufdec"},
@@ -100,6 +120,8 @@ gboolean photo_examine(FILE *file, Photo *photo) {
       continue;
     gint64 tiff = formats[i].find_exif ? formats[i].find_exif(file) : -1;
     photo->decoder = formats[i].decoder;
+    photo->is_jpeg = formats[i].find_exif == find_jpeg_exif;
+    photo->is_truncated = photo->is_jpeg && is_truncated_jpeg(file);
     photo->orientation = tiff < 0 ? GST_VIDEO_ORIENTATION_IDENTITY : read_orientation(file, tiff);
     return TRUE;
   }

@@ -6,8 +6,11 @@
 #include <stdio.h>
 
 typedef struct {
-  /* The element that decodes it, or NULL to let GStreamer choose. */
+  /* The element that decodes it best, or NULL to let GStreamer choose. */
   const char *decoder;
+  gboolean is_jpeg;
+  /* Decoders fill the rest of a JPEG that was cut off with grey, and say nothing. */
+  gboolean is_truncated;
   /* What turns it upright, from its EXIF data. */
   GstVideoOrientationMethod orientation;
 } Photo;

@@ -50,8 +50,6 @@ static gboolean add_photo(GstElement *bin, GstPad *ghost, const Input *input, GE
   if (!decoder || !elements_link(source, decoder, error))
     return FALSE;
   g_object_set(source, "location", input->path, "blocksize", PHOTO_BLOCK_BYTES, NULL);
-  /* The accurate transform, which models are trained with. Other decoders ignore this. */
-  gst_util_set_object_arg(G_OBJECT(decoder), "idct-method", "islow");
   expose(ghost, decoder);
   return TRUE;
 }
@@ -148,7 +146,7 @@ GstElement *source_add(GstElement *pipeline, const Input *input, int max_frames,
   gboolean added;
   if (input->pattern)
     added = add_pattern(bin, ghost, input->pattern, max_frames, error);
-  else if (input->photo.decoder)
+  else if (input->photo.decoder && elements_exist(input->photo.decoder))
     added = add_photo(bin, ghost, input, error);
   else
     added = add_decoder(bin, ghost, input, error);

@@ -86,7 +86,7 @@ gboolean writer_check(const char *path, const Input *input, GError **error) {
 
 const char *writer_choose_extension(const Input *input) {
   if (input->kind == INPUT_PHOTO)
-    return g_strcmp0(input->photo.decoder, "jpegdec") == 0 ? "jpg" : "png";
+    return input->photo.is_jpeg ? "jpg" : "png";
   return find_encoder(find_format(".mp4")) ? "mp4" : "mkv";
 }
 
