@@ -5,5 +5,6 @@
     <file>catalogue.ini</file>
     <file>labels/ball.txt</file>
     <file>labels/coco.txt</file>
+    <file>labels/person.txt</file>
   </gresource>
 </gresources>

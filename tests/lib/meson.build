@@ -1,4 +1,11 @@
 lib_tests = [
+  'decoded_models',
+  'decoders',
+  'decoders_yolo',
+  'description',
+  'labels',
+  'model',
+  'options',
   'assignment',
   'geometry',
   'image',

@@ -9,6 +9,7 @@ endif
 
 support_lib = static_library('support',
   'data.c',
+  'describing.c',
   'guarded.c',
   'picture.c',
   'onnx_writer.c',

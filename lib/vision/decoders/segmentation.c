@@ -26,7 +26,7 @@ static const TdlSetting foreground_defaults[] = {{"threshold", "0.5"}, {NULL}};
 /* Whether the map is the input's size over some stride, give or take a cell. */
 static gboolean covers_input(const TdlModelView *model, const TdlMap *map) {
   const gint64 skew = (gint64)map->width * model->height - (gint64)map->height * model->width;
-  return map->table.rows > 1 && ABS(skew) <= MAX(model->width, model->height);
+  return MIN(map->width, map->height) > 1 && ABS(skew) <= MAX(model->width, model->height);
 }
 
 /* One value a cell, as 1xHxW or HxW. */

@@ -1,0 +1,217 @@
+#include "support/describing.h"
+
+#include <math.h>
+
+#include "runtime/model.h"
+#include "runtime/options.h"
+
+static const char *intern(GString *text) {
+  g_autofree char *whole = g_string_free(text, FALSE);
+  return g_intern_string(whole);
+}
+
+char *test_scratch_path(const char *name) {
+  char *path = g_build_filename(g_get_user_cache_dir(), name, NULL);
+  g_autofree char *folder = g_path_get_dirname(path);
+  g_assert_cmpint(g_mkdir_with_parents(folder, 0700), ==, 0);
+  return path;
+}
+
+const char *test_scratch_file(const char *name, const char *contents, gssize size) {
+  g_autofree char *path = test_scratch_path(name);
+  g_assert_true(g_file_set_contents(path, contents, size, NULL));
+  return g_intern_string(path);
+}
+
+const char *test_scratch_model(const char *name, const TestOnnx *onnx) {
+  g_autoptr(GBytes) bytes = test_onnx_bytes(onnx);
+  return test_scratch_file(name, g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
+}
+
+TidlInferOptions *test_options(const char *settings) {
+  TidlInferOptions *options = tidlinfer_options_new();
+  g_auto(GStrv) list = g_strsplit(settings, ";", -1);
+  for (char **setting = list; *setting != NULL; setting++) {
+    g_auto(GStrv) pair = g_strsplit(*setting, "=", 2);
+    g_autoptr(GError) error = NULL;
+    if (pair[0] != NULL)
+      tidlinfer_options_set(options, pair[0], pair[1], &error);
+    g_assert_no_error(error);
+  }
+  return options;
+}
+
+static TdlShape parse_shape(const char *text) {
+  g_auto(GStrv) dims = g_strsplit(text, "x", -1);
+  TdlShape shape = {0};
+  for (; dims[shape.rank] != NULL; shape.rank++)
+    shape.dims[shape.rank] = (int)g_ascii_strtoll(dims[shape.rank], NULL, 10);
+  return shape;
+}
+
+TestOnnx *test_blank_model(TdlDType input_type, const char *input_shape,
+                           const char *output_shapes) {
+  TestOnnx *onnx = test_onnx_new(17);
+  test_onnx_input(onnx, "image", input_type, parse_shape(input_shape));
+  g_auto(GStrv) outputs = g_strsplit(output_shapes, ",", -1);
+  for (guint i = 0; outputs[i] != NULL; i++) {
+    g_auto(GStrv) parts = g_strsplit(outputs[i], ":", 2);
+    TdlType type = {TDL_F32, parse_shape(parts[parts[1] != NULL])};
+    g_assert_true(parts[1] == NULL || tdl_dtype_from_name(parts[0], &type.dtype));
+    g_autoptr(TdlTensor) zeros = test_tensor_new(&type);
+    g_autofree char *name = g_strdup_printf("output%u", i);
+    test_onnx_initializer(onnx, name, type.dtype, type.shape, zeros->data);
+    test_onnx_output(onnx, name);
+  }
+  return onnx;
+}
+
+TidlInferDescription *test_describe(const char *path, const char *settings, GError **error) {
+  g_autoptr(TidlInferOptions) options = test_options(settings);
+  g_autoptr(TidlInferModel) model = tidlinfer_model_load(path, options, error);
+  return model != NULL ? tidlinfer_description_new(model, options, error) : NULL;
+}
+
+const char *test_described(TidlInferDescription *description, const char *name) {
+  g_autoptr(GVariant) report = tidlinfer_description_inspect(description);
+  g_autoptr(GVariant) entry = g_variant_lookup_value(report, name, G_VARIANT_TYPE_VARDICT);
+  const char *value, *origin;
+  if (entry == NULL)
+    return NULL;
+  g_assert_true(g_variant_lookup(entry, "value", "&s", &value));
+  g_assert_true(g_variant_lookup(entry, "origin", "&s", &origin));
+  GString *text = g_string_new(NULL);
+  g_string_printf(text, "%s (%s)", value, origin);
+  return intern(text);
+}
+
+TestDecoding *test_decoding_new(const char *path, const char *settings) {
+  g_autoptr(GError) error = NULL;
+  TestDecoding *decoding = g_new0(TestDecoding, 1);
+  decoding->description = test_describe(path, settings, &error);
+  g_assert_no_error(error);
+  decoding->outputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
+  const GArray *outputs =
+      tdl_model_graph(tdl_description_feed(decoding->description)->model)->outputs;
+  for (guint i = 0; i < outputs->len; i++) {
+    const TdlType *type = &g_array_index(outputs, TdlOutput, i).value->type;
+    const TdlType real = {tdl_type_is_quantized(type) ? TDL_F32 : type->dtype, type->shape};
+    g_ptr_array_add(decoding->outputs, test_tensor_new(&real));
+  }
+  return decoding;
+}
+
+TestDecoding *test_decoding_blank(const char *input_shape, const char *output_shapes,
+                                  const char *settings) {
+  g_autoptr(TestOnnx) onnx = test_blank_model(TDL_F32, input_shape, output_shapes);
+  return test_decoding_new(test_scratch_model("model.onnx", onnx), settings);
+}
+
+void test_decoding_free(TestDecoding *decoding) {
+  g_object_unref(decoding->description);
+  g_ptr_array_unref(decoding->outputs);
+  tdl_findings_clear(&decoding->findings);
+  g_free(decoding);
+}
+
+float *test_output(TestDecoding *decoding, guint output) {
+  return ((TdlTensor *)decoding->outputs->pdata[output])->data;
+}
+
+void test_write(TestDecoding *decoding, guint output, gsize index, gsize step,
+                const char *numbers) {
+  const TdlTensor *tensor = decoding->outputs->pdata[output];
+  for (char *end; *numbers != '\0'; numbers = end, index += step) {
+    g_assert_cmpuint(index, <, tdl_shape_count(&tensor->type.shape));
+    test_output(decoding, output)[index] = (float)g_ascii_strtod(numbers, &end);
+    g_assert_true(end != numbers);
+  }
+}
+
+static void check_inside(TdlRect region, float x, float y) {
+  g_assert_true(x >= region.x && x <= region.x + region.width + 1e-3f);
+  g_assert_true(y >= region.y && y <= region.y + region.height + 1e-3f);
+}
+
+static void check_box(TdlRect region, TidlInferBox box) {
+  g_assert_true(box.width > 0 && box.height > 0);
+  check_inside(region, box.x, box.y);
+  check_inside(region, box.x + box.width, box.y + box.height);
+}
+
+static void check_objects(const GArray *objects, TdlRect region) {
+  g_assert_true(objects == NULL || objects->len > 0);
+  for (guint i = 0; objects != NULL && i < objects->len; i++) {
+    const TidlInferObject *object = &g_array_index(objects, TidlInferObject, i);
+    g_assert_true(isfinite(object->score) && (i == 0 || object->score <= object[-1].score));
+    g_assert_true(object->class_id >= 0 && g_utf8_validate(object->label, -1, NULL));
+    check_box(region, object->box);
+    for (guint k = 0; k < object->n_keypoints; k++) {
+      check_inside(region, object->keypoints[k].x, object->keypoints[k].y);
+      g_assert_true(isfinite(object->keypoints[k].score));
+    }
+    if (object->mask == NULL)
+      continue;
+    check_box(region, object->mask->box);
+    guint64 cells = 0;
+    for (guint k = 0; k < object->mask->n_counts; k++)
+      cells += object->mask->counts[k];
+    g_assert_cmpuint(cells, ==, (guint64)object->mask->columns * object->mask->rows);
+  }
+}
+
+void test_decode(TestDecoding *decoding, TdlRect region) {
+  const TdlFeed *feed = tdl_description_feed(decoding->description);
+  const TdlPlacement placement =
+      tdl_place(region, feed->width, feed->height, feed->fit, feed->crop_fraction);
+  g_autofree TdlTensor *outputs = g_new(TdlTensor, decoding->outputs->len);
+  for (guint i = 0; i < decoding->outputs->len; i++)
+    outputs[i] = *(TdlTensor *)decoding->outputs->pdata[i];
+  TdlFindings *findings = &decoding->findings;
+  tdl_findings_clear(findings);
+  tdl_description_decode(decoding->description, outputs, &placement, findings);
+  check_objects(findings->objects, region);
+  check_objects(findings->weak_objects, region);
+  check_objects(findings->segments, region);
+  for (guint i = 0; findings->classes != NULL && i < findings->classes->len; i++)
+    g_assert_true(isfinite(g_array_index(findings->classes, TidlInferClass, i).score));
+}
+
+static double tenths(float value) {
+  return round(value * 10.0) / 10;
+}
+
+const char *test_objects_text(const GArray *objects) {
+  GString *text = g_string_new(NULL);
+  for (guint i = 0; objects != NULL && i < objects->len; i++) {
+    const TidlInferObject *object = &g_array_index(objects, TidlInferObject, i);
+    const TidlInferBox *box = &object->box;
+    g_string_append_printf(text, "%s%s %.2f [%g %g %g %g]", i > 0 ? "; " : "", object->label,
+                           object->score, tenths(box->x), tenths(box->y), tenths(box->width),
+                           tenths(box->height));
+    for (guint k = 0; k < object->n_keypoints; k++)
+      g_string_append_printf(text, " (%g %g %g)", tenths(object->keypoints[k].x),
+                             tenths(object->keypoints[k].y), tenths(object->keypoints[k].score));
+  }
+  return intern(text);
+}
+
+const char *test_classes_text(const GArray *classes) {
+  GString *text = g_string_new(NULL);
+  for (guint i = 0; classes != NULL && i < classes->len; i++) {
+    const TidlInferClass *class = &g_array_index(classes, TidlInferClass, i);
+    g_string_append_printf(text, "%s%s %.2f", i > 0 ? "; " : "", class->label, class->score);
+  }
+  return intern(text);
+}
+
+const char *test_mask_text(const TidlInferMask *mask) {
+  GString *text = g_string_new(NULL);
+  g_string_set_size(text, (gsize)mask->rows * (mask->columns + 1) - 1);
+  memset(text->str, '/', text->len);
+  gsize cell = 0;
+  for (guint run = 0; run < mask->n_counts; run++)
+    for (guint32 i = 0; i < mask->counts[run]; i++, cell++)
+      text->str[cell % mask->rows * (mask->columns + 1) + cell / mask->rows] = ".#"[run % 2];
+  return intern(text);
+}
