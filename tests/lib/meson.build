@@ -14,10 +14,14 @@ lib_tests = [
   'tensor',
   'operators',
   'tracker',
+  'partition',
+  'pool',
+  'requests',
+  'stream',
 ]
 
 foreach name : lib_tests
-  test(name, executable('test-' + name, name + '.c', dependencies: [support_dep, vision_dep]),
+  test(name, executable('test-' + name, name + '.c', dependencies: [emulator_dep, vision_dep]),
        env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
 endforeach
 
@@ -28,3 +32,9 @@ if test_json_dep.found()
                   dependencies: [support_dep, test_json_dep]),
        env: test_env, protocol: 'tap', suite: 'lib', timeout: 900)
 endif
+
+example = executable('find-ball', '../../docs/examples/find_ball.c',
+                     dependencies: [tidlinfer_dep, tsan_dep])
+test('example', executable('test-example', 'example.c', dependencies: [gio_dep, tsan_dep],
+                           c_args: '-DEXAMPLE_PATH="@0@"'.format(example.full_path())),
+     depends: example, env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)

@@ -12,6 +12,7 @@ support_lib = static_library('support',
   'describing.c',
   'guarded.c',
   'picture.c',
+  'pools.c',
   'onnx_writer.c',
   'runner.c',
   include_directories: support_include, dependencies: engine_dep)
