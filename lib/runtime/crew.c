@@ -4,6 +4,7 @@
 
 #include "runtime/devices.h"
 #include "runtime/eop.h"
+#include "runtime/lock.h"
 #include "runtime/model.h"
 #include "runtime/result.h"
 
@@ -162,7 +163,7 @@ TdlCrew *tdl_crew_start(TdlDeployment *deployment, TdlScheduler *scheduler, guin
 
 static gboolean wait_for_end(Worker *worker, gint64 deadline) {
   TdlCrew *crew = worker->crew;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&crew->lock);
+  TDL_LOCK_SCOPE(&crew->lock);
   gboolean in_time = TRUE;
   while (!worker->ended && in_time)
     in_time = g_cond_wait_until(&crew->worker_ended, &crew->lock, deadline);

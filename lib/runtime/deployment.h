@@ -15,5 +15,5 @@ typedef struct {
 /* Errors name the model. */
 TdlDeployment *tdl_deployment_new(TidlInferModel *model, const TidlInferOptions *options,
                                   GError **error);
-void tdl_deployment_free(TdlDeployment *deployment);
+void tdl_deployment_free(TdlDeployment *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlDeployment, tdl_deployment_free)

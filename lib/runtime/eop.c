@@ -4,6 +4,7 @@
 #include "runtime/description.h"
 #include "runtime/devices.h"
 #include "runtime/feed.h"
+#include "runtime/lock.h"
 #include "runtime/recycler.h"
 #include "runtime/result.h"
 #include "runtime/tensor.h"
@@ -245,7 +246,7 @@ static void on_job_trace(TdlJob *job, const TdlTraceEvent *event) {
 
 static void on_job_done(TdlJob *job, GError *error) {
   TdlEop *eop = job->user_data;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&eop->lock);
+  TDL_LOCK_SCOPE(&eop->lock);
   eop->job_error = error;
   eop->job_is_done = TRUE;
   g_cond_signal(&eop->job_ended);

@@ -1,5 +1,7 @@
 #include "runtime/scheduler.h"
 
+#include "runtime/lock.h"
+
 typedef enum {
   WAITING,   /* In its line's queue. */
   BATCHED,   /* In the scheduler's batch. */
@@ -101,7 +103,7 @@ void tdl_scheduler_free(TdlScheduler *self) {
 }
 
 TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots, double seconds) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  TDL_LOCK_SCOPE(&self->lock);
   TdlSeat *seat = g_new(TdlSeat, 1);
   *seat = (TdlSeat){self, station, slots, seconds, .tickets = g_new(Ticket *, slots)};
   g_cond_init(&seat->woken);
@@ -111,7 +113,7 @@ TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots, 
 }
 
 void tdl_scheduler_stop(TdlScheduler *self) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  TDL_LOCK_SCOPE(&self->lock);
   self->stopped = TRUE;
   for (guint i = 0; i < self->seats->len; i++)
     g_cond_signal(&((TdlSeat *)self->seats->pdata[i])->woken);
@@ -126,7 +128,7 @@ guint tdl_scheduler_capacity(TdlScheduler *self) {
 }
 
 TdlTally tdl_scheduler_tally(TdlScheduler *self, guint index) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  TDL_LOCK_SCOPE(&self->lock);
   const Station *station = &g_array_index(self->stations, Station, index);
   const gint64 now = g_get_monotonic_time();
   const gint64 busy = station->busy_time + (station->busy_seats ? now - station->busy_since : 0);
@@ -136,7 +138,7 @@ TdlTally tdl_scheduler_tally(TdlScheduler *self, guint index) {
 }
 
 GVariant *tdl_scheduler_batch_sizes(TdlScheduler *self) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  TDL_LOCK_SCOPE(&self->lock);
   return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, self->batch_sizes->data,
                                    self->batch_sizes->len, sizeof(guint64));
 }
@@ -255,7 +257,7 @@ gboolean tdl_line_push(TdlLine *line, TdlRequest *request) {
 }
 
 void tdl_line_drain(TdlLine *line) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&line->scheduler->lock);
+  TDL_LOCK_SCOPE(&line->scheduler->lock);
   for (GList *link = line->waiting.tail; link && ((Ticket *)link->data)->due > 0; link = link->prev)
     ((Ticket *)link->data)->due = 0;
   dispatch(line->scheduler);
@@ -329,7 +331,7 @@ void tdl_line_cancel(TdlLine *line) {
 
 guint tdl_seat_wait(TdlSeat *seat) {
   TdlScheduler *self = seat->scheduler;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  TDL_LOCK_SCOPE(&self->lock);
   while (seat->n_tickets == 0 && !self->stopped) {
     if (self->timekeeper == seat && self->n_waiting == 0)
       self->timekeeper = NULL;
@@ -346,7 +348,7 @@ static gboolean is_wanted(const Ticket *ticket) {
 }
 
 const TdlRequest *tdl_seat_begin_reading(TdlSeat *seat, guint index) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&seat->scheduler->lock);
+  TDL_LOCK_SCOPE(&seat->scheduler->lock);
   Ticket *ticket = seat->tickets[index];
   if (!is_wanted(ticket))
     return NULL;

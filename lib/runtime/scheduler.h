@@ -22,18 +22,17 @@ typedef struct {
 /* A `batch_size` of 0 gives an EOP whatever waits. */
 TdlScheduler *tdl_scheduler_new(guint batch_size, guint timeout_ms);
 /* No line is left, and no thread is at a seat. */
-void tdl_scheduler_free(TdlScheduler *scheduler);
+void tdl_scheduler_free(TdlScheduler *self);
 /* Adds a seat for an EOP that takes `slots` requests at once, and about `seconds` for one. Stations
  * are numbered from 0. */
-TdlSeat *tdl_scheduler_add_seat(TdlScheduler *scheduler, guint station, guint slots,
-                                double seconds);
+TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots, double seconds);
 /* Makes tdl_seat_wait() return 0. No line is left. */
-void tdl_scheduler_stop(TdlScheduler *scheduler);
+void tdl_scheduler_stop(TdlScheduler *self);
 
-guint tdl_scheduler_capacity(TdlScheduler *scheduler);
-TdlTally tdl_scheduler_tally(TdlScheduler *scheduler, guint station);
+guint tdl_scheduler_capacity(TdlScheduler *self);
+TdlTally tdl_scheduler_tally(TdlScheduler *self, guint station);
 /* An `at` of how many batches had 1, 2 and more requests. */
-GVariant *tdl_scheduler_batch_sizes(TdlScheduler *scheduler);
+GVariant *tdl_scheduler_batch_sizes(TdlScheduler *self);
 
 /* These do what the functions of TidlInferStream promise. */
 TdlLine *tdl_line_new(TdlScheduler *scheduler);

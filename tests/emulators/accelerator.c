@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/backends.h"
+#include "runtime/lock.h"
 #include "support/data.h"
 #include "support/runner.h"
 
@@ -100,7 +101,7 @@ static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GE
   for (guint i = 0; i < graph->outputs->len; i++)
     program->base.outputs[i] = make_port(g_array_index(graph->outputs, TdlOutput, i).value);
 
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   counts.compiled++;
   counts.programs++;
   return &program->base;
@@ -108,7 +109,7 @@ static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GE
 
 static void free_program(TdlProgram *base) {
   Program *program = (Program *)base;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   g_assert_cmpuint(program->executables, ==, 0);
   tdl_graph_free(program->graph);
   g_free(base->inputs);
@@ -262,7 +263,7 @@ static TdlExecutable *load(const TdlProgram *program, const TdlDevice *const *de
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, "emulated lack of memory");
     return NULL;
   }
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   Executable *executable = g_new(Executable, 1);
   *executable = (Executable){{program}, devices[0]->index};
   ((Program *)program)->executables++;
@@ -289,7 +290,7 @@ static void unload(TdlExecutable *base) {
 
 static void run(TdlExecutable *base, TdlJob *job) {
   Executable *executable = (Executable *)base;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   g_assert_true(job->batch >= 1 && job->batch <= base->program->max_batch);
   g_assert_cmpuint(job->context, <, setup.contexts);
   g_assert_false(executable->context_busy[job->context]);
@@ -308,7 +309,7 @@ static double measure_peak(const TdlDevice *device, const char *arithmetic) {
 }
 
 void test_emulator_reset(TestEmulatorSetup new_setup) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   g_assert_cmpuint(counts.programs, ==, 0);
   g_assert_cmpuint(new_setup.contexts, <=, MOST_CONTEXTS);
   if (buffers_in_use == NULL) {
@@ -335,7 +336,7 @@ void test_emulator_reset(TestEmulatorSetup new_setup) {
 }
 
 static void set_gate(gboolean hold, guint more_steps) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   held = hold;
   steps += more_steps;
   g_cond_broadcast(&changed);
@@ -354,23 +355,23 @@ void test_emulator_step(void) {
 }
 
 void test_emulator_fail(guint jobs) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   jobs_to_fail = jobs;
 }
 
 TestEmulatorCounts test_emulator_counts(void) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   return counts;
 }
 
 void test_emulator_wait_for_jobs(guint jobs) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   while (counts.jobs < jobs)
     g_cond_wait(&changed, &lock);
 }
 
 void test_emulator_wait_until_unused(void) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  TDL_LOCK_SCOPE(&lock);
   while (counts.programs > 0)
     g_cond_wait(&changed, &lock);
 }

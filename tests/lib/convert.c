@@ -63,6 +63,7 @@ static guint8 *element(const Buffer *buffer, gsize index) {
   const TdlType *type = &buffer->port.type;
   gssize offset = 0;
   for (int axis = type->shape.rank - 1; axis >= 0; axis--) {
+    g_assert(type->shape.dims[axis] > 0);
     offset += (gssize)(index % type->shape.dims[axis]) * buffer->port.strides[axis];
     index /= type->shape.dims[axis];
   }

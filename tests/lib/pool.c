@@ -313,6 +313,7 @@ static void test_dump(void) {
   g_autoptr(TidlInferModel) model = test_small_model();
   g_autoptr(TidlInferOptions) options = test_options("device=emu");
   g_autoptr(TidlInferPool) holder = tidlinfer_pool_new(model, options, NULL);
+  g_assert_nonnull(holder); /* A dump needs no lease. */
   g_autofree char *imported = tidlinfer_model_dump(model, options, "import", FALSE, NULL);
   g_autofree char *emulated = tidlinfer_model_dump(model, options, "emulated", FALSE, NULL);
   g_autofree char *drawn = tidlinfer_model_dump(model, options, "partition", TRUE, NULL);

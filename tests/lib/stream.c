@@ -94,12 +94,11 @@ static void test_deadline(Fixture *f, gconstpointer options) {
 
 /* The thread that watched the deadline is busy, or its request is gone; another must take over. */
 static void test_deadline_changes_hands(Fixture *f, gconstpointer options) {
+  test_emulator_hold();
   push(f, f->b, 0, 1);
   tidlinfer_stream_cancel(f->b);
-  const guint jobs = test_emulator_counts().jobs;
-  test_emulator_hold();
   push(f, f->a, 0, 5);
-  test_emulator_wait_for_jobs(jobs + 2);
+  test_emulator_wait_for_jobs(2);
   test_emulator_let_go();
   pop(f, f->a, 0, 5);
 }
