@@ -47,29 +47,60 @@ static void copy_fields(const GstStructure *from, GstStructure *to) {
   }
 }
 
-static void scale(const GstStructure *from, GstBuffer *source, GstBuffer *destination,
-                  const GstVideoMetaTransform *scaling) {
-  const GstVideoInfo *in = scaling->in_info, *out = scaling->out_info;
+/* No object is dropped, since GStreamer moves the region metas and they keep their ids. */
+static void copy_moved(const GstStructure *from, GstBuffer *source, GstBuffer *destination,
+                       const GstVideoInfo *in, const GstVideoInfo *out,
+                       const TidlInferMapping *move) {
   g_autoptr(TdlMeta) meta = tdl_meta_from_structure(from);
   fit_to_frame(meta, source, in->width, in->height);
-  const TidlInferBox picture = tdl_meta_scaled_picture(scaling);
-  const TidlInferMapping move =
-      tdl_mapping_between(&(TidlInferBox){0, 0, in->width, in->height}, &picture);
-  tdl_meta_move(meta, &move, NULL, out->width, out->height);
+  tdl_meta_move(meta, move, NULL, out->width, out->height);
   meta->crop_x = meta->crop_y = 0;
   tdl_meta_to_structure(meta, ensure_structure(destination));
 }
 
+static TidlInferMapping scaling_to_move(const GstVideoMetaTransform *scaling) {
+  const TidlInferBox frame = {0, 0, scaling->in_info->width, scaling->in_info->height};
+  const TidlInferBox picture = tdl_meta_scaled_picture(scaling);
+  return tdl_mapping_between(&frame, &picture);
+}
+
+#if GST_CHECK_VERSION(1, 28, 0)
+/* FALSE for a flip, a turn or a crop, which the meta does not follow on any version. */
+static gboolean matrix_to_move(const GstVideoMetaTransformMatrix *placing, TidlInferMapping *move) {
+  const float(*m)[3] = placing->matrix;
+  *move = (TidlInferMapping){m[0][0], m[1][1], placing->out_rectangle.x, placing->out_rectangle.y};
+  return m[0][0] > 0 && m[0][1] == 0 && m[0][2] == 0 && m[1][0] == 0 && m[1][1] > 0 &&
+         m[1][2] == 0 && m[2][0] == 0 && m[2][1] == 0 && m[2][2] == 1 &&
+         placing->in_rectangle.x == 0 && placing->in_rectangle.y == 0 &&
+         placing->in_rectangle.w == placing->in_info->width &&
+         placing->in_rectangle.h == placing->in_info->height;
+}
+#endif
+
 static gboolean transform(GstBuffer *destination, GstCustomMeta *custom, GstBuffer *source,
                           GQuark type, gpointer data, gpointer unused) {
   const GstStructure *from = gst_custom_meta_get_structure(custom);
-  if (GST_META_TRANSFORM_IS_COPY(type))
+  TidlInferMapping move;
+  if (GST_META_TRANSFORM_IS_COPY(type)) {
     copy_fields(from, ensure_structure(destination));
-  else if (GST_VIDEO_META_TRANSFORM_IS_SCALE(type))
-    scale(from, source, destination, data);
-  else
-    return FALSE;
-  return TRUE;
+    return TRUE;
+  }
+  if (GST_VIDEO_META_TRANSFORM_IS_SCALE(type)) {
+    const GstVideoMetaTransform *scaling = data;
+    move = scaling_to_move(scaling);
+    copy_moved(from, source, destination, scaling->in_info, scaling->out_info, &move);
+    return TRUE;
+  }
+#if GST_CHECK_VERSION(1, 28, 0)
+  /* A compositor keeps the meta of its first input, and only the region metas of the others. */
+  if (GST_VIDEO_META_TRANSFORM_IS_MATRIX(type) && !find_structure(destination) &&
+      matrix_to_move(data, &move)) {
+    const GstVideoMetaTransformMatrix *placing = data;
+    copy_moved(from, source, destination, placing->in_info, placing->out_info, &move);
+    return TRUE;
+  }
+#endif
+  return FALSE;
 }
 
 void tdl_meta_register(void) {
