@@ -95,22 +95,18 @@ static void update(const Source *source, TdlMeta *meta, guint max_age) {
   }
 }
 
-static int find_track(const TdlMeta *meta, guint64 track_id) {
-  for (guint id = 0; id < meta->objects->len; id++)
-    if (TDL_META_OBJECT(meta, id)->track_id == track_id)
-      return (int)id;
-  return TDL_NO_OBJECT;
+/* Extends a table from track ids to object ids with the objects that it lacks. */
+static void index_tracks(GHashTable *ids, const TdlMeta *meta, guint *n_indexed) {
+  for (; *n_indexed < meta->objects->len; ++*n_indexed) {
+    guint64 *track_id = g_new(guint64, 1);
+    *track_id = TDL_META_OBJECT(meta, *n_indexed)->track_id;
+    g_hash_table_insert(ids, track_id, GUINT_TO_POINTER(*n_indexed));
+  }
 }
 
 /* Adds the last sighting, keypoints and mask too, moved to where the track is now. */
-static void add_prediction(TdlMeta *meta, const TdlTrack *track) {
+static void add_prediction(TdlMeta *meta, const TdlTrack *track, int parent_id) {
   const Sighting *sighting = track->data;
-  int parent_id = TDL_NO_OBJECT;
-  if (sighting->parent_track_id != 0) {
-    parent_id = find_track(meta, sighting->parent_track_id);
-    if (parent_id == TDL_NO_OBJECT)
-      return;
-  }
   const TidlInferBox from = sighting->object.box, to = tdl_kalman_get_box(&track->filter);
   TidlInferBox visible = to;
   if (!tdl_meta_clip_box(&visible, &(TidlInferBox){0, 0, meta->width, meta->height}))
@@ -125,6 +121,23 @@ static void add_prediction(TdlMeta *meta, const TdlTrack *track) {
   g_array_append_val(meta->objects, object);
 }
 
+/* A child goes with its parent: it is not predicted once that is gone. */
+static void add_predictions(TdlMeta *meta, const TdlTracker *tracker, guint max_age) {
+  g_autoptr(GHashTable) ids = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+  guint n_indexed = 0;
+  const TdlTrack *track;
+  for (guint i = 0; (track = tdl_tracker_get_track(tracker, i)); i++) {
+    if (!tdl_track_is_predicted(track, max_age))
+      continue;
+    const guint64 *parent = &((const Sighting *)track->data)->parent_track_id;
+    gpointer parent_id = GINT_TO_POINTER(TDL_NO_OBJECT);
+    if (*parent != 0)
+      index_tracks(ids, meta, &n_indexed);
+    if (*parent == 0 || g_hash_table_lookup_extended(ids, parent, NULL, &parent_id))
+      add_prediction(meta, track, GPOINTER_TO_INT(parent_id));
+  }
+}
+
 void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, guint n_frames, guint max_age) {
   for (guint id = 0; id < meta->objects->len; id++)
     ensure_source(tracks, TDL_META_OBJECT(meta, id)->element);
@@ -134,9 +147,6 @@ void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, guint n_frames, guint m
     tdl_tracker_advance(source->tracker, n_frames, meta->width, meta->height);
     if (!tdl_meta_missed_by(meta, source->element))
       update(source, meta, max_age);
-    const TdlTrack *track;
-    for (guint index = 0; (track = tdl_tracker_get_track(source->tracker, index)); index++)
-      if (tdl_track_is_predicted(track, max_age))
-        add_prediction(meta, track);
+    add_predictions(meta, source->tracker, max_age);
   }
 }

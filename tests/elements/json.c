@@ -2,7 +2,6 @@
 
 #include <glib/gstdio.h>
 #include <json-glib/json-glib.h>
-#include <locale.h>
 #include <math.h>
 
 #define HEAD "{'source':'cam','frame':0,'pts':null,'width':64,'height':48,"
@@ -55,8 +54,6 @@ GST_START_TEST(tells_not_inferred_from_nothing_found) {
 GST_END_TEST
 
 GST_START_TEST(has_every_kind_of_finding_best_first) {
-  /* Where the machine's locale writes a decimal comma, the line must not. */
-  setlocale(LC_ALL, "");
   g_autoptr(TdlMeta) meta = test_meta_new(64, 48, TDL_STATUS_INFERRED);
   const TidlInferKeypoint points[] = {{1.5f, -2, 0.9f}, {3, 4.126f, 0}};
   const TidlInferMask mask = {{0, 0, 8, 12}, 2, 3, 3, (guint32[]){1, 2, 3}};

@@ -221,6 +221,22 @@ GST_START_TEST(holds_boxes_over_skipped_frames) {
 }
 GST_END_TEST
 
+GST_START_TEST(lets_go_when_the_regions_of_others_are_gone) {
+  g_autoptr(Rig) rig = rig_new(FALSE);
+  g_autoptr(TdlMeta) meta = tdl_meta_new(WIDTH, HEIGHT);
+  tdl_meta_add_object(meta, "", TDL_NO_OBJECT, &(TidlInferObject){"zone", 0, 1, box});
+  tdl_meta_add_entry(meta, TEST_DETECTOR, "", TDL_STATUS_INFERRED, 0, &box);
+  tdl_meta_add_object(meta, TEST_DETECTOR, 0, &(TidlInferObject){"b", 1, 1, {60, 60, 9, 9}});
+  draw(rig, meta);
+  g_autoptr(TdlMeta) skipped = test_meta_new(WIDTH, HEIGHT, TDL_STATUS_SKIPPED);
+  tdl_meta_add_object(skipped, "", TDL_NO_OBJECT, &(TidlInferObject){"zone", 0, 1, box});
+  draw(rig, skipped);
+  assert_pixel(rig, 60, 60, SECOND);
+  draw_status(rig, TDL_STATUS_SKIPPED);
+  assert_equals_int(count_painted(rig), 0);
+}
+GST_END_TEST
+
 GST_START_TEST(leaves_tracked_objects_to_the_tracker) {
   g_autoptr(Rig) rig = rig_new(FALSE);
   g_autoptr(TdlMeta) meta = one_box_new("a");
@@ -319,6 +335,7 @@ static Suite *overlay_suite(void) {
   tcase_add_test(cases, keeps_to_the_crop_of_a_padded_picture);
   tcase_add_test(cases, leaves_shared_pixels_alone);
   tcase_add_test(cases, holds_boxes_over_skipped_frames);
+  tcase_add_test(cases, lets_go_when_the_regions_of_others_are_gone);
   tcase_add_test(cases, leaves_tracked_objects_to_the_tracker);
   tcase_add_test(cases, joins_the_keypoints_that_are_sure);
   tcase_add_test(cases, tints_segments_but_not_the_background);
