@@ -1,0 +1,31 @@
+python = import('python').find_installation('/usr/bin/python3', required: get_option('tests'),
+  modules: ['numpy', 'onnx', 'PIL', 'pytest'])
+if not python.found()
+  subdir_done()
+endif
+
+# No GST_PLUGIN_PATH: the command finds its plugin itself.
+command_env = {
+  'G_TEST_BUILDDIR': meson.project_build_root(),
+  'PYTHONDONTWRITEBYTECODE': '1',
+}
+
+command_tests = [
+  'eval',
+  'fetch',
+  'reports',
+  'run_inputs',
+  'run_models',
+  'run_outputs',
+  'scripts',
+  'usage',
+]
+
+foreach name : command_tests
+  # Without pytest's own report, conftest.py writes TAP.
+  test(name, python,
+       args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
+              files('test_' + name + '.py')],
+       env: command_env, depends: [command, plugin], protocol: 'tap', suite: 'command',
+       timeout: 1200)
+endforeach

@@ -1,0 +1,47 @@
+"""Small ONNX models whose answers are known."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+TYPES = {
+    "float32": TensorProto.FLOAT,
+    "uint8": TensorProto.UINT8,
+    "int8": TensorProto.INT8,
+    "int32": TensorProto.INT32,
+    "int64": TensorProto.INT64,
+}
+node = helper.make_node
+
+
+def tensor(name, shape, dtype="float32"):
+    return helper.make_tensor_value_info(name, TYPES[dtype], shape)
+
+
+def save(path, nodes, inputs, outputs, **constants):
+    initializers = [numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
+    graph = helper.make_graph(nodes, "test", inputs, outputs, initializers)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), str(path))
+    return path
+
+
+def doubler(path, shape):
+    nodes = [node("Add", ["x", "x"], ["y"])]
+    return save(path, nodes, [tensor("x", shape)], [tensor("y", shape)])
+
+
+def colour_classifier(path, shape=(1, 3, 8, 8)):
+    """Its classes are red, green and blue, and it answers with the strongest."""
+    nodes = [node("GlobalAveragePool", ["x"], ["mean"]), node("Flatten", ["mean"], ["y"])]
+    return save(path, nodes, [tensor("x", shape)], [tensor("y", [shape[0], 3])])
+
+
+def fixed_answer(path, answer):
+    """Gives `answer` for every 64x64 picture."""
+    nodes = [
+        node("ReduceMean", ["x"], ["mean"], keepdims=0),
+        node("Mul", ["mean", "zero"], ["nothing"]),
+        node("Add", ["answer", "nothing"], ["y"]),
+    ]
+    inputs, outputs = [tensor("x", [1, 3, 64, 64])], [tensor("y", answer.shape)]
+    return save(path, nodes, inputs, outputs, zero=np.float32(0), answer=answer.astype(np.float32))
