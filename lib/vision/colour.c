@@ -22,27 +22,29 @@ static Matrix rgb_from_components(TdlColourModel model, const TdlColorimetry *co
   return (Matrix){{{luma, 0, red}, {luma, -blue * kb / kg, -red * kr / kg}, {luma, blue, 0}}};
 }
 
-/* Grey has BT.601's weights whatever the frame's are, as in OpenCV and Pillow. */
-static const Matrix channels_from_rgb[] = {
-    [TDL_CHANNELS_RGB] = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}},
-    [TDL_CHANNELS_BGR] = {{{0, 0, 1}, {0, 1, 0}, {1, 0, 0}}},
-    [TDL_CHANNELS_GRAY] = {{{TDL_BT601_KR, 1 - TDL_BT601_KR - TDL_BT601_KB, TDL_BT601_KB}}},
-};
+static gint16 fixed(double value, int bits) {
+  return (gint16)lrint(value * (1 << bits));
+}
 
 TdlColourMatrix tdl_colour_matrix(TdlColourModel model, const TdlColorimetry *colorimetry,
-                                  TdlChannelOrder order) {
+                                  gboolean to_gray) {
   const Matrix to_rgb = rgb_from_components(model, colorimetry);
   /* Components that are all 128 are a grey in every model. */
   const double grey = colorimetry->full_range ? 128 : (128 - LIMITED_BLACK) * LIMITED_LUMA_GAIN;
-  TdlColourMatrix matrix = {.n_channels = tdl_channel_count(order),
-                            .offset = (gint16)lrint((grey + 0.5) * (1 << TDL_COLOUR_BITS))};
-  for (int channel = 0; channel < matrix.n_channels; channel++) {
-    for (int component = 0; component < 3; component++) {
-      double factor = 0;
-      for (int i = 0; i < 3; i++)
-        factor += channels_from_rgb[order].rows[channel][i] * to_rgb.rows[i][component];
-      matrix.factors[channel][component] = (gint16)lrint(factor * (1 << TDL_MATRIX_BITS));
+  TdlColourMatrix matrix = {.shape = model == TDL_COLOUR_YUV ? TDL_MATRIX_YUV : TDL_MATRIX_DIAGONAL,
+                            .offset = fixed(grey + 0.5, TDL_COLOUR_BITS)};
+  for (int component = 0; component < 3; component++) {
+    /* Grey has BT.601's weights whatever the frame's are, as in OpenCV and Pillow. */
+    static const double shares[3] = {TDL_BT601_KR, 1 - TDL_BT601_KR - TDL_BT601_KB, TDL_BT601_KB};
+    double luma = 0;
+    for (int channel = 0; channel < 3; channel++) {
+      matrix.factors[channel][component] = fixed(to_rgb.rows[channel][component], TDL_MATRIX_BITS);
+      luma += shares[channel] * to_rgb.rows[channel][component];
     }
+    if (to_gray)
+      matrix.factors[0][component] = fixed(luma, TDL_MATRIX_BITS);
   }
+  if (to_gray)
+    matrix.shape = TDL_MATRIX_ONE_ROW;
   return matrix;
 }

@@ -1,9 +1,8 @@
 #include "vision/input_writer.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
-
-#include "vision/colour.h"
 
 #define MAX_ELEMENT_SIZE 8
 /* A table has an element for each pixel value, and then the border's. */
@@ -41,7 +40,7 @@ TdlInputWriter *tdl_input_writer_new(const TdlPixelKernels *kernels) {
 }
 
 void tdl_input_writer_free(TdlInputWriter *writer) {
-  g_free(writer->packed);
+  free(writer->packed);
   g_free(writer);
 }
 
@@ -84,9 +83,13 @@ static void fill_table(TdlInputWriter *writer, int channel) {
   }
 }
 
+static int count_channels(TdlChannelOrder order) {
+  return order == TDL_CHANNELS_GRAY ? 1 : 3;
+}
+
 static gboolean tables_suit(const TdlInputWriter *writer, const TdlPixelSettings *settings,
                             const TdlInputBuffer *input) {
-  gboolean suit = writer->n_channels == tdl_channel_count(settings->channel_order) &&
+  gboolean suit = writer->n_channels == count_channels(settings->channel_order) &&
                   writer->settings.pad_value == settings->pad_value &&
                   writer->input.dtype == input->dtype &&
                   tdl_quant_equal(writer->input.quant, input->quant);
@@ -100,8 +103,8 @@ static void reserve_rows(TdlInputWriter *writer, int width) {
   if (width <= writer->capacity)
     return;
   writer->capacity = tdl_pad_row(width);
-  g_free(writer->packed);
-  writer->packed = g_malloc_n(6, writer->capacity);
+  free(writer->packed);
+  writer->packed = tdl_rows_new(writer->capacity, 6);
   for (int c = 0; c < 3; c++)
     writer->pixels[c] = writer->packed + (gsize)(3 + c) * writer->capacity;
 }
@@ -111,7 +114,7 @@ void tdl_input_writer_start(TdlInputWriter *writer, const TdlPixelSettings *sett
   const gboolean keep_tables = tables_suit(writer, settings, input);
   writer->settings = *settings;
   writer->input = *input;
-  writer->n_channels = tdl_channel_count(settings->channel_order);
+  writer->n_channels = count_channels(settings->channel_order);
   writer->element_size = tdl_dtype_size(input->dtype);
   for (int c = 0; c < writer->n_channels && !keep_tables; c++)
     fill_table(writer, c);
@@ -160,16 +163,17 @@ static void scatter(const TdlInputWriter *writer, int x, int y, int channel, con
 
 static void write_floats(const TdlInputWriter *writer, int x, int y, int count) {
   const float *mean = writer->settings.mean, *std = writer->settings.std;
+  const gssize next_row = writer->input.y_stride * (gssize)sizeof(float);
   if (writer->layout == LAYOUT_INTERLEAVED) {
     writer->kernels->interleave(writer->packed, writer->pixels, count);
     writer->kernels->normalise((float *)element_at(writer, x, y, 0), writer->packed, mean, std,
-                               3 * count);
+                               3 * count, next_row);
     return;
   }
   for (int c = 0; c < writer->n_channels; c++)
     writer->kernels->normalise((float *)element_at(writer, x, y, c), writer->pixels[c],
                                (float[]){mean[c], mean[c], mean[c]},
-                               (float[]){std[c], std[c], std[c]}, count);
+                               (float[]){std[c], std[c], std[c]}, count, next_row);
 }
 
 static void write_bytes(const TdlInputWriter *writer, int x, int y, int count) {
@@ -183,7 +187,20 @@ static void write_bytes(const TdlInputWriter *writer, int x, int y, int count) {
     writer->kernels->interleave(element_at(writer, x, y, 0), writer->pixels, count);
 }
 
+/* Dense elements lie in one run of memory for each row, or in one for each channel of it. */
+static int count_runs(const TdlInputWriter *writer) {
+  return writer->layout == LAYOUT_PLANAR ? writer->n_channels : 1;
+}
+
+static void prefetch_next_band(const TdlInputWriter *writer, int x, int y) {
+  const gssize band = TDL_BAND_ROWS * writer->input.y_stride * (gssize)writer->element_size;
+  for (int c = 0; c < count_runs(writer); c++)
+    tdl_prefetch_pages(element_at(writer, x, y, c), band, band);
+}
+
 void tdl_input_writer_write(TdlInputWriter *writer, int x, int y, int count) {
+  if (y % TDL_BAND_ROWS == 0)
+    prefetch_next_band(writer, x, y);
   if (writer->layout != LAYOUT_SCATTERED && writer->input.dtype == TDL_F32)
     write_floats(writer, x, y, count);
   else if (writer->layout != LAYOUT_SCATTERED && writer->element_size == 1)
@@ -197,7 +214,7 @@ void tdl_input_writer_pad(TdlInputWriter *writer, TdlRect rect) {
   if (rect.width == 0)
     return;
   /* Where elements are dense, the first row is made and the others are copies of it. */
-  const int runs = writer->layout == LAYOUT_PLANAR ? writer->n_channels : 1;
+  const int runs = count_runs(writer);
   const gsize run_bytes = rect.width * writer->element_size * (writer->n_channels / runs);
   for (int y = rect.y; y < rect.y + rect.height; y++) {
     if (y == rect.y || writer->layout == LAYOUT_SCATTERED)

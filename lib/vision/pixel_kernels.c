@@ -1,20 +1,40 @@
 /* The plain C kernels, which define the arithmetic. */
 #include "vision/pixel_kernels.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#define CACHE_LINE 64
+
 static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
                       const TdlColumns *columns) {
   const int shift = TDL_COLUMN_WEIGHT_BITS - TDL_SAMPLE_BITS;
-  const int bias = (1 << (shift - 1)) - (128 << TDL_COLUMN_WEIGHT_BITS);
   const int window_shift = columns->per_window / 2;
   for (int component = 0; component < columns->n_components; component++) {
     const guint8 *bytes = row + columns->offsets[component];
     const guint16 *taps = columns->taps;
     const gint16 *weights = columns->weights;
-    for (int x = 0; x < columns->width; x++, taps += 2, weights += 2) {
-      const guint8 *window = bytes + columns->windows[x >> window_shift];
+    for (int i = 0; i < columns->width; i++, taps += 2, weights += 2) {
+      const guint8 *window = bytes + columns->windows[i >> window_shift];
+      if (i % 4 == 0)
+        tdl_prefetch(ahead, window - row);
       const int sum = window[(guint8)taps[0]] * weights[0] + window[(guint8)taps[1]] * weights[1];
-      samples[component][x] = (gint16)((sum + bias) >> shift);
+      samples[component][tdl_column_at(i)] = (gint16)(sum >> shift);
     }
+  }
+}
+
+static void sum_boxes(gint16 *samples, const float *sums, const TdlBoxes *boxes) {
+  const float *weights = boxes->weights;
+  for (int x = 0; x < boxes->width; x++, weights += boxes->length) {
+    const float *box = sums + boxes->starts[x];
+    float lanes[TDL_BOX_CHUNK] = {0};
+    for (int chunk = 0; chunk < boxes->length; chunk += TDL_BOX_CHUNK)
+      for (int i = 0; i < TDL_BOX_CHUNK; i++)
+        lanes[i] += box[chunk + i] * weights[chunk + i];
+    const float total = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) +
+                        ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
+    samples[x] = (gint16)(total + 0.5f);
   }
 }
 
@@ -34,9 +54,9 @@ static void make_pixels(guint8 *const *pixels, const TdlRowPair components[3],
     gint16 doubled[3][TDL_ROW_BLOCK];
     for (int component = 0; component < 3; component++)
       for (int i = 0; i < TDL_ROW_BLOCK; i++)
-        doubled[component][i] = (gint16)(2 * blend(components[component], start + i));
+        doubled[component][i] = (gint16)(2 * blend(components[component], start + i) - 0x8000);
 
-    for (int channel = 0; channel < matrix->n_channels; channel++) {
+    for (int channel = 0; channel < (matrix->shape == TDL_MATRIX_ONE_ROW ? 1 : 3); channel++) {
       const gint16 *factors = matrix->factors[channel];
       const int first = factors[0], second = factors[1], third = factors[2];
       const int offset = matrix->offset;
@@ -55,9 +75,15 @@ static void look_up(guint8 *pixels, const guint8 table[256], int width) {
     pixels[x] = table[pixels[x]];
 }
 
-static void add_row(float *sums, const guint8 *row, float weight, int count) {
-  for (int i = 0; i < count; i++)
-    sums[i] += weight * (float)row[i];
+static void sum_rows(float *sums, const guint8 *top, gssize stride, const float *weights,
+                     int n_rows, int count) {
+  memset(sums, 0, count * sizeof(float));
+  for (int row = 0; row < n_rows; row++) {
+    const guint8 *bytes = top + row * stride;
+    const float weight = weights[row];
+    for (int i = 0; i < count; i++)
+      sums[i] += weight * (float)bytes[i];
+  }
 }
 
 static void interleave(guint8 *packed, guint8 *const pixels[3], int count) {
@@ -70,7 +96,7 @@ static void interleave(guint8 *packed, guint8 *const pixels[3], int count) {
 }
 
 static void normalise(float *reals, const guint8 *pixels, const float mean[3], const float std[3],
-                      int count) {
+                      int count, gssize ahead) {
   for (int phase = 0; phase < 3; phase++) {
     const float phase_mean = mean[phase], phase_std = std[phase];
     for (int i = phase; i < count; i += 3)
@@ -80,12 +106,21 @@ static void normalise(float *reals, const guint8 *pixels, const float mean[3], c
 
 const TdlPixelKernels tdl_pixel_kernels_c = {
     .scale_row = scale_row,
+    .sum_boxes = sum_boxes,
     .make_pixels = make_pixels,
     .look_up = look_up,
-    .add_row = add_row,
+    .sum_rows = sum_rows,
     .interleave = interleave,
     .normalise = normalise,
 };
+
+void *tdl_rows_new(gsize count, gsize size) {
+  gsize bytes;
+  void *rows;
+  if (!g_size_checked_mul(&bytes, count, size) || posix_memalign(&rows, CACHE_LINE, bytes) != 0)
+    g_error("no memory is left for the rows of a picture");
+  return memset(rows, 0, bytes);
+}
 
 const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa) {
 #ifdef __x86_64__

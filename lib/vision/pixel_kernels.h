@@ -2,7 +2,7 @@
  *
  * A row goes from the frame's bytes to *samples*, one row for each component, at the target's
  * width; then to *pixels*, one row of bytes for each of the model's channels; then to the input.
- * A sample is (value - 128) * 128 in an int16. */
+ * A sample is an int16 with TDL_SAMPLE_BITS of fraction. */
 #pragma once
 
 #include "simd/isa.h"
@@ -17,12 +17,13 @@
 #define TDL_WINDOW_BYTES 16
 
 /* How bilinear scaling reads a source row. Vector gathers are slow, so neighbouring outputs share
- * a window of 16 bytes, from which one shuffle picks their taps. */
+ * a window of 16 bytes, from which one shuffle picks their taps. The tables list the outputs in
+ * the order of tdl_column_at(). */
 typedef struct {
   int width;      /* Padded. */
   int per_window; /* The outputs that share a window: 4, 2 or 1. */
   int n_components;
-  int offsets[3];  /* Of each component, added to the taps. */
+  int offsets[3];  /* Of each component from the first, to be added to the taps. */
   gint32 *windows; /* Where each window starts in the row. */
   /* For each output, its two taps' places in the window. The top bit is set, which makes a byte
    * shuffle clear the high byte. */
@@ -32,15 +33,38 @@ typedef struct {
 
 #define TDL_TAP_HIGH_BIT 0x8000
 
+/* Of every four groups of four, the middle two change places. Packing two vectors undoes that. */
+static inline int tdl_column_at(int index) {
+  return (index & ~12) | (index & 4) << 1 | (index & 8) >> 1;
+}
+
+#define TDL_BOX_CHUNK 8
+
+/* How a box filter reads a row of sums. Each output is a dot product over neighbouring sums, in
+ * which those of other components weigh nothing. */
+typedef struct {
+  int width;  /* Padded. */
+  int length; /* Of each product: a multiple of TDL_BOX_CHUNK. */
+  gint32 *starts;
+  float *weights; /* They add up to one, with TDL_SAMPLE_BITS of fraction. */
+} TdlBoxes;
+
 /* A component's samples lie `weight` of the way from the upper row to the lower. */
 typedef struct {
   const gint16 *upper, *lower;
   gint16 weight;
 } TdlRowPair;
 
+/* Which factors of a matrix a kernel may skip. */
+typedef enum {
+  TDL_MATRIX_YUV, /* Red, green and blue, with one factor for Y. Red has no U, and blue no V. */
+  TDL_MATRIX_DIAGONAL, /* Three channels, with one factor. */
+  TDL_MATRIX_ONE_ROW,
+} TdlMatrixShape;
+
 /* channel = factors . (components - 128) + offset */
 typedef struct {
-  int n_channels;
+  TdlMatrixShape shape;
   gint16 factors[3][3]; /* With TDL_MATRIX_BITS of fraction. */
   gint16 offset;        /* With TDL_COLOUR_BITS of fraction, and the half that rounds. */
 } TdlColourMatrix;
@@ -49,6 +73,8 @@ typedef struct {
   /* Scales a row of the frame across. `ahead` is a row to start fetching into the cache. */
   void (*scale_row)(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
                     const TdlColumns *columns);
+  /* Scales one component of a row of sums across. */
+  void (*sum_boxes)(gint16 *samples, const float *sums, const TdlBoxes *boxes);
   /* Blends rows, converts their colour, rounds and clamps. `width` is padded. */
   void (*make_pixels)(guint8 *const *pixels, const TdlRowPair components[3],
                       const TdlColourMatrix *matrix, int width);
@@ -56,16 +82,39 @@ typedef struct {
   void (*look_up)(guint8 *pixels, const guint8 table[256], int width);
 
   /* The rest touch exactly `count` elements, or pixels, of each array. */
-  void (*add_row)(float *sums, const guint8 *row, float weight, int count);
+  /* The weighted sum of `n_rows` rows, from the top down. */
+  void (*sum_rows)(float *sums, const guint8 *top, gssize stride, const float *weights, int n_rows,
+                   int count);
   void (*interleave)(guint8 *packed, guint8 *const pixels[3], int count);
-  /* Element i becomes (pixel - mean[i % 3]) / std[i % 3]. */
+  /* Element i becomes (pixel - mean[i % 3]) / std[i % 3]. The floats `ahead` bytes on are fetched.
+   */
   void (*normalise)(float *reals, const guint8 *pixels, const float mean[3], const float std[3],
-                    int count);
+                    int count, gssize ahead);
 } TdlPixelKernels;
 
 extern const TdlPixelKernels tdl_pixel_kernels_c, tdl_pixel_kernels_avx2;
 
 const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa);
+
+/* Zeroed, and aligned to a cache line. Free it with free(). */
+void *tdl_rows_new(gsize count, gsize size);
+
+/* Into the second-level cache, which can have more misses under way than the first. The address
+ * need not be valid. */
+static inline void tdl_prefetch(const void *base, gssize offset) {
+  __builtin_prefetch((const void *)((guintptr)base + offset), 0, 2);
+  /* gcc drops calls to a function that does nothing but prefetch. */
+  __asm__ volatile("");
+}
+
+/* A miss in the TLB holds up even a prefetch, but several are served at once. So the pages for a
+ * band of this many output rows are touched together, one band before they are needed. */
+#define TDL_BAND_ROWS 8
+
+static inline void tdl_prefetch_pages(const void *base, gssize start, gssize bytes) {
+  for (gssize offset = 0; offset < bytes; offset += 4096)
+    tdl_prefetch(base, start + offset);
+}
 
 static inline int tdl_pad_row(int width) {
   return (width + TDL_ROW_BLOCK - 1) / TDL_ROW_BLOCK * TDL_ROW_BLOCK;

@@ -74,12 +74,15 @@ void tdl_preprocess(TdlPreprocessor *preprocessor, const TidlInferImage *image,
   g_return_if_fail(lies_within(target, placement->input_width, placement->input_height));
 
   const TdlPixelFormat *format = image->format;
-  const TdlColourMatrix matrix =
-      tdl_colour_matrix(format->model, &image->colorimetry, settings->channel_order);
+  const TdlColourMatrix matrix = tdl_colour_matrix(format->model, &image->colorimetry,
+                                                   settings->channel_order == TDL_CHANNELS_GRAY);
   TdlInputWriter *writer = preprocessor->writer;
   start_scalers(preprocessor, image, placement, settings->filter);
   tdl_input_writer_start(writer, settings, input, placement->input_width);
   write_border(writer, placement);
+  guint8 *const *channels = tdl_input_writer_pixels(writer);
+  const int red = settings->channel_order == TDL_CHANNELS_BGR ? 2 : 0;
+  guint8 *const rgb[3] = {channels[red], channels[1], channels[2 - red]};
 
   for (int y = 0; y < target.height; y++) {
     TdlRowPair components[3] = {0};
@@ -87,8 +90,7 @@ void tdl_preprocess(TdlPreprocessor *preprocessor, const TidlInferImage *image,
       tdl_scaler_get_row(preprocessor->scalers[i], y, &components[component]);
     if (format->model == TDL_COLOUR_GRAY)
       components[1] = components[2] = components[0];
-    preprocessor->kernels->make_pixels(tdl_input_writer_pixels(writer), components, &matrix,
-                                       tdl_pad_row(target.width));
+    preprocessor->kernels->make_pixels(rgb, components, &matrix, tdl_pad_row(target.width));
     tdl_input_writer_write(writer, target.x, target.y + y, target.width);
   }
 }

@@ -1,12 +1,10 @@
 #include "vision/scaler.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "vision/taps.h"
-
-/* How many output rows before its use a source row starts on its way into the cache. */
-#define ROWS_AHEAD 1
 
 typedef struct {
   int source_row; /* -1 for none. */
@@ -17,6 +15,7 @@ struct _TdlScaler {
   TdlScaling scaling;
   const TdlPixelKernels *kernels;
   int row_bytes;
+  int first_byte, n_bytes; /* The part of a row that the taps cover. */
   TdlTaps across, down;
 
   /* Bilinear scaling goes across first, and keeps its two latest rows for the next output. */
@@ -24,9 +23,9 @@ struct _TdlScaler {
   ScaledRow rows[2];
   gint16 *samples;
 
-  /* A box filter goes down first, over the bytes that the source covers. NULL if bilinear. */
+  /* A box filter goes down first, into a sum for each byte. NULL if bilinear. */
   float *sums;
-  int first_byte, n_bytes;
+  TdlBoxes boxes;
 
   const guint8 *plane;
   gssize stride;
@@ -59,21 +58,24 @@ static void plan_columns(TdlScaler *scaler) {
                           .per_window = per_window,
                           .n_components = grid->count,
                           .windows = g_new(gint32, width),
-                          .taps = g_new(guint16, 2 * (gsize)width),
-                          .weights = g_new(gint16, 2 * (gsize)width)};
-  memcpy(columns->offsets, grid->offsets, sizeof columns->offsets);
+                          .taps = tdl_rows_new(width, 2 * sizeof(guint16)),
+                          .weights = tdl_rows_new(width, 2 * sizeof(gint16))};
+  for (int c = 0; c < grid->count; c++)
+    columns->offsets[c] = grid->offsets[c] - grid->offsets[0];
 
   /* No window reaches past the row, since the plane may end there. */
   const int last_window = MAX(scaler->row_bytes - TDL_WINDOW_BYTES, 0);
   const int whole = 1 << TDL_COLUMN_WEIGHT_BITS;
   guint16 *taps = columns->taps;
   gint16 *weights = columns->weights;
-  for (int x = 0, n_windows = 0; x < width; n_windows++) {
+  for (int index = 0; index < width; index += per_window) {
+    int x = tdl_column_at(index);
     const int window = MIN(first_tap_byte(scaler, x), last_window);
-    columns->windows[n_windows] = window;
+    columns->windows[index / per_window] = window;
     for (const int end = x + per_window; x < end; x++, taps += 2, weights += 2) {
       const gsize output = MIN(x, scaler->scaling.target_width - 1);
-      taps[0] = (guint16)(TDL_TAP_HIGH_BIT | (first_tap_byte(scaler, x) - window));
+      taps[0] =
+          (guint16)(TDL_TAP_HIGH_BIT | (first_tap_byte(scaler, x) + grid->offsets[0] - window));
       taps[1] = (guint16)(taps[0] + (across->count - 1) * grid->step);
       weights[0] = (gint16)lrintf(across->weights[output * across->count] * (float)whole);
       weights[1] = (gint16)(whole - weights[0]);
@@ -81,11 +83,20 @@ static void plan_columns(TdlScaler *scaler) {
   }
 }
 
-static void plan_sums(TdlScaler *scaler) {
-  scaler->first_byte = first_tap_byte(scaler, 0);
-  scaler->n_bytes = first_tap_byte(scaler, scaler->scaling.target_width - 1) +
-                    scaler->across.count * scaler->scaling.grid.step - scaler->first_byte;
-  scaler->sums = g_new(float, scaler->n_bytes);
+static void plan_boxes(TdlScaler *scaler) {
+  const TdlTaps *across = &scaler->across;
+  const int step = scaler->scaling.grid.step, width = tdl_pad_row(scaler->scaling.target_width);
+  const int length = ((across->count - 1) * step / TDL_BOX_CHUNK + 1) * TDL_BOX_CHUNK;
+  scaler->boxes =
+      (TdlBoxes){width, length, g_new0(gint32, width), tdl_rows_new(width, length * sizeof(float))};
+  for (int x = 0; x < scaler->scaling.target_width; x++) {
+    scaler->boxes.starts[x] = first_tap_byte(scaler, x) - scaler->first_byte;
+    for (gsize tap = 0; tap < (gsize)across->count; tap++)
+      scaler->boxes.weights[(gsize)x * length + tap * step] =
+          across->weights[(gsize)x * across->count + tap] * (1 << TDL_SAMPLE_BITS);
+  }
+  /* The last chunk of a product may reach past the bytes, into zeros. */
+  scaler->sums = tdl_rows_new(scaler->n_bytes + TDL_BOX_CHUNK, sizeof(float));
 }
 
 TdlScaler *tdl_scaler_new(const TdlScaling *scaling, const TdlPixelKernels *kernels) {
@@ -102,13 +113,16 @@ TdlScaler *tdl_scaler_new(const TdlScaling *scaling, const TdlPixelKernels *kern
                         scaling->target_height};
   tdl_taps_init(&scaler->across, &across, scaling->filter == TDL_FILTER_AREA);
   tdl_taps_init(&scaler->down, &down, scaling->filter == TDL_FILTER_AREA);
+  scaler->first_byte = first_tap_byte(scaler, 0);
+  scaler->n_bytes = first_tap_byte(scaler, scaling->target_width - 1) +
+                    scaler->across.count * grid->step - scaler->first_byte;
   if (scaler->across.count > 2 || scaler->down.count > 2)
-    plan_sums(scaler);
+    plan_boxes(scaler);
   else
     plan_columns(scaler);
 
   const gsize width = tdl_pad_row(scaling->target_width);
-  scaler->samples = g_new0(gint16, 2 * width * grid->count);
+  scaler->samples = tdl_rows_new(width, 2 * sizeof(gint16) * grid->count);
   for (int row = 0; row < 2; row++)
     for (int c = 0; c < grid->count; c++)
       scaler->rows[row].samples[c] = scaler->samples + (row * grid->count + c) * width;
@@ -119,10 +133,12 @@ void tdl_scaler_free(TdlScaler *scaler) {
   tdl_taps_clear(&scaler->across);
   tdl_taps_clear(&scaler->down);
   g_free(scaler->columns.windows);
-  g_free(scaler->columns.taps);
-  g_free(scaler->columns.weights);
-  g_free(scaler->samples);
-  g_free(scaler->sums);
+  free(scaler->columns.taps);
+  free(scaler->columns.weights);
+  free(scaler->samples);
+  free(scaler->sums);
+  g_free(scaler->boxes.starts);
+  free(scaler->boxes.weights);
   g_free(scaler);
 }
 
@@ -155,7 +171,7 @@ static const ScaledRow *scale_across(TdlScaler *scaler, int y, int tap) {
     bytes = memcpy(window, bytes, scaler->row_bytes);
 
   const int last_output = scaler->scaling.target_height - 1;
-  const int next = scaler->down.first[MIN(y + ROWS_AHEAD, last_output)] + tap;
+  const int next = scaler->down.first[MIN(y + 1, last_output)] + tap;
   const int last = scaler->down.first[last_output] + scaler->down.count - 1;
   const guint8 *ahead = source_row(scaler, MIN(MAX(next, row + 2), last));
   scaler->kernels->scale_row(scaled->samples, bytes, ahead, &scaler->columns);
@@ -173,37 +189,28 @@ static void get_bilinear_row(TdlScaler *scaler, int y, TdlRowPair *components) {
     components[c] = (TdlRowPair){upper->samples[c], lower->samples[c], (gint16)(weight % whole)};
 }
 
-static void sum_down(TdlScaler *scaler, int y) {
-  const float *weights = scaler->down.weights + (gsize)y * scaler->down.count;
-  memset(scaler->sums, 0, scaler->n_bytes * sizeof(float));
-  for (int tap = 0; tap < scaler->down.count; tap++) {
-    const guint8 *row = source_row(scaler, scaler->down.first[y] + tap) + scaler->first_byte;
-    if (weights[tap] > 0)
-      scaler->kernels->add_row(scaler->sums, row, weights[tap], scaler->n_bytes);
-  }
-}
-
-static void sum_across(const TdlScaler *scaler, int offset, gint16 *samples) {
-  const int step = scaler->scaling.grid.step, count = scaler->across.count;
-  const float *weights = scaler->across.weights;
-  for (int x = 0; x < scaler->scaling.target_width; x++, weights += count) {
-    int byte = scaler->across.first[x] * step - scaler->first_byte + offset;
-    float sum = 0;
-    for (int tap = 0; tap < count; tap++, byte += step)
-      sum += weights[tap] * scaler->sums[byte];
-    samples[x] = (gint16)lrintf((MIN(sum, 255) - 128) * (1 << TDL_SAMPLE_BITS));
-  }
-}
-
 static void get_box_row(TdlScaler *scaler, int y, TdlRowPair *components) {
-  sum_down(scaler, y);
+  const TdlTaps *down = &scaler->down;
+  scaler->kernels->sum_rows(scaler->sums, source_row(scaler, down->first[y]) + scaler->first_byte,
+                            scaler->stride, down->weights + (gsize)y * down->count, down->count,
+                            scaler->n_bytes);
   for (int c = 0; c < scaler->scaling.grid.count; c++) {
     gint16 *samples = scaler->rows[0].samples[c];
-    sum_across(scaler, scaler->scaling.grid.offsets[c], samples);
+    scaler->kernels->sum_boxes(samples, scaler->sums + scaler->scaling.grid.offsets[c],
+                               &scaler->boxes);
     components[c] = (TdlRowPair){samples, samples, 0};
   }
 }
 
+static void prefetch_band(const TdlScaler *scaler, int top) {
+  const TdlTaps *down = &scaler->down;
+  for (int y = top, row = 0; y < MIN(top + TDL_BAND_ROWS, scaler->scaling.target_height); y++)
+    for (row = MAX(row, down->first[y]); row < down->first[y] + down->count; row++)
+      tdl_prefetch_pages(source_row(scaler, row), scaler->first_byte, scaler->n_bytes);
+}
+
 void tdl_scaler_get_row(TdlScaler *scaler, int y, TdlRowPair *components) {
+  if (y % TDL_BAND_ROWS == 0)
+    prefetch_band(scaler, y + TDL_BAND_ROWS);
   (scaler->sums != NULL ? get_box_row : get_bilinear_row)(scaler, y, components);
 }

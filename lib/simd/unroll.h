@@ -1,0 +1,6 @@
+/* A function that is inlined where its sizes are constant unrolls its loops, and keeps its arrays
+ * in registers. */
+#pragma once
+
+#define TDL_INLINE static inline __attribute__((always_inline))
+#define TDL_UNROLL _Pragma("GCC unroll 32")
