@@ -14,8 +14,7 @@ meta_lib = static_library('tidlinfer-meta',
 meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_include,
                               dependencies: gst_deps)
 
-plugin_sources = files(
-  'elements.c',
+infer_sources = files(
   'infer/chain.c',
   'infer/element.c',
   'infer/frame.c',
@@ -30,6 +29,10 @@ plugin_sources = files(
   'infer/setup.c',
   'infer/stats.c',
   'infer/timing.c',
+)
+
+plugin_sources = infer_sources + files(
+  'elements.c',
   'json/element.c',
   'json/line.c',
   'overlay/canvas.c',

@@ -175,6 +175,8 @@ static GstPad *add_pad(TdlInfer *self, const char *name) {
   GstPad *pad = gst_pad_new_from_template(
       gst_element_class_get_pad_template(GST_ELEMENT_GET_CLASS(self), name), name);
   GST_PAD_SET_PROXY_CAPS(pad);
+  /* Applications often leave the frame rate out of their caps. */
+  GST_PAD_SET_ACCEPT_INTERSECT(pad);
   gst_element_add_pad(GST_ELEMENT(self), pad);
   return pad;
 }

@@ -1,12 +1,23 @@
 rig_lib = static_library('rig', 'models.c', 'rig.c', dependencies: element_test_dep)
 rig_dep = declare_dependency(link_with: rig_lib, dependencies: [element_test_dep, support_dep])
+# A program with its own copy of the element and the library, in which the emulator is a device.
+emulated_dep = declare_dependency(link_whole: engine_lib, dependencies: emulator_dep)
 
 infer_tests = [
   'flow',
+  'input',
+  'loading',
+  'regions',
+  'sharing',
+  'stress',
+  'timing',
 ]
 
 foreach name : infer_tests
-  program = executable('test-' + name, name + '.c', dependencies: rig_dep)
+  emulated = name == 'timing'
+  program = executable('test-' + name, name + '.c',
+    dependencies: emulated ? [rig_dep, emulated_dep] : rig_dep,
+    objects: emulated ? plugin.extract_objects(infer_sources) : [])
   test('infer-' + name, as_tap, args: program, env: element_env, depends: plugin, protocol: 'tap',
        suite: ['elements', 'infer'], timeout: 600)
 endforeach

@@ -103,17 +103,6 @@ static TestOnnx *echo(void) {
   return onnx;
 }
 
-/* Each mean is an index into a table that is too short for most. */
-static TestOnnx *picky(void) {
-  TestOnnx *onnx = new_model(TDL_F32, TDL_SHAPE(1, 3, 8, 8));
-  add_means(onnx, "x", "means");
-  test_onnx_numbers(onnx, "table", TDL_F32, "[0,1,2,3]");
-  test_onnx_node(onnx, "indices = Cast(means) to=7");
-  test_onnx_node(onnx, "y = Gather(table, indices)");
-  test_onnx_output(onnx, "y");
-  return onnx;
-}
-
 /* YOLOv8's layout. `unit` is the side of the input in the boxes' terms. */
 static void add_cells(TestOnnx *onnx, const char *input, const char *output, float unit) {
   float boxes[4][16];
@@ -164,7 +153,6 @@ void test_models_create(void) {
   save(negative(), "negative", "none", 1);
   save(slow(), "slow", "none", 1);
   save(echo(), "echo", "none", 1);
-  save(picky(), "picky", "none", 1);
   save(cells(FALSE), "cells", "yolov8", 255);
   save(cells(TRUE), "cells-rows", "yolov8", 255);
   save(integer_cells(), "cells-uint8", "yolov8", 255);

@@ -14,7 +14,6 @@
  * "any-size"      "colours" with an open batch, width and height
  * "colours-uint8" "colours" with integer input and output; also "colours-int8"
  * "echo"          its input
- * "picky"         fails on a frame with more than a little red
  * "cells"         a detector: each cell is a box, and its red, green and blue are class scores
  * "cells-rows"    the same, transposed
  * "cells-uint8"   the same with integer input and output, and boxes from 0 to 1

@@ -1,0 +1,355 @@
+/* Latency, QoS, the interval, statistics and device faults. The clock is a test clock, and the
+ * device an emulator that can be held, so nothing depends on how fast the machine is. */
+#include "rig.h"
+
+#include "elements.h"
+#include "emulators/accelerator.h"
+#include "meta/internal.h"
+
+#define EMULATED "device=emu "
+/* Frames are late by the clock only after this. */
+#define GRACE (100 * GST_MSECOND)
+
+static void set_up_emulator(gulong microseconds_per_job) {
+  test_emulator_reset((TestEmulatorSetup){TDL_F32, .max_batch = 1, .contexts = 1,
+                                          .groups_per_device = 4,
+                                          .microseconds_per_job = microseconds_per_job});
+}
+
+static void set_up(void) {
+  fail_unless(tdl_infer_register(NULL));
+  set_up_emulator(0);
+}
+
+static GstClockTime query_latency(Rig *rig) {
+  return gst_harness_query_latency(rig->harness);
+}
+
+static void set_time(Rig *rig, GstClockTime time) {
+  fail_unless(gst_harness_set_time(rig->harness, time));
+}
+
+/* As a camera does, `delay` after it took the picture. */
+static void push_after(Rig *rig, GstClockTime delay) {
+  set_time(rig, rig->pushed * FRAME_TIME + delay);
+  rig_push(rig, 1);
+}
+
+static void send_qos(Rig *rig, GstClockTime timestamp, GstClockTimeDiff late) {
+  gst_harness_push_upstream_event(rig->harness,
+                                  gst_event_new_qos(GST_QOS_TYPE_UNDERFLOW, 1.5, late, timestamp));
+}
+
+static TdlStatus pull_status(Rig *rig) {
+  g_autoptr(TdlMeta) meta = rig_pull(rig);
+  return TDL_META_ENTRY(meta, 0)->status;
+}
+
+static guint count_messages(Rig *rig, GstMessageType type) {
+  guint count = 0;
+  for (GstMessage *message; (message = gst_bus_pop_filtered(rig->bus, type)); count++)
+    gst_message_unref(message);
+  return count;
+}
+
+GST_START_TEST(latency_includes_the_wait_for_a_batch) {
+  static const struct {
+    const char *properties, *rate;
+    GstClockTime wait;
+  } kinds[] = {
+      {"batch-size=0", "25/1", 0},
+      {"batch-size=4 batch-timeout=1000", "25/1", 3 * FRAME_TIME},
+      {"batch-size=4 batch-timeout=1000 inference-interval=2", "25/1", 6 * FRAME_TIME},
+      {"batch-size=8 batch-timeout=50", "25/1", 50 * GST_MSECOND},
+      {"batch-size=4 batch-timeout=1000", "0/1", GST_SECOND},
+      {"batch-size=4 batch-timeout=1000 inference-region=roi-list", "25/1", GST_SECOND},
+  };
+  g_autoptr(Rig) rig = rig_new_live("colours", kinds[__i__].properties);
+  g_autofree char *caps =
+      g_strconcat("video/x-raw,format=RGB,width=4,height=4,framerate=", kinds[__i__].rate, NULL);
+  rig_set_caps(rig, caps);
+  gst_harness_set_upstream_latency(rig->harness, 7 * GST_MSECOND);
+  assert_equals_uint64(query_latency(rig), 7 * GST_MSECOND + kinds[__i__].wait);
+}
+GST_END_TEST
+
+static GstPadProbeReturn answer_like_a_camera(GstPad *pad, GstPadProbeInfo *info, gpointer unused) {
+  if (GST_QUERY_TYPE(info->data) != GST_QUERY_LATENCY)
+    return GST_PAD_PROBE_OK;
+  gst_query_set_latency(info->data, TRUE, FRAME_TIME, FRAME_TIME);
+  return GST_PAD_PROBE_HANDLED;
+}
+
+GST_START_TEST(latency_includes_inference_and_its_growth_is_announced) {
+  const GstClockTime run = 50 * GST_MSECOND;
+  set_up_emulator(run / GST_USECOND);
+  g_autoptr(Rig) rig = rig_new_live("colours", EMULATED);
+  gst_pad_add_probe(rig->harness->srcpad, GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, answer_like_a_camera,
+                    NULL, NULL);
+  rig_push(rig, 1);
+  rig_expect(rig, 1);
+  assert_equals_int(count_messages(rig, GST_MESSAGE_LATENCY), 1);
+  const GstClockTime initial = query_latency(rig);
+  fail_unless(initial >= FRAME_TIME + run);
+
+  test_emulator_hold();
+  rig_push(rig, 1);
+  g_usleep(initial / GST_USECOND);
+  test_emulator_let_go();
+  rig_expect(rig, 1);
+  assert_equals_int(count_messages(rig, GST_MESSAGE_LATENCY), 1);
+  g_autoptr(GstQuery) query = gst_query_new_latency();
+  fail_unless(gst_pad_peer_query(rig->harness->sinkpad, query));
+  GstClockTime min, max;
+  gst_query_parse_latency(query, NULL, &min, &max);
+  fail_unless(min >= initial + run);
+  fail_unless(max >= min && GST_CLOCK_TIME_IS_VALID(max));
+}
+GST_END_TEST
+
+GST_START_TEST(a_model_that_keeps_up_skips_nothing_and_rarely_announces) {
+  g_autoptr(Rig) rig = rig_new_live("colours", "");
+  for (guint i = 0; i < 200; i++) {
+    push_after(rig, i % 3 * FRAME_TIME / 2);
+    rig_expect(rig, 1);
+  }
+  /* Each is for at least a quarter more than the one before. */
+  fail_unless(count_messages(rig, GST_MESSAGE_LATENCY) < 30);
+}
+GST_END_TEST
+
+GST_START_TEST(frames_before_a_sinks_deadline_skip_inference_and_go_on) {
+  g_autoptr(Rig) rig = rig_new("colours", " ");
+  rig_push(rig, 1);
+  rig_expect(rig, 1);
+  send_qos(rig, 0, 2 * FRAME_TIME);
+  for (guint i = 1; i < 8; i++) {
+    rig_push(rig, 1);
+    rig_expect_status(rig, 1, i < 5 ? TDL_STATUS_SKIPPED : TDL_STATUS_INFERRED);
+  }
+  assert_equals_int(count_messages(rig, GST_MESSAGE_QOS), 4);
+  assert_equals_uint64(rig_stat(rig, "frames-late"), 4);
+
+  send_qos(rig, 100 * GST_SECOND, GST_SECOND);
+  rig_flush(rig);
+  rig_push(rig, 1);
+  rig_expect(rig, 1);
+}
+GST_END_TEST
+
+GST_START_TEST(nothing_is_skipped_without_qos_or_off_the_clock) {
+  g_autoptr(Rig) without_qos = rig_new_live("colours", "qos=false");
+  g_autoptr(Rig) file = rig_new("colours", " ");
+  send_qos(without_qos, 0, 100 * GST_SECOND);
+  Rig *rigs[] = {without_qos, file};
+  for (int r = 0; r < 2; r++) {
+    for (guint i = 0; i < 30; i++)
+      push_after(rigs[r], (i + 1) * GST_SECOND);
+    rig_expect(rigs[r], 30);
+  }
+}
+GST_END_TEST
+
+GST_START_TEST(live_frames_that_come_late_are_skipped_until_they_catch_up) {
+  g_autoptr(Rig) rig = rig_new_live("colours", "");
+  const guint backlog = 80;
+  set_time(rig, backlog * FRAME_TIME + GRACE);
+  rig_push(rig, backlog);
+  rig_expect_status(rig, backlog, TDL_STATUS_SKIPPED);
+  rig_push(rig, 5);
+  rig_expect(rig, 5);
+}
+GST_END_TEST
+
+GST_START_TEST(declared_latency_is_not_lateness) {
+  g_autoptr(Rig) rig = rig_new_live("colours", "");
+  if (__i__)
+    gst_harness_push_upstream_event(rig->harness, gst_event_new_latency(100 * GST_SECOND));
+  else
+    gst_harness_set_upstream_latency(rig->harness, 2 * GST_SECOND);
+  rig_set_size(rig, "RGB", 8, 8);
+  for (guint i = 0; i < 5; i++) {
+    push_after(rig, 2 * GST_SECOND);
+    rig_expect(rig, 1);
+  }
+}
+GST_END_TEST
+
+GST_START_TEST(lateness_that_skipping_cannot_cure_is_put_up_with) {
+  g_autoptr(Rig) rig = rig_new_live("colours", "");
+  for (guint i = 0; i < 100; i++) {
+    push_after(rig, GST_SECOND);
+    rig_expect_status(rig, 1,
+                      i * FRAME_TIME < GST_SECOND ? TDL_STATUS_SKIPPED : TDL_STATUS_INFERRED);
+  }
+}
+GST_END_TEST
+
+/* The device finishes a frame for every third that the camera takes, and then keeps up again. */
+GST_START_TEST(a_slow_model_delays_no_frame_for_long_and_inference_resumes) {
+  g_autoptr(Rig) rig = rig_new_live("colours", "device=emu.0");
+  guint inferred = 0, finished = 0;
+  test_emulator_hold();
+  for (guint i = 0; i < 150; i++) {
+    const guint64 late = rig_stat(rig, "frames-late");
+    push_after(rig, 0);
+    inferred += rig_stat(rig, "frames-late") == late;
+    if (i % 3 == 2 && finished < inferred) {
+      test_emulator_step();
+      finished++;
+      wait_until(rig_stat(rig, "frames-inferred") == finished);
+    }
+    /* Or the camera would be blocked, and this test with it. */
+    fail_unless(inferred - finished <= 4, "%u frames wait for the device", inferred - finished);
+  }
+  fail_unless(inferred >= 150 / 4, "only %u frames were inferred", inferred);
+  test_emulator_let_go();
+  guint marked = 0;
+  for (guint i = 0; i < 150; i++)
+    marked += pull_status(rig) == TDL_STATUS_INFERRED;
+  assert_equals_int(marked, inferred);
+
+  for (guint i = 0; i < 10; i++) {
+    push_after(rig, 0);
+    rig_expect(rig, 1);
+  }
+}
+GST_END_TEST
+
+GST_START_TEST(exactly_every_nth_frame_is_inferred) {
+  g_autoptr(Rig) rig = rig_new("cells", "inference-interval=3 batch-size=2");
+  for (guint i = 0; i < 20; i++) {
+    GstBuffer *buffer = rig_black_frame(rig);
+    GST_BUFFER_OFFSET(buffer) = rig->pushed++;
+    assert_equals_int(gst_harness_push(rig->harness, buffer), GST_FLOW_OK);
+  }
+  rig_drain(rig);
+  for (guint i = 0; i < 20; i++) {
+    g_autoptr(TdlMeta) meta = rig_pull(rig);
+    assert_equals_int(meta->objects->len, 0);
+    assert_equals_int(TDL_META_ENTRY(meta, 0)->status,
+                      i % 3 ? TDL_STATUS_SKIPPED : TDL_STATUS_INFERRED);
+  }
+  /* The first frame after a seek has results. */
+  rig_flush(rig);
+  g_object_set(rig->element, "inference-interval", 5, NULL);
+  rig_push(rig, 6);
+  rig_drain(rig);
+  for (guint i = 0; i < 6; i++)
+    assert_equals_int(pull_status(rig), i % 5 ? TDL_STATUS_SKIPPED : TDL_STATUS_INFERRED);
+}
+GST_END_TEST
+
+GST_START_TEST(a_failed_request_marks_its_frame_and_warns) {
+  g_autoptr(Rig) rig = rig_new("colours", EMULATED);
+  for (int round = 0; round < 2; round++) {
+    test_emulator_fail(1);
+    rig_push(rig, 1);
+    rig_expect_status(rig, 1, TDL_STATUS_FAILED);
+    expect_message(rig->bus, GST_MESSAGE_WARNING, "emu", NULL);
+    rig_push(rig, 3);
+    rig_expect(rig, 3);
+  }
+  assert_equals_uint64(rig_stat(rig, "frames-failed"), 2);
+}
+GST_END_TEST
+
+GST_START_TEST(a_flush_does_not_wait_for_the_device) {
+  g_autoptr(Rig) rig = rig_new("colours", EMULATED);
+  test_emulator_hold();
+  rig_push(rig, 4);
+  test_emulator_wait_for_jobs(1);
+  rig_flush(rig);
+  rig_push(rig, 4);
+  test_emulator_let_go();
+  rig_expect(rig, 4);
+}
+GST_END_TEST
+
+GST_START_TEST(stopping_does_not_wait_for_the_device_and_gives_it_back) {
+  Rig *rig = rig_new("colours", EMULATED);
+  test_emulator_hold();
+  rig_push(rig, 4);
+  test_emulator_wait_for_jobs(1);
+  rig_free(rig);
+  test_emulator_let_go();
+  test_emulator_wait_until_unused();
+}
+GST_END_TEST
+
+GST_START_TEST(stats_count_frames_batches_and_devices_and_outlast_the_run) {
+  set_up_emulator(2000);
+  g_autoptr(Rig) rig =
+      rig_new("colours", "device=emu.0 batch-size=2 inference-interval=2 " NO_DEADLINE);
+  rig_push(rig, 9);
+  rig_drain(rig);
+  gst_element_set_state(rig->element, GST_STATE_NULL);
+  assert_equals_uint64(rig_stat(rig, "frames-in"), 9);
+  assert_equals_uint64(rig_stat(rig, "frames-inferred"), 5);
+  assert_equals_uint64(rig_stat(rig, "frames-skipped"), 4);
+  assert_equals_uint64(rig_stat(rig, "frames-late"), 0);
+  assert_equals_uint64(rig_batches(rig, 1), 1);
+  assert_equals_uint64(rig_batches(rig, 2), 2);
+
+  g_autoptr(GstStructure) stats = NULL;
+  g_object_get(rig->element, "stats", &stats, NULL);
+  double median, worst;
+  fail_unless(gst_structure_get(stats, "latency-p50-ms", G_TYPE_DOUBLE, &median, "latency-max-ms",
+                                G_TYPE_DOUBLE, &worst, NULL));
+  fail_unless(2 <= median && median <= worst);
+  const GstStructure *device = gst_value_get_structure(
+      gst_value_array_get_value(gst_structure_get_value(stats, "devices"), 0));
+  assert_equals_string(gst_structure_get_string(device, "name"), "emu.0");
+  assert_equals_uint64(g_value_get_uint64(gst_structure_get_value(device, "requests")), 5);
+
+  gst_harness_play(rig->harness);
+  assert_equals_uint64(rig_stat(rig, "frames-in"), 0);
+}
+GST_END_TEST
+
+GST_START_TEST(messages_carry_the_results_of_inferred_frames) {
+  g_autoptr(Rig) rig = rig_new("cells", "inference-interval=2");
+  rig_push(rig, 2);
+  rig_drain(rig);
+  assert_equals_int(count_messages(rig, GST_MESSAGE_ELEMENT), 0);
+  rig->pulled = rig->pushed;
+  g_object_set(rig->element, "post-messages", TRUE, "threshold", 0.0, NULL);
+  rig_push(rig, 2);
+  rig_drain(rig);
+
+  g_autoptr(GstMessage) message = gst_bus_pop_filtered(rig->bus, GST_MESSAGE_ELEMENT);
+  const GstStructure *results = gst_message_get_structure(message);
+  assert_equals_string(gst_structure_get_name(results), "tidlinfer");
+  GstClockTime pts;
+  fail_unless(gst_structure_get_clock_time(results, "pts", &pts));
+  assert_equals_uint64(pts, 2 * FRAME_TIME);
+  g_autoptr(TdlMeta) meta = tdl_meta_from_structure(results);
+  fail_unless(meta->objects->len >= 16);
+  assert_equals_int(TDL_META_ENTRY(meta, 0)->tensors->len, 0);
+  assert_equals_int(count_messages(rig, GST_MESSAGE_ELEMENT), 0);
+}
+GST_END_TEST
+
+static Suite *timing_suite(void) {
+  TCase *cases;
+  Suite *suite = infer_suite_new("timing", &cases);
+  tcase_add_checked_fixture(cases, set_up, NULL);
+  tcase_add_loop_test(cases, latency_includes_the_wait_for_a_batch, 0, 6);
+  tcase_add_test(cases, latency_includes_inference_and_its_growth_is_announced);
+  tcase_add_test(cases, a_model_that_keeps_up_skips_nothing_and_rarely_announces);
+  tcase_add_test(cases, frames_before_a_sinks_deadline_skip_inference_and_go_on);
+  tcase_add_test(cases, nothing_is_skipped_without_qos_or_off_the_clock);
+  tcase_add_test(cases, live_frames_that_come_late_are_skipped_until_they_catch_up);
+  tcase_add_loop_test(cases, declared_latency_is_not_lateness, 0, 2);
+  tcase_add_test(cases, lateness_that_skipping_cannot_cure_is_put_up_with);
+  tcase_add_test(cases, a_slow_model_delays_no_frame_for_long_and_inference_resumes);
+  tcase_add_test(cases, exactly_every_nth_frame_is_inferred);
+  tcase_add_test(cases, a_failed_request_marks_its_frame_and_warns);
+  tcase_add_test(cases, a_flush_does_not_wait_for_the_device);
+  tcase_add_test(cases, stopping_does_not_wait_for_the_device_and_gives_it_back);
+  tcase_add_test(cases, stats_count_frames_batches_and_devices_and_outlast_the_run);
+  tcase_add_test(cases, messages_carry_the_results_of_inferred_frames);
+  return suite;
+}
+
+GST_CHECK_MAIN(timing)
