@@ -12,17 +12,17 @@ typedef struct {
 
 struct _TdlInstance {
   int references;
-  char *id;    /* NULL if it is not shared. */
-  guint users; /* Members, and elements about to be; under the registry's lock. */
+  char *id; /* NULL if it is not shared. */
 
   GMutex lock;
   TdlEngine *engine;
   GPtrArray *members; /* TdlInfer. Each leaves before it can be finalised. */
   GPtrArray *changes; /* Change, oldest first. */
   gboolean loading;   /* The thread that works them off is running. */
+  gboolean closed;    /* It has no member, and takes no new one. */
 };
 
-/* It is never held together with another lock. */
+/* The open instances by id. No other lock is taken while this one is held. */
 static GMutex registry_lock;
 static GHashTable *registry;
 
@@ -60,7 +60,7 @@ static TdlInstance *instance_new(const char *id) {
   return instance;
 }
 
-static TdlInstance *acquire(const char *id) {
+static TdlInstance *find_or_make(const char *id) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry_lock);
   if (!registry)
     registry = g_hash_table_new(g_str_hash, g_str_equal);
@@ -70,16 +70,28 @@ static TdlInstance *acquire(const char *id) {
     if (id)
       g_hash_table_insert(registry, instance->id, instance);
   }
-  instance->users++;
   return instance_ref(instance);
 }
 
-static void release(TdlInstance *instance) {
-  g_mutex_lock(&registry_lock);
-  if (--instance->users == 0 && instance->id)
+/* Returns with the instance's lock held. */
+static TdlInstance *open_instance(const char *id) {
+  for (;;) {
+    TdlInstance *instance = find_or_make(id);
+    g_mutex_lock(&instance->lock);
+    if (!instance->closed)
+      return instance;
+    g_mutex_unlock(&instance->lock);
+    instance_unref(instance);
+  }
+}
+
+/* With the instance's lock held. It frees the id for a new instance, whatever still loads. */
+static void close_if_unused(TdlInstance *instance) {
+  instance->closed = instance->members->len == 0;
+  if (instance->closed && instance->id) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry_lock);
     g_hash_table_remove(registry, instance->id);
-  g_mutex_unlock(&registry_lock);
-  instance_unref(instance);
+  }
 }
 
 /* Also takes the set of properties that have changed, unless `changed` is NULL. */
@@ -96,7 +108,8 @@ static TdlSettings *copy_settings(TdlInfer *member, TdlProperties *changed) {
 
 static void set_instance(TdlInfer *member, TdlInstance *instance) {
   GST_OBJECT_LOCK(member);
-  member->instance = instance;
+  g_autoptr(TdlInstance) old = member->instance;
+  member->instance = instance ? instance_ref(instance) : NULL;
   GST_OBJECT_UNLOCK(member);
 }
 
@@ -159,7 +172,7 @@ static gboolean switch_engine(TdlInstance *instance, TdlEngine *engine, Change *
 /* Tries the newest of the first `count` changes, then older ones until one works. That ends as
  * loading each in turn would, and sooner. The lock is dropped during each load. */
 static void try_changes(TdlInstance *instance, guint count) {
-  for (guint i = count; i-- > 0 && instance->members->len > 0;) {
+  for (guint i = count; i-- > 0 && !instance->closed;) {
     Change *change = instance->changes->pdata[i];
     g_autoptr(TdlSettings) settings = tdl_settings_copy(change->settings);
     g_mutex_unlock(&instance->lock);
@@ -266,25 +279,32 @@ gboolean tdl_instance_apply_changes(TdlInfer *self, GError **error) {
   return changed == 0 || adjust_setup(instance, self, settings, changed, error);
 }
 
+/* With the instance's lock held. During a change, the old model and the new are both right. */
+static gboolean check_agreement(TdlInstance *instance, const TdlSettings *settings,
+                                GError **error) {
+  for (guint i = 0; i < instance->changes->len; i++) {
+    if (tdl_settings_check_shared(settings, ((Change *)instance->changes->pdata[i])->settings,
+                                  NULL))
+      return TRUE;
+  }
+  return tdl_settings_check_shared(settings, instance->engine->settings, error);
+}
+
 /* With the instance's lock held, which makes others with the same id wait for the one load. */
 static gboolean add_member(TdlInstance *instance, TdlInfer *self, GError **error) {
   TdlProperties changed;
   g_autoptr(TdlSettings) settings = copy_settings(self, &changed);
-  g_autoptr(TdlEngine) engine = NULL;
-  if (instance->members->len == 0 && !instance->loading)
-    engine = tdl_engine_new(settings, error);
-  else if (tdl_settings_check_shared(settings, instance->engine->settings, NULL) ||
-           tdl_settings_check_shared(settings, latest_settings(instance), error))
-    engine = tdl_engine_ref(instance->engine);
-  TdlSetup *setup = engine ? tdl_setup_new(engine, settings, NULL, changed, error) : NULL;
+  if (!instance->engine)
+    instance->engine = tdl_engine_new(settings, error);
+  else if (!check_agreement(instance, settings, error))
+    return FALSE;
+  TdlSetup *setup =
+      instance->engine ? tdl_setup_new(instance->engine, settings, NULL, changed, error) : NULL;
   if (!setup)
     return FALSE;
-
-  g_clear_pointer(&instance->engine, tdl_engine_unref);
-  instance->engine = g_steal_pointer(&engine);
   g_ptr_array_add(instance->members, self);
   use_setup(self, setup);
-  if (instance->loading)
+  if (instance->changes->len > 0)
     share_engine_properties(instance);
   return TRUE;
 }
@@ -292,15 +312,14 @@ static gboolean add_member(TdlInstance *instance, TdlInfer *self, GError **error
 gboolean tdl_instance_join(TdlInfer *self, GError **error) {
   g_autoptr(TdlSettings) settings = copy_settings(self, NULL);
   const char *id = g_value_get_string(&settings->values[TDL_PROP_MODEL_INSTANCE_ID]);
-  TdlInstance *instance = acquire(id && *id ? id : NULL);
-
-  g_mutex_lock(&instance->lock);
+  g_autoptr(TdlInstance) instance = open_instance(id && *id ? id : NULL);
   /* First, so that a property that is set during the load is applied after it. */
   set_instance(self, instance);
   const gboolean joined = add_member(instance, self, error);
-  g_mutex_unlock(&instance->lock);
   if (!joined)
-    tdl_instance_leave(self);
+    set_instance(self, NULL);
+  close_if_unused(instance);
+  g_mutex_unlock(&instance->lock);
   return joined;
 }
 
@@ -320,6 +339,6 @@ void tdl_instance_leave(TdlInfer *self) {
       change->asker = NULL;
   }
   use_setup(self, NULL);
+  close_if_unused(instance);
   g_mutex_unlock(&instance->lock);
-  release(instance);
 }
