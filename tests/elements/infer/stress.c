@@ -92,11 +92,6 @@ static void set_state(Stream *stream, GstState state) {
   g_assert_cmpint(gst_element_set_state(stream->pipeline, state), !=, GST_STATE_CHANGE_FAILURE);
 }
 
-static void settle(Stream *stream) {
-  g_assert_cmpint(gst_element_get_state(stream->pipeline, NULL, NULL, PATIENCE), ==,
-                  GST_STATE_CHANGE_SUCCESS);
-}
-
 static void start(Stream *stream) {
   g_mutex_lock(&stream->lock);
   stream->expected = stream->first_valid = stream->stamped;
@@ -115,12 +110,13 @@ static void stop(Stream *stream, GstState state) {
   set_state(stream, state);
 }
 
+/* A bin can lose a state change that overtakes an asynchronous one, so the sink makes none. */
 static void join(Stream *stream) {
   stream->pipeline =
       pipeline_new("videotestsrc pattern=black ! capsfilter name=size caps-change-mode=delayed "
                    "caps=video/x-raw,format=RGBx,width=16,height=12,framerate=25/1 "
                    "! tidlinfer name=infer model-instance-id=all batch-size=3 batch-timeout=2 "
-                   "! fakesink name=sink");
+                   "! fakesink name=sink async=false");
   stream->infer = gst_bin_get_by_name(GST_BIN(stream->pipeline), "infer");
   watch(stream, "infer", stamp);
   watch(stream, "sink", check);
@@ -153,7 +149,6 @@ static void pause_or_play(Stream *stream) {
 
 static void seek_to_clip(Stream *stream, guint frames) {
   const GstClockTime start = pick(stream, 100) * FRAME_TIME;
-  settle(stream);
   g_assert_true(gst_element_seek(stream->pipeline, 1, GST_FORMAT_TIME, GST_SEEK_FLAG_FLUSH,
                                  GST_SEEK_TYPE_SET, (gint64)start, GST_SEEK_TYPE_SET,
                                  (gint64)(start + frames * FRAME_TIME)));
@@ -166,7 +161,6 @@ static void seek(Stream *stream) {
 static void play_a_clip_to_its_end(Stream *stream) {
   set_state(stream, GST_STATE_PAUSED);
   seek_to_clip(stream, 1 + pick(stream, CLIP_FRAMES));
-  settle(stream);
   for (GstMessage *old; (old = gst_bus_pop_filtered(GST_ELEMENT_BUS(stream->pipeline),
                                                     GST_MESSAGE_EOS | GST_MESSAGE_ERROR));) {
     g_assert_cmpint(GST_MESSAGE_TYPE(old), ==, GST_MESSAGE_EOS);

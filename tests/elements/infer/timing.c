@@ -185,30 +185,26 @@ GST_START_TEST(lateness_that_skipping_cannot_cure_is_put_up_with) {
 }
 GST_END_TEST
 
-/* The device finishes a frame for every third that the camera takes, and then keeps up again. */
-GST_START_TEST(a_slow_model_delays_no_frame_for_long_and_inference_resumes) {
+/* The device answers only after every twelfth frame, and then keeps up again. */
+GST_START_TEST(a_slow_model_never_blocks_the_camera_and_inference_resumes) {
   g_autoptr(Rig) rig = rig_new_live("colours", "device=emu.0");
-  guint inferred = 0, finished = 0;
+  /* The room for frames follows the real time that inference takes. */
   test_emulator_hold();
-  for (guint i = 0; i < 150; i++) {
-    const guint64 late = rig_stat(rig, "frames-late");
-    push_after(rig, 0);
-    inferred += rig_stat(rig, "frames-late") == late;
-    if (i % 3 == 2 && finished < inferred) {
-      test_emulator_step();
-      finished++;
-      wait_until(rig_stat(rig, "frames-inferred") == finished);
-    }
-    /* Or the camera would be blocked, and this test with it. */
-    fail_unless(inferred - finished <= 4, "%u frames wait for the device", inferred - finished);
-  }
-  fail_unless(inferred >= 150 / 4, "only %u frames were inferred", inferred);
+  push_after(rig, 0);
+  test_emulator_wait_for_jobs(1);
+  g_usleep(5 * FRAME_TIME / GST_USECOND);
   test_emulator_let_go();
-  guint marked = 0;
-  for (guint i = 0; i < 150; i++)
-    marked += pull_status(rig) == TDL_STATUS_INFERRED;
-  assert_equals_int(marked, inferred);
+  rig_expect(rig, 1);
 
+  for (guint round = 0; round < 12; round++) {
+    test_emulator_hold();
+    for (guint i = 0; i < 12; i++)
+      push_after(rig, 0);
+    test_emulator_let_go();
+    rig_expect(rig, 3);
+    pull_status(rig); /* There is room in the pool for this one, if it is not overdue. */
+    rig_expect_status(rig, 8, TDL_STATUS_SKIPPED);
+  }
   for (guint i = 0; i < 10; i++) {
     push_after(rig, 0);
     rig_expect(rig, 1);
@@ -342,7 +338,7 @@ static Suite *timing_suite(void) {
   tcase_add_test(cases, live_frames_that_come_late_are_skipped_until_they_catch_up);
   tcase_add_loop_test(cases, declared_latency_is_not_lateness, 0, 2);
   tcase_add_test(cases, lateness_that_skipping_cannot_cure_is_put_up_with);
-  tcase_add_test(cases, a_slow_model_delays_no_frame_for_long_and_inference_resumes);
+  tcase_add_test(cases, a_slow_model_never_blocks_the_camera_and_inference_resumes);
   tcase_add_test(cases, exactly_every_nth_frame_is_inferred);
   tcase_add_test(cases, a_failed_request_marks_its_frame_and_warns);
   tcase_add_test(cases, a_flush_does_not_wait_for_the_device);
