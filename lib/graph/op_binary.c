@@ -130,7 +130,7 @@ static const char *infer_binary(const TdlNodeSpec *spec, TdlType *result) {
              : "the shapes do not broadcast";
 }
 
-/* TensorFlow Lite's 8-bit sum, difference and product. */
+/* TensorFlow Lite's 8-bit sum, difference, product and PReLU. */
 typedef struct {
   TdlMultiplier a, b, result;
 } FixedPoint;
@@ -139,8 +139,8 @@ typedef struct {
 #define SUM_HEADROOM 0x1p20
 
 static FixedPoint fixed_point_for(TdlBinaryKind kind, float a, float b, float result) {
-  if (kind == TDL_BINARY_MUL)
-    return (FixedPoint){.result = tdl_multiplier(a * b / result)};
+  if (kind == TDL_BINARY_MUL || kind == TDL_BINARY_PRELU)
+    return (FixedPoint){.a = tdl_multiplier(a / result), .result = tdl_multiplier(a * b / result)};
   const double common = 2.0 * MAX(a, b);
   return (FixedPoint){tdl_multiplier(a / common), tdl_multiplier(b / common),
                       tdl_multiplier(common / (SUM_HEADROOM * result))};
@@ -148,7 +148,9 @@ static FixedPoint fixed_point_for(TdlBinaryKind kind, float a, float b, float re
 
 static double apply_in_fixed_point(TdlBinaryKind kind, const FixedPoint *scales, double a,
                                    double b) {
-  if (kind == TDL_BINARY_MUL)
+  if (kind == TDL_BINARY_PRELU && a >= 0)
+    return tdl_rescale(a, scales->a);
+  if (kind == TDL_BINARY_MUL || kind == TDL_BINARY_PRELU)
     return tdl_rescale(a * b, scales->result);
   a = tdl_rescale(a * SUM_HEADROOM, scales->a);
   b = tdl_rescale(b * SUM_HEADROOM, scales->b);
@@ -169,9 +171,9 @@ static void evaluate_binary(const TdlNode *node, const TdlTensor *inputs, const 
   const TdlElements a = tdl_input_elements(node, inputs, 0),
                     b = tdl_input_elements(node, inputs, 1);
   const TdlElements y = tdl_output_elements(node, output);
-  const gboolean fixed = kind <= TDL_BINARY_MUL && tdl_unary_is_clamp(activation) &&
-                         tdl_elements_are_fixed_point(&a) && tdl_elements_are_fixed_point(&b) &&
-                         tdl_elements_are_fixed_point(&y);
+  const gboolean fixed = (kind <= TDL_BINARY_MUL || kind == TDL_BINARY_PRELU) &&
+                         tdl_unary_is_clamp(activation) && tdl_elements_are_fixed_point(&a) &&
+                         tdl_elements_are_fixed_point(&b) && tdl_elements_are_fixed_point(&y);
   const FixedPoint scales =
       fixed ? fixed_point_for(kind, a.quant.scale, b.quant.scale, y.quant.scale) : (FixedPoint){0};
   TdlWalk walk = broadcast_walk(node, inputs, output);

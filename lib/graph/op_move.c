@@ -111,6 +111,20 @@ static const char *infer_concat(const TdlNodeSpec *spec, TdlType *result) {
   return NULL;
 }
 
+/* TensorFlow Lite brings the parts to one scale in this way, which decides the ties. */
+static void copy_part(const TdlElements *y, gsize to, const TdlElements *x, gsize from,
+                      gsize count) {
+  if (tdl_elements_alike(x, y) || !tdl_elements_are_fixed_point(x) ||
+      !tdl_elements_are_fixed_point(y)) {
+    tdl_copy_elements(y, to, x, from, count);
+    return;
+  }
+  const float factor = x->quant.scale * (1 / y->quant.scale);
+  const float offset = (float)-x->quant.zero_point * factor;
+  for (gsize i = 0; i < count; i++)
+    tdl_set_steps(y, to + i, (float)tdl_get_int(x, from + i) * factor + offset);
+}
+
 static void evaluate_concat(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *output) {
   const TdlShape *shape = &output->type.shape;
   const TdlElements y = tdl_output_elements(node, output);
@@ -121,7 +135,7 @@ static void evaluate_concat(const TdlNode *node, const TdlTensor *inputs, const 
     const TdlElements x = tdl_input_elements(node, inputs, i);
     const gsize run = tdl_shape_span(&inputs[i].type.shape, node->attrs.axis, shape->rank);
     for (gsize row = 0; row < rows && run > 0; row++)
-      tdl_copy_elements(&y, row * row_length + column, &x, row * run, run);
+      copy_part(&y, row * row_length + column, &x, row * run, run);
     column += run;
   }
 }

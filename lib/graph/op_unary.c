@@ -115,18 +115,31 @@ static const char *infer_unary(const TdlNodeSpec *spec, TdlType *result) {
   return (guint)spec->attrs.unary.kind < TDL_N_UNARIES ? NULL : "the function is unknown";
 }
 
+/* TensorFlow Lite's functions of straight pieces. A leak has a multiplier of its own. */
+static void map_in_fixed_point(const TdlNode *node, const TdlUnary *unary, const TdlElements *x,
+                               const TdlElements *y, gsize count) {
+  const float from = x->quant.scale, to = y->quant.scale;
+  const TdlMultiplier positive =
+      tdl_multiplier(node->op == TDL_OP_UNARY ? from / to : (double)from / to);
+  const TdlMultiplier negative =
+      unary->kind == TDL_UNARY_LEAKY_RELU ? tdl_multiplier(from * unary->alpha / to) : positive;
+  for (gsize i = 0; i < count; i++) {
+    const double steps = tdl_get_steps(x, i);
+    tdl_set_clamped_steps(y, i, tdl_rescale(steps, steps < 0 ? negative : positive), unary);
+  }
+}
+
 static void map_elements(const TdlNode *node, const TdlUnary *unary, const TdlTensor *inputs,
                          const TdlTensor *output) {
   const TdlElements x = tdl_input_elements(node, inputs, 0), y = tdl_output_elements(node, output);
   const gsize count = tdl_shape_count(&output->type.shape);
+  const gboolean straight =
+      tdl_unary_is_clamp(unary) || (unary->kind == TDL_UNARY_LEAKY_RELU && unary->alpha >= 0);
   if (tdl_elements_are_plain(&y)) {
     for (gsize i = 0; i < count; i++)
       tdl_set_int(&y, i, tdl_unary_apply_to_integer(unary, tdl_get_int(&x, i), y.dtype));
-  } else if (tdl_elements_are_fixed_point(&x) && tdl_elements_are_fixed_point(&y) &&
-             tdl_unary_is_clamp(unary)) {
-    const TdlMultiplier multiplier = tdl_multiplier((double)x.quant.scale / y.quant.scale);
-    for (gsize i = 0; i < count; i++)
-      tdl_set_clamped_steps(&y, i, tdl_rescale(tdl_get_steps(&x, i), multiplier), unary);
+  } else if (straight && tdl_elements_are_fixed_point(&x) && tdl_elements_are_fixed_point(&y)) {
+    map_in_fixed_point(node, unary, &x, &y, count);
   } else {
     for (gsize i = 0; i < count; i++)
       tdl_set_real(&y, i, tdl_unary_apply(unary, (float)tdl_get_real(&x, i)));

@@ -219,6 +219,9 @@ int main(int argc, char **argv) {
       continue;
     count++;
     add_case(name, &tdl_ref_backend, TDL_ISA_C);
+    for (TdlIsa isa = 0; isa < TDL_N_ISAS; isa++)
+      if (tdl_isa_supported(isa))
+        add_case(name, &tdl_cpu_backend, isa);
   }
   g_test_add_data_func("/reference-models/found", GINT_TO_POINTER(count), test_models_were_found);
   return g_test_run();
