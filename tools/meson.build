@@ -25,8 +25,7 @@ command_sources = files(
 )
 
 library_dir = get_option('prefix') / get_option('libdir')
-command_args = ['-DTDL_PLUGIN_DIR="@0@"'.format(library_dir / 'gstreamer-1.0'),
-                '-D_FILE_OFFSET_BITS=64']
+command_args = ['-DTDL_PLUGIN_DIR="@0@"'.format(library_dir / 'gstreamer-1.0')]
 command_deps = [tidlinfer_dep, json_dep, gst_video_dep]
 
 curl_dep = dependency('libcurl', version: '>= 7.58', required: get_option('curl'))

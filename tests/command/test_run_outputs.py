@@ -142,6 +142,12 @@ def test_closed_pipe_is_an_error_and_leaves_a_playable_file():
     assert len(read_video("out.mp4", 640, 480)) >= 1
 
 
+def test_closed_standard_output_is_an_error():
+    arguments = ["run", "ball", save_balls("in.png"), "--output", "out.png"]
+    assert "standard output" in failure(*arguments, preexec_fn=lambda: os.close(1))
+    assert Image.open("out.png").size == (320, 240)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_interrupt_leaves_a_playable_file(stop):
     with started("run", "ball", *ENDLESS, "never=test:snow", "--output", "out") as process:

@@ -1,6 +1,7 @@
 #include "console.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -70,7 +71,16 @@ static void on_log(const char *domain, GLogLevelFlags level, const char *message
     console_tell("%s", message);
 }
 
+/* Otherwise the next file to be opened would take a closed stream's number, and get its text. */
+static void reserve_standard_streams(void) {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+      return;
+  }
+}
+
 void console_init(void) {
+  reserve_standard_streams();
   stdout_is_terminal = isatty(STDOUT_FILENO);
   stderr_is_terminal = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
   g_log_set_default_handler(on_log, NULL);

@@ -109,10 +109,16 @@ static void send_eos(GstElement *converter, gpointer data) {
   gst_pad_send_event(pad, gst_event_new_eos());
 }
 
+static gboolean has_begun(const Job *job) {
+  g_autoptr(GstPad) pad =
+      job->converter ? gst_element_get_static_pad(job->converter, "sink") : NULL;
+  return pad && gst_pad_has_current_caps(pad);
+}
+
 void job_stop(Job *job) {
-  if (job->drained || job_count_frames(job) == 0)
+  if (job->drained || !has_begun(job))
     end(job);
-  else if (!job->stopping && !job->ended) /* After the source, which may have stalled. */
+  else if (!job->stopping) /* The end goes in after the source, which may have stalled. */
     gst_element_call_async(job->converter, send_eos, NULL, NULL);
   job->stopping = TRUE;
 }
@@ -164,7 +170,7 @@ static void on_warning(Job *job, GstMessage *message) {
 
 static void on_eos(Job *job) {
   job->drained = TRUE;
-  if (job_count_frames(job) == 0)
+  if (job_count_frames(job) == 0 && !job->stopping)
     fail_input(job, "it holds no frame that can be decoded");
   /* A photo stays until its window is closed. */
   if (!job->window || job->input->kind != INPUT_PHOTO || job->stopping || job_get_error(job))
