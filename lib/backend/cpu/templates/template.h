@@ -10,8 +10,10 @@
 
 #include "backend/cpu/kernels.h"
 
+#ifndef TDL_INLINE
 #define TDL_INLINE static inline __attribute__((always_inline))
 #define TDL_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 #define VEC_BYTES ((gssize)sizeof(vf))
 

@@ -1,0 +1,384 @@
+/* Checks each kernel of the cpu back end against the graph's plain C evaluators, on seeded random
+ * shapes. A case is one node, compiled with a table that holds only the set under test, and sized
+ * so that it reaches one kernel. `-m thorough` runs many more, from the --seed. */
+#include <math.h>
+#include <string.h>
+
+#include "backend/cpu/program.h"
+#include "graph/build.h"
+#include "kernels/sets.h"
+#include "support/data.h"
+#include "support/runner.h"
+
+#define FIXED_SEED 20260101
+
+static TdlKernels forced;
+static TdlBackend watched;
+static GString *kernels_run;
+static GRand *rng;
+
+static int between(int low, int high) {
+  return g_rand_int_range(rng, low, high + 1);
+}
+
+static float uniform(double low, double high) {
+  return (float)g_rand_double_range(rng, low, high);
+}
+
+static int repeats(int count) {
+  return g_test_thorough() ? 100 * count : count;
+}
+
+static TdlProgram *compile_forced(TdlGraph *graph, const TdlCompileOptions *options,
+                                  GError **error) {
+  TdlProgram *program = tdl_cpu_compile(graph, &forced, options, error);
+  if (program != NULL)
+    program->backend = &watched;
+  return program;
+}
+
+static void note_kernel(TdlJob *job, const TdlTraceEvent *event) {
+  g_string_append_printf(kernels_run, " %s ", event->kernel);
+}
+
+/* The runner fills ports with 0xff, which is also a NaN for any kernel that reads too far. */
+static void run_watched(TdlExecutable *executable, TdlJob *job) {
+  const TdlPort *port = &executable->program->outputs[0];
+  const guint8 *output = job->outputs[0].data;
+  job->trace = note_kernel;
+  tdl_cpu_backend.run(executable, job);
+  for (gsize i = tdl_type_bytes(&port->type); i < port->bytes; i++)
+    g_assert_cmphex(output[i], ==, 0xff);
+}
+
+static TdlType random_type(TdlDType dtype, TdlShape shape, float scale) {
+  if (dtype == TDL_F32)
+    return (TdlType){dtype, shape};
+  return (TdlType){dtype, shape, {scale, between(0, 255) + (int)tdl_dtype_min(dtype)}};
+}
+
+/* Bytes are often extreme, since those saturate an inexact kernel. */
+static TdlTensor *random_tensor(const TdlType *type, float range) {
+  TdlTensor *tensor = test_tensor_new(type);
+  const gboolean extreme = between(0, 3) == 0;
+  for (gsize i = 0; i < tdl_shape_count(&type->shape); i++) {
+    if (type->dtype == TDL_F32)
+      ((float *)tensor->data)[i] = uniform(-range, range);
+    else
+      ((guint8 *)tensor->data)[i] =
+          (guint8)((extreme ? 255 * between(0, 1) : between(0, 255)) + tdl_dtype_min(type->dtype));
+  }
+  return tensor;
+}
+
+static TdlValue *random_constant(TdlGraph *graph, TdlType type, float range) {
+  g_autoptr(TdlTensor) tensor = random_tensor(&type, range);
+  g_autoptr(GBytes) bytes = g_bytes_new(tensor->data, tdl_type_bytes(&type));
+  return tdl_graph_add_constant(graph, "constant", &type, bytes);
+}
+
+/* Images go in and out channels-last, so that kernels touch the ports themselves. */
+static TdlValue *add_image(TdlGraph *graph, TdlDType dtype, int channels, int height, int width) {
+  const TdlType type = random_type(dtype, TDL_SHAPE(1, 1, height, width, channels), 0.02f);
+  TdlValue *x = tdl_graph_add_input(graph, "x", &type);
+  x = tdl_add_reshape(graph, x, TDL_SHAPE(1, height, width, channels));
+  return tdl_add_transpose(graph, x, (int[]){0, 3, 1, 2});
+}
+
+static TdlValue *channels_last(TdlGraph *graph, TdlValue *image) {
+  return tdl_add_transpose(graph, image, (int[]){0, 2, 3, 1});
+}
+
+typedef struct {
+  const char *kernel; /* Part of the name of one that must run. */
+  float input_range;
+  /* For floats, relative to the larger of 1 and the value; for bytes, in steps. */
+  double tolerance;
+} Expectation;
+
+static void check(TdlGraph *graph, TdlValue *result, Expectation expected) {
+  g_autoptr(GError) error = NULL;
+  tdl_graph_add_output(graph, "y", result);
+  tdl_graph_check(graph, &error);
+  g_assert_no_error(error);
+  g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
+  for (guint i = 0; i < graph->inputs->len; i++)
+    g_ptr_array_add(
+        inputs, random_tensor(&((TdlValue *)graph->inputs->pdata[i])->type, expected.input_range));
+
+  g_string_truncate(kernels_run, 0);
+  TdlTensor **tensors = (TdlTensor **)inputs->pdata;
+  g_autoptr(GPtrArray) got = test_run_graph(&watched, graph, tensors, 1, &error);
+  g_assert_no_error(error);
+  g_autoptr(GPtrArray) want = test_run_graph(&tdl_ref_backend, graph, tensors, 1, &error);
+  g_assert_no_error(error);
+
+  g_autofree char *dump = tdl_graph_dump(graph, FALSE);
+  if (strstr(kernels_run->str, expected.kernel) == NULL)
+    g_error("%s did not run, but only%s in\n%s", expected.kernel, kernels_run->str, dump);
+  const double step = result->type.quant.scale;
+  for (gsize i = 0; i < tdl_shape_count(&result->type.shape); i++) {
+    const double a = test_tensor_real(got->pdata[0], i), b = test_tensor_real(want->pdata[0], i);
+    const double bound = expected.tolerance * (step != 0 ? 1.001 * step : MAX(1, fabs(b)));
+    if (!(a == b || fabs(a - b) <= bound || (isnan(a) && isnan(b))))
+      g_error("element %zu is %.9g, not %.9g, with%s in\n%s", i, a, b, kernels_run->str, dump);
+  }
+}
+
+static TdlUnary random_activation(gboolean only_clamps) {
+  const TdlUnary choices[] = {
+      {TDL_UNARY_NONE},    {TDL_UNARY_CLIP, 0, INFINITY}, {TDL_UNARY_CLIP, -0.5f, 1},
+      {TDL_UNARY_SIGMOID}, {TDL_UNARY_LEAKY_RELU, 0.1f},  {TDL_UNARY_HARD_SWISH, 1.0f / 6, 0.5f},
+      {TDL_UNARY_SILU}};
+  return choices[between(0, only_clamps ? 2 : G_N_ELEMENTS(choices) - 1)];
+}
+
+typedef struct {
+  int inputs, outputs, size[2];
+  TdlConvAttrs attrs;
+} ConvShape;
+
+static TdlValue *random_weights(TdlGraph *graph, const TdlConvKernels *set, TdlShape shape) {
+  const float range = 1 / sqrtf((float)tdl_shape_count(&shape) / (float)shape.dims[0]);
+  if (set->dot == 1)
+    return random_constant(graph, (TdlType){TDL_F32, shape}, 2 * range);
+  TdlType type = random_type(between(0, 1) ? TDL_U8 : TDL_I8, shape, range / 64);
+  /* Weights from 0 to 255 above their zero point are the only ones that int8 cannot take. */
+  const int lowest_zero = (int)tdl_dtype_min(type.dtype) + (set->dot == 4);
+  type.quant.zero_point = between(0, 1) ? MAX(type.quant.zero_point, lowest_zero)
+                                        : (int)tdl_dtype_min(type.dtype) + 128;
+  return random_constant(graph, type, 0);
+}
+
+static void check_convolution(const TdlConvKernels *set, ConvShape shape, const char *kernel) {
+  g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+  const gboolean is_float = set->dot == 1;
+  const TdlWindow *window = &shape.attrs.window;
+  int in[2], out[2];
+  for (int axis = 0; axis < 2; axis++) {
+    const int span = (shape.size[axis] - 1) * window->dilation[axis] + 1 -
+                     window->pad_before[axis] - window->pad_after[axis];
+    in[axis] = MAX(span, 1) + between(0, axis == 0 ? 4 : 24);
+    out[axis] = (in[axis] - span) / window->stride[axis] + 1;
+  }
+  const TdlDType dtype = is_float ? TDL_F32 : TDL_U8;
+  TdlValue *x = add_image(graph, dtype, shape.inputs, in[0], in[1]);
+  TdlValue *weights = random_weights(
+      graph, set,
+      TDL_SHAPE(shape.outputs, shape.inputs / shape.attrs.groups, shape.size[0], shape.size[1]));
+  g_autofree gint32 *sums = g_new(gint32, shape.outputs);
+  for (int i = 0; i < shape.outputs; i++)
+    sums[i] = between(-5000, 5000);
+  TdlValue *bias = is_float ? random_constant(graph, (TdlType){dtype, TDL_SHAPE(shape.outputs)}, 1)
+                            : tdl_add_array(graph, TDL_I32, TDL_SHAPE(shape.outputs), sums);
+  TdlValue *residual = is_float && shape.attrs.groups == 1 && between(0, 1)
+                           ? add_image(graph, dtype, shape.outputs, out[0], out[1])
+                           : NULL;
+  shape.attrs.residual_first = between(0, 1);
+  const TdlType result = random_type(dtype, (TdlShape){0}, uniform(0.02, 0.1));
+  TdlValue *y = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV,
+                                                         {.conv = shape.attrs},
+                                                         random_activation(!is_float),
+                                                         TDL_INPUTS(x, weights, bias, residual),
+                                                         .result = &result});
+  g_autofree char *name = g_strdup_printf("%s_%s_%s ", kernel, is_float ? "f32" : "u8", set->name);
+  check(graph, channels_last(graph, y), (Expectation){name, 2, is_float ? 1e-5 : 0});
+}
+
+static TdlWindow random_window(void) {
+  TdlWindow window;
+  for (int axis = 0; axis < 2; axis++) {
+    window.stride[axis] = between(1, 3);
+    window.dilation[axis] = between(1, 2);
+    window.pad_before[axis] = between(0, 2);
+    window.pad_after[axis] = between(0, 2);
+  }
+  return window;
+}
+
+static const TdlWindow plain_window = {.stride = {1, 1}, .dilation = {1, 1}};
+
+static void test_gemm(const TestKernelSet *tested) {
+  const TdlConvKernels *set = tested->conv;
+  /* Each tile alone, and then several panels. */
+  for (int vectors = 1; vectors <= TDL_MAX_TILE_VECTORS + 3; vectors++) {
+    for (int i = 0; i < repeats(12); i++) {
+      const int groups = i % 6 == 5 ? 2 : 1, whole = vectors * set->lanes;
+      ConvShape shape = {groups * between(groups, 70),
+                         groups * (i % 3 == 0 ? whole : whole - between(0, set->lanes - 1)),
+                         {1, 1},
+                         {plain_window, groups}};
+      if (i % 2 == 1)
+        shape = (ConvShape){groups * between(groups, 9),
+                            shape.outputs,
+                            {between(1, 4), between(1, 4)},
+                            {random_window(), groups}};
+      g_autofree char *kernel = g_strdup_printf("conv%dx%d", shape.size[0], shape.size[1]);
+      check_convolution(set, shape, kernel);
+    }
+  }
+}
+
+static void test_depthwise(const TestKernelSet *tested) {
+  const TdlConvKernels *set = tested->conv;
+  for (int kind = 0; kind < TDL_N_DEPTHWISE_SHAPES; kind++) {
+    for (int i = 0; i < repeats(16); i++) {
+      const int channels = between(2, 3 * set->lanes * set->dot);
+      const int size = kind < TDL_DEPTHWISE_5X5 ? 3 : 5, stride = 1 + kind % 2;
+      ConvShape shape = {channels, channels, {size, size}, {random_window(), channels}};
+      TdlWindow *window = &shape.attrs.window;
+      g_autofree char *kernel = g_strdup_printf("depthwise%dx%ds%d", size, size, stride);
+      if (kind == TDL_DEPTHWISE_ANY) {
+        shape.size[0] = between(1, 7);
+        shape.size[1] = 2 * between(1, 3);
+        kernel[strlen("depthwise")] = '\0';
+      } else {
+        window->stride[1] = stride;
+        window->dilation[1] = stride == 1 ? between(1, 3) : 1;
+        window->pad_before[1] = between(0, size / 2) * window->dilation[1];
+        window->pad_after[1] = between(0, size / 2 * window->dilation[1]);
+      }
+      check_convolution(set, shape, kernel);
+    }
+  }
+}
+
+static TdlValue *add_rows(TdlGraph *graph, TdlDType dtype, int rows, int columns) {
+  const TdlType type = random_type(dtype, TDL_SHAPE(2, 1, rows, columns), uniform(0.01, 0.05));
+  return tdl_graph_add_input(graph, "x", &type);
+}
+
+static void test_unary(const TestKernelSet *set) {
+  for (int kind = TDL_UNARY_CLIP; kind < TDL_N_UNARIES; kind++) {
+    for (int i = 0; i < repeats(6) && tdl_unary_has_kernel(kind); i++) {
+      g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+      TdlValue *x = add_rows(graph, TDL_F32, 1, between(1, 150));
+      const float ranges[] = {0.3f, 6, kind == TDL_UNARY_EXP ? 20 : 300};
+      g_autofree char *name = g_strdup_printf("%s_f32", tdl_unary_name(kind));
+      check(graph, tdl_add_unary(graph, (TdlUnary){kind, uniform(0.1, 0.3), uniform(0.4, 2)}, x),
+            (Expectation){name, ranges[i % 3], 2e-6});
+    }
+  }
+}
+
+static void check_binary(TdlDType dtype, TdlBinaryKind kind) {
+  g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+  const int rows = between(1, 4), columns = between(1, 150), repeating = between(0, 3);
+  TdlValue *a = add_rows(graph, dtype, rows, repeating == 0 ? 1 : columns);
+  TdlValue *b = add_rows(graph, dtype, between(0, 1) ? rows : 1, repeating == 1 ? 1 : columns);
+  const TdlType result = random_type(dtype, (TdlShape){0}, uniform(0.02, 0.2));
+  TdlValue *y = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_BINARY,
+                                                         {.binary = kind},
+                                                         random_activation(dtype != TDL_F32),
+                                                         TDL_INPUTS(a, b),
+                                                         .result = &result});
+  g_autofree char *name =
+      g_strdup_printf("%s_%s", tdl_binary_name(kind), dtype == TDL_F32 ? "f32" : "u8");
+  /* Bytes differ where the real result is within a rounding error of a half. */
+  check(graph, y, (Expectation){name, 3, dtype == TDL_F32 ? 2e-6 : 1});
+}
+
+static void test_binary(const TestKernelSet *set) {
+  for (int kind = 0; tdl_binary_has_kernel(kind); kind++) {
+    for (int i = 0; i < repeats(10); i++) {
+      check_binary(TDL_F32, kind);
+      if (kind <= TDL_BINARY_MUL)
+        check_binary(TDL_U8, kind);
+    }
+  }
+}
+
+static void test_along_axes(const TestKernelSet *set) {
+  const TdlNodeSpec nodes[] = {
+      {TDL_OP_SOFTMAX, {.softmax = {3}}},
+      {TDL_OP_NORMALIZE, {.normalize = {3, 1e-2f}}},
+      {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_SUM, 1 << 3}}},
+      {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 1 << 3}}},
+      {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MAX, 1 << 3}}},
+      {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MIN, 1 << 3}}},
+  };
+  for (int i = 0; i < repeats(12) * (int)G_N_ELEMENTS(nodes); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlNodeSpec spec = nodes[i % G_N_ELEMENTS(nodes)];
+    TdlValue *x = add_rows(graph, TDL_F32, between(1, 40), between(2, i % 5 == 0 ? 1500 : 40));
+    spec.inputs = &x;
+    spec.n_inputs = 1;
+    g_autofree char *name = g_strdup_printf("%s_f32", tdl_op_name(spec.op));
+    check(graph, tdl_graph_add_node(graph, &spec),
+          (Expectation){name, spec.op == TDL_OP_SOFTMAX ? 50 : 1, 1e-5});
+  }
+}
+
+static void test_look_up(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(20); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *x = add_rows(graph, TDL_U8, 1, between(1, 600));
+    TdlValue *table = random_constant(graph, random_type(TDL_U8, TDL_SHAPE(256), 1), 0);
+    check(graph, tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_LOOKUP, TDL_INPUTS(x, table)}),
+          (Expectation){"lookup_u8"});
+  }
+}
+
+static void test_bilinear(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(40); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *x =
+        add_image(graph, i % 2 ? TDL_U8 : TDL_F32, between(1, 40), between(1, 6), between(1, 9));
+    const TdlResizeAttrs resize = {.size = {between(7, 12), between(1, 20)},
+                                   .mode = TDL_RESIZE_LINEAR,
+                                   .coordinates = between(0, TDL_COORDINATES_ASYMMETRIC)};
+    TdlValue *y = tdl_graph_add_node(
+        graph,
+        &(TdlNodeSpec){TDL_OP_RESIZE, {.resize = resize}, TDL_INPUTS(x), .result = &x->type});
+    check(graph, channels_last(graph, y), (Expectation){"bilinear", 3, i % 2 ? 1 : 2e-6});
+  }
+}
+
+typedef struct {
+  void (*func)(const TestKernelSet *set);
+  TestKernelSet set;
+} Case;
+
+static void run_case(gconstpointer data) {
+  const Case *test = data;
+  g_rand_set_seed(rng, g_test_thorough() ? (guint32)g_test_rand_int() : FIXED_SEED);
+  forced = tdl_kernels(TDL_ISA_C);
+  forced.rows = test->set.rows;
+  if (test->set.conv != NULL)
+    forced.floats[0] = forced.integers[0] = test->set.conv;
+  test->func(&test->set);
+}
+
+static void add_case(const char *family, Case test) {
+  const TestKernelSet *set = &test.set;
+  g_autofree char *path =
+      g_strdup_printf("/cpu/%s/%s%s", family, set->conv != NULL ? set->conv->name : set->rows->name,
+                      set->emulated ? "-emulated" : "");
+  Case *kept = g_new(Case, 1);
+  *kept = test;
+  g_test_add_data_func_full(path, kept, run_case, g_free);
+}
+
+int main(int argc, char **argv) {
+  g_test_init(&argc, &argv, NULL);
+  watched = tdl_cpu_backend;
+  watched.compile = compile_forced;
+  watched.run = run_watched;
+  kernels_run = g_string_new(NULL);
+  rng = g_rand_new();
+  g_autoptr(GArray) sets = test_kernel_sets();
+  for (guint i = 0; i < sets->len; i++) {
+    const TestKernelSet set = g_array_index(sets, TestKernelSet, i);
+    if (set.conv != NULL) {
+      add_case(set.conv->dot == 1 ? "gemm-f32" : "gemm-u8", (Case){test_gemm, set});
+      add_case(set.conv->dot == 1 ? "depthwise-f32" : "depthwise-u8", (Case){test_depthwise, set});
+      continue;
+    }
+    add_case("unary", (Case){test_unary, set});
+    add_case("binary", (Case){test_binary, set});
+    add_case("along-axes", (Case){test_along_axes, set});
+    add_case("look-up", (Case){test_look_up, set});
+    add_case("bilinear", (Case){test_bilinear, set});
+  }
+  return g_test_run();
+}
