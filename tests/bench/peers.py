@@ -1,0 +1,163 @@
+"""ONNX Runtime, OpenVINO and LiteRT, each at its best settings and the model's own precision."""
+
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+Infer = Callable[[], object]
+
+# Without this package OpenVINO sends no usage statistics.
+sys.modules["openvino_telemetry"] = None
+
+
+def noise(shape, dtype):
+    rng = np.random.default_rng(1)
+    if np.issubdtype(dtype, np.integer):
+        return rng.integers(0, 256, shape).astype(dtype)
+    return rng.random(shape).astype(dtype)
+
+
+def load_onnxruntime(path: Path, threads: int, streams: int) -> list[Infer]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    feed = {
+        port.name: noise([size if isinstance(size, int) else 1 for size in port.shape], np.float32)
+        for port in session.get_inputs()
+    }
+    return [lambda: session.run(None, feed)] * streams
+
+
+def load_openvino(path: Path, threads: int, streams: int) -> list[Infer]:
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY" if streams == 1 else "THROUGHPUT",
+        "INFERENCE_NUM_THREADS": threads * streams,
+        "NUM_STREAMS": streams,
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,
+        # It would otherwise run float models in bfloat16 where the processor has that.
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    model = openvino.Core().compile_model(str(path), "CPU", settings)
+    inputs = [
+        noise(
+            [max(size.min_length, 1) for size in port.partial_shape], port.element_type.to_dtype()
+        )
+        for port in model.inputs
+    ]
+
+    def stream() -> Infer:
+        request = model.create_infer_request()
+        return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
+
+    return [stream() for _ in range(streams)]
+
+
+def load_litert(path: Path, threads: int, streams: int) -> list[Infer]:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def stream() -> Infer:
+        interpreter = Interpreter(str(path), num_threads=threads)
+        interpreter.allocate_tensors()
+        inputs = [
+            (port["index"], noise(port["shape"], port["dtype"]))
+            for port in interpreter.get_input_details()
+        ]
+
+        def infer() -> None:
+            for index, tensor in inputs:
+                interpreter.set_tensor(index, tensor)
+            interpreter.invoke()
+
+        return infer
+
+    return [stream() for _ in range(streams)]
+
+
+# Name, package, loader, and the files that it reads.
+PEERS = [
+    ("ONNX Runtime", "onnxruntime", load_onnxruntime, {".onnx"}),
+    ("OpenVINO", "openvino", load_openvino, {".onnx", ".tflite"}),
+    ("LiteRT", "ai-edge-litert", load_litert, {".tflite"}),
+]
+
+
+def versions() -> str:
+    return ", ".join(f"{name} {version(package)}" for name, package, _, _ in PEERS)
+
+
+def load_all(path: Path, threads: int, streams: int) -> dict[str, list[Infer]]:
+    """Return each peer that can run the model, warmed up."""
+    loaded = {}
+    for name, _, load, suffixes in PEERS:
+        if path.suffix not in suffixes:
+            continue
+        try:
+            infers = load(path, threads, streams)
+            for infer in infers * 3:
+                infer()
+            loaded[name] = infers
+        except RuntimeError as error:
+            cause = str(error).strip().splitlines()[-1]
+            print(f"{name} cannot run {path.parent.name}: {cause}", file=sys.stderr)
+    return loaded
+
+
+def times_of(infer: Infer, seconds: float) -> list[float]:
+    times = []
+    now = time.perf_counter()
+    end = now + seconds
+    while now < end or len(times) < 3:
+        infer()
+        before, now = now, time.perf_counter()
+        times.append(now - before)
+    return times
+
+
+def median_ms(infers: list[Infer], seconds: float) -> float:
+    return 1000 * statistics.median(times_of(infers[0], seconds))
+
+
+def frames_a_second(infers: list[Infer], seconds: float) -> float:
+    """Run a thread for each stream; every peer lets go of Python's lock while it infers."""
+    rates = []
+
+    def work(infer: Infer) -> None:
+        rates.append(1 / statistics.fmean(times_of(infer, seconds)))
+
+    threads = [threading.Thread(target=work, args=[infer]) for infer in infers]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return sum(rates)
+
+
+def resident_kib(field: str) -> int:
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[field].split()[0])
+
+
+def main() -> None:
+    """Print what ONNX Runtime takes from opening a model to its first result: ms, then KiB."""
+    import onnxruntime  # noqa: F401 (the import itself is not counted)
+
+    noise(1, np.float32)
+    before, start = resident_kib("VmRSS"), time.perf_counter()
+    load_onnxruntime(Path(sys.argv[1]), 1, 1)[0]()
+    print(1000 * (time.perf_counter() - start), resident_kib("VmHWM") - before)
+
+
+if __name__ == "__main__":
+    main()
