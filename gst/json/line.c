@@ -77,7 +77,8 @@ static void open_item(GString *text, char bracket) {
 /* Returns `text`, for the value. */
 static GString *key(GString *text, const char *name) {
   open_item(text, '"');
-  return g_string_append(g_string_append(text, name), "\":");
+  g_string_append(text, name);
+  return g_string_append(text, "\":");
 }
 
 static void append_box(GString *text, const TidlInferBox *box) {

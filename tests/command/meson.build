@@ -10,9 +10,13 @@ command_env = {
   'PYTHONDONTWRITEBYTECODE': '1',
 }
 
+read_meta = executable('read-meta', meson.project_source_root() / 'docs/examples/read_meta.c',
+                       dependencies: dependency('gstreamer-1.0'))
+
 command_tests = [
   'eval',
   'fetch',
+  'metadata',
   'reports',
   'run_inputs',
   'run_models',
@@ -26,6 +30,6 @@ foreach name : command_tests
   test(name, python,
        args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
               files('test_' + name + '.py')],
-       env: command_env, depends: [command, plugin], protocol: 'tap', suite: 'command',
+       env: command_env, depends: [command, plugin, read_meta], protocol: 'tap', suite: 'command',
        timeout: 1200)
 endforeach
