@@ -8,6 +8,7 @@ lib_sources += files(
   'feed.c',
   'guess.c',
   'model.c',
+  'model_batch.c',
   'naming.c',
   'options.c',
   'pool.c',

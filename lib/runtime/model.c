@@ -5,6 +5,7 @@
 #include "import/description/labels.h"
 #include "import/description/text.h"
 #include "runtime/catalogue.h"
+#include "runtime/model_batch.h"
 #include "runtime/options.h"
 
 /* Neither protobuf nor FlatBuffers can address more. */
@@ -169,6 +170,16 @@ static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, T
   g_autoptr(GArray) shapes = tdl_options_shapes(options, "input-shapes");
   if (!import(model, &(ModelFile){bytes, folder, shapes}, options, error))
     return FALSE;
+
+  /* Whoever gives whole shapes feeds tensors, and can fill the batch. */
+  const int batch = shapes->len == 0 ? tdl_take_one_picture(model->imported->graph, error) : 1;
+  if (batch == 0)
+    return FALSE;
+  if (batch > 1)
+    tdl_model_remark(model,
+                     "it is fixed at a batch of %d, so each picture takes the time of %d; export "
+                     "it with a batch of 1",
+                     batch, batch);
 
   const GPtrArray *inputs = model->imported->graph->inputs;
   if (inputs->len > 0)

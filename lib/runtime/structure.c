@@ -129,7 +129,8 @@ static const TdlValue *past_moves(const TdlValue *value, gboolean past_quantizin
   for (int step = 0; step < MAX_STEPS && value->users->len == 1; step++) {
     const TdlNode *node = value->users->pdata[0];
     if (node->op != TDL_OP_TRANSPOSE && node->op != TDL_OP_RESHAPE && node->op != TDL_OP_CAST &&
-        node->op != TDL_OP_DEQUANTIZE && !(past_quantizing && node->op == TDL_OP_QUANTIZE))
+        node->op != TDL_OP_EXPAND && node->op != TDL_OP_DEQUANTIZE &&
+        !(past_quantizing && node->op == TDL_OP_QUANTIZE))
       break;
     value = node->outputs[0];
   }

@@ -3,3 +3,4 @@ if gst_video_dep.found()
   executable('bench-frames', 'frames.c', dependencies: [tidlinfer_dep, gst_video_dep])
 endif
 executable('bench-start', 'start.c', dependencies: tidlinfer_dep)
+executable('bench-decode', 'decode.c', dependencies: support_dep)

@@ -76,7 +76,7 @@ def liven(network: Any, photo: Image.Image) -> None:
             elif isinstance(module, torch.nn.Conv2d) and module.bias is not None:
                 module.weight *= 6
                 if "cv3" in name:
-                    module.bias.fill_(-3.5 if module.out_channels > 1 else -2.0)
+                    module.bias.fill_(-3.2 if module.out_channels > 1 else -2.0)
     network.eval()
 
 

@@ -109,24 +109,6 @@ static void check_findings(const TdlFindings *findings, GVariant *info) {
   }
 }
 
-static void load_outputs(TestDecoding *decoding, const char *name, GVariant *info) {
-  g_autoptr(GVariant) outputs = g_variant_lookup_value(info, "outputs", NULL);
-  for (guint i = 0; i < decoding->outputs->len; i++) {
-    g_autofree char *path = test_data_path("models/%s/ref/output_%u.npy.gz", name, i);
-    g_autoptr(TdlTensor) stored = test_read_npy(path);
-    g_autoptr(GVariant) output = tdl_literal_item(outputs, i);
-    stored->type.quant =
-        (TdlQuant){(float)number_at(output, "scale"), (gint32)number_at(output, "zero_point")};
-    const TdlTensor *tensor = decoding->outputs->pdata[i];
-    g_assert_true(tdl_shape_equal(&stored->type.shape, &tensor->type.shape));
-    if (!tdl_type_is_quantized(&stored->type))
-      memcpy(tensor->data, stored->data, tdl_type_bytes(&tensor->type));
-    else
-      for (gsize k = 0; k < tdl_shape_count(&tensor->type.shape); k++)
-        test_output(decoding, i)[k] = (float)test_tensor_real(stored, k);
-  }
-}
-
 static void test_model(gconstpointer name) {
   g_autofree char *info_path = test_data_path("models/%s/info.json", (const char *)name);
   if (info_path == NULL)
@@ -136,7 +118,8 @@ static void test_model(gconstpointer name) {
   g_autofree char *path = test_data_path("models/%s/%s", (const char *)name, text_at(info, "file"));
   g_autoptr(TestDecoding) decoding = test_decoding_new(path, "");
   check_feed(decoding->description, info);
-  load_outputs(decoding, name, info);
+  g_autofree char *folder = g_path_get_dirname(path);
+  test_load_outputs(decoding, folder);
   test_decode(decoding, photo_size(text_at(info, "photo")));
   check_findings(&decoding->findings, info);
 }

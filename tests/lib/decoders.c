@@ -173,6 +173,24 @@ static void test_segmentation(void) {
   }
 }
 
+/* Wide enough for the vector path, which maps with their channels last do not take. */
+static void test_segmentation_is_the_same_in_either_layout(void) {
+  enum { CELLS = 37 * 5, CLASSES = 4 };
+  static const float scores[] = {NAN, NAN, -INFINITY, -1, 0, 2};
+  g_autoptr(TestDecoding) first = test_decoding_blank("1x3x5x37", "1x4x5x37", "");
+  g_autoptr(TestDecoding) last = test_decoding_blank("1x5x37x3", "1x5x37x4", "");
+  g_autoptr(GRand) rand = g_rand_new_with_seed(2);
+  for (int i = 0; i < CELLS * CLASSES; i++)
+    test_output(last, 0)[i] = test_output(first, 0)[i % CLASSES * CELLS + i / CLASSES] =
+        scores[g_rand_int_range(rand, 0, G_N_ELEMENTS(scores))];
+  test_decode(first, (TdlRect){0, 0, 37, 5});
+  test_decode(last, (TdlRect){0, 0, 37, 5});
+  g_assert_cmpstr(test_objects_text(first->findings.segments), ==,
+                  test_objects_text(last->findings.segments));
+  for (guint i = 0; i < CLASSES; i++)
+    g_assert_cmpstr(segment_mask(first, i), ==, segment_mask(last, i));
+}
+
 static void test_foreground_map(void) {
   test_scratch_file("labels.txt", "crack\n", -1);
   g_autoptr(TestDecoding) decoding =
@@ -275,6 +293,8 @@ int main(int argc, char **argv) {
   g_test_add_func("/decoders/blazeface-averages", test_blazeface_averages);
   g_test_add_func("/decoders/movenet", test_movenet);
   g_test_add_func("/decoders/segmentation", test_segmentation);
+  g_test_add_func("/decoders/segmentation-is-the-same-in-either-layout",
+                  test_segmentation_is_the_same_in_either_layout);
   g_test_add_func("/decoders/foreground-map", test_foreground_map);
   g_test_add_func("/decoders/noise-gives-sound-results", test_noise_gives_sound_results);
   g_test_add_func("/decoders/odd-shapes-are-refused-or-read", test_odd_shapes_are_refused_or_read);

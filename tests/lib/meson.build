@@ -2,6 +2,7 @@ lib_tests = [
   'decoded_models',
   'decoders',
   'decoders_yolo',
+  'described_runs',
   'description',
   'labels',
   'model',

@@ -128,6 +128,22 @@ void test_write(TestDecoding *decoding, guint output, gsize index, gsize step,
   }
 }
 
+void test_load_outputs(TestDecoding *decoding, const char *folder) {
+  const TdlGraph *graph = tdl_model_graph(tdl_description_feed(decoding->description)->model);
+  for (guint i = 0; i < decoding->outputs->len; i++) {
+    g_autofree char *path = g_strdup_printf("%s/ref/output_%u.npy.gz", folder, i);
+    g_autoptr(TdlTensor) stored = test_read_npy(path);
+    stored->type.quant = g_array_index(graph->outputs, TdlOutput, i).value->type.quant;
+    const TdlTensor *tensor = decoding->outputs->pdata[i];
+    g_assert_true(tdl_shape_equal(&stored->type.shape, &tensor->type.shape));
+    if (!tdl_type_is_quantized(&stored->type))
+      memcpy(tensor->data, stored->data, tdl_type_bytes(&tensor->type));
+    else
+      for (gsize k = 0; k < tdl_shape_count(&tensor->type.shape); k++)
+        test_output(decoding, i)[k] = (float)test_tensor_real(stored, k);
+  }
+}
+
 static void check_inside(TdlRect region, float x, float y) {
   g_assert_true(x >= region.x && x <= region.x + region.width + 1e-3f);
   g_assert_true(y >= region.y && y <= region.y + region.height + 1e-3f);

@@ -38,6 +38,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TestDecoding, test_decoding_free)
 float *test_output(TestDecoding *decoding, guint output);
 /* Writes numbers, given as text, into an output from `index` on, `step` elements apart. */
 void test_write(TestDecoding *decoding, guint output, gsize index, gsize step, const char *numbers);
+/* Fills the outputs from a model's folder, which has ref/output_N.npy.gz. */
+void test_load_outputs(TestDecoding *decoding, const char *folder);
 /* Decodes the outputs as the answer for a region of a frame, and checks what a result promises:
  * finite numbers, boxes inside the region, falling scores and whole masks. */
 void test_decode(TestDecoding *decoding, TdlRect region);

@@ -149,6 +149,7 @@ static void read_ultralytics(TdlHints *hints, GVariant *keys) {
   } else if (decoder != NULL) {
     tdl_hints_set(hints, "fit", hints->centred_boxes ? "stretch" : "letterbox");
     tdl_hints_set(hints, "pad-value", "114");
+    tdl_hints_set(hints, "resize", "bilinear");
   }
 }
 

@@ -125,8 +125,8 @@ TIDLINFER_API const TidlInferObject *tidlinfer_result_get_object(const TidlInfer
 /**
  * tidlinfer_result_get_weak_object:
  *
- * Detections that scored under the threshold but at least 0.1. They are not results, but they let
- * a tracker follow an object that is partly hidden.
+ * Detections that scored under the threshold but at least 0.1, or 0.2 for UltraFace. They are not
+ * results, but they let a tracker follow an object that is partly hidden.
  *
  * Returns: (nullable) (transfer none):
  */

@@ -9,6 +9,7 @@ static const TdlSetting defaults[] = {{"channel-order", "bgr"},
                                       {"mean", "0"},
                                       {"std", "255"},
                                       {"fit", "stretch"},
+                                      {"resize", "bilinear"},
                                       {"threshold", "0.65"},
                                       {"iou-threshold", "0.45"},
                                       {NULL}};

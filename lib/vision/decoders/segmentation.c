@@ -109,27 +109,35 @@ static gint64 number_at(const TdlTensor *tensor, gsize index) {
   }
 }
 
-/* The class of a cell, or -1. A lone score is foreground from `cut` on. */
-static int class_at(const Plan *plan, const TdlDecodeJob *job, int cell, float cut) {
+/* The classes of `count` cells from `first` on; -1 for a cell that has none. */
+static void classify_row(const Plan *plan, const TdlDecodeJob *job, int first, int count,
+                         gint32 *classes) {
   const TdlTable *table = &plan->map.table;
-  if (plan->kind == MAP_OF_NUMBERS) {
-    const gint64 number = number_at(&job->outputs[table->output], cell);
-    return number >= 0 && number < MAX_CLASSES ? (int)number : -1;
+  if (plan->kind == MAP_OF_SCORES) {
+    tdl_table_best_columns(job, table, first, count, classes);
+  } else if (plan->kind == MAP_OF_NUMBERS) {
+    for (int i = 0; i < count; i++) {
+      const gint64 number = number_at(&job->outputs[table->output], first + i);
+      classes[i] = number >= 0 && number < MAX_CLASSES ? (gint32)number : -1;
+    }
+  } else {
+    const float threshold = job->settings->threshold;
+    const float cut = plan->kind == MAP_OF_LOGIT ? logf(threshold / (1 - threshold)) : threshold;
+    const float *scores = tdl_table_cell(job, table, first, 0);
+    for (int i = 0; i < count; i++)
+      classes[i] = isnan(scores[i]) ? -1 : scores[i] >= cut;
   }
-  int class_id;
-  const float best = tdl_table_best(job, table, cell, 0, table->columns, &class_id);
-  return best == -INFINITY ? -1 : plan->kind == MAP_OF_SCORES ? class_id : best >= cut;
 }
 
 /* The classes of some cells, column by column as run lengths go. */
 static gint16 *classify_cells(const Plan *plan, const TdlDecodeJob *job, TdlRect cells) {
-  const float threshold = job->settings->threshold;
-  const float cut = plan->kind == MAP_OF_LOGIT ? logf(threshold / (1 - threshold)) : threshold;
   gint16 *classes = g_new0(gint16, (gsize)cells.width * cells.height);
-  for (int y = 0; y < cells.height; y++)
+  g_autofree gint32 *row = g_new0(gint32, cells.width);
+  for (int y = 0; y < cells.height; y++) {
+    classify_row(plan, job, (cells.y + y) * plan->map.width + cells.x, cells.width, row);
     for (int x = 0; x < cells.width; x++)
-      classes[(gsize)x * cells.height + y] =
-          (gint16)class_at(plan, job, (cells.y + y) * plan->map.width + cells.x + x, cut);
+      classes[(gsize)x * cells.height + y] = (gint16)row[x];
+  }
   return classes;
 }
 

@@ -55,6 +55,35 @@ TdlCellOrigin tdl_column_origin(const TdlModelView *model, const TdlTable *table
   return model->trace(model->graph, table->output, (gsize)column * table->column_step);
 }
 
+/* Reading a cache line of each column at a time spares the cache, however far apart they lie. */
+#define LINE_VECTORS 4
+
+static void best_columns_of_line(const float *cells, const TdlTable *table, gint32 *indices) {
+  Floats best[LINE_VECTORS];
+  Flags *places = (Flags *)indices;
+  for (int v = 0; v < LINE_VECTORS; v++) {
+    best[v] = (Floats){0} - INFINITY;
+    places[v] = (Flags){0} - 1;
+  }
+  for (int column = 0; column < table->columns; column++, cells += table->column_step)
+    for (int v = 0; v < LINE_VECTORS; v++) {
+      const Floats values = ((const Floats *)cells)[v];
+      const Flags wins = values > best[v];
+      best[v] = (Floats)(((Flags)values & wins) | ((Flags)best[v] & ~wins));
+      places[v] = (column & wins) | (places[v] & ~wins);
+    }
+}
+
+void tdl_table_best_columns(const TdlDecodeJob *job, const TdlTable *table, int first, int count,
+                            gint32 *indices) {
+  int i = 0;
+  for (; table->row_step == 1 && i + LINE_VECTORS * LANES <= count; i += LINE_VECTORS * LANES)
+    best_columns_of_line(tdl_table_cell(job, table, first + i, 0), table, indices + i);
+  for (; i < count; i++)
+    if (tdl_table_best(job, table, first + i, 0, table->columns, &indices[i]) == -INFINITY)
+      indices[i] = -1;
+}
+
 static gboolean any_reaches(const float *values, int count, float floor) {
   Flags hits = {0};
   int i = 0;

@@ -59,6 +59,10 @@ static inline float tdl_table_best(const TdlDecodeJob *job, const TdlTable *tabl
   return best;
 }
 
+/* The same over all columns, for `count` rows from `first` on. A row without a number gets -1. */
+void tdl_table_best_columns(const TdlDecodeJob *job, const TdlTable *table, int first, int count,
+                            gint32 *indices);
+
 /* Steps through the rows in which one of `count` columns reaches `floor`. */
 #define TDL_SCAN_BLOCK 256
 typedef struct {

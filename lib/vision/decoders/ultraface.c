@@ -3,6 +3,8 @@
 #include "vision/decoders/table.h"
 
 #define FACE 1
+/* Plain background scores about 0.1, which would make every anchor a weak face. */
+#define WEAK_SCORE 0.2f
 #define CENTRE_VARIANCE 0.1f
 #define SIZE_VARIANCE 0.2f
 
@@ -58,6 +60,7 @@ static TdlCorners box_at_anchor(const TdlPlacement *placement, int row, const fl
 static void decode(gconstpointer data, const TdlDecodeJob *job) {
   const Plan *plan = data;
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.floor = MAX(candidates.floor, MIN(WEAK_SCORE, job->settings->threshold));
   TdlScan scan = {job, &plan->scores, FACE, 1, candidates.floor};
   for (int row; (row = tdl_scan_next(&scan)) >= 0;) {
     float box[4];

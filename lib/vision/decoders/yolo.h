@@ -22,6 +22,13 @@ typedef struct {
   int n_keypoints, keypoint_size;
 } TdlYoloPlan;
 
+/* How Ultralytics feeds its detectors, for a list of defaults. */
+// clang-format off
+#define TDL_ULTRALYTICS_DEFAULTS                                                   \
+  {"channel-order", "rgb"}, {"mean", "0"}, {"std", "255"}, {"fit", "letterbox"}, \
+  {"pad-value", "114"}, {"resize", "bilinear"}, {"threshold", "0.25"}
+// clang-format on
+
 extern const TdlSetting tdl_yolox_defaults[];
 
 /* Finds grids that have `rows` candidates when each cell has `anchors`. `grids` may be NULL. */

@@ -4,9 +4,7 @@
 
 #define FIRST_EXTRA 6
 
-static const TdlSetting defaults[] = {
-    {"channel-order", "rgb"}, {"mean", "0"},         {"std", "255"},         {"fit", "letterbox"},
-    {"pad-value", "114"},     {"threshold", "0.25"}, {"iou-threshold", "1"}, {NULL}};
+static const TdlSetting defaults[] = {TDL_ULTRALYTICS_DEFAULTS, {"iou-threshold", "1"}, {NULL}};
 
 static gboolean find_extras(const TdlModelView *model, TdlYoloPlan *plan) {
   const int extras = plan->table.columns - FIRST_EXTRA;

@@ -4,15 +4,8 @@
 
 #define ANCHORS 3
 
-static const TdlSetting defaults[] = {{"channel-order", "rgb"},
-                                      {"mean", "0"},
-                                      {"std", "255"},
-                                      {"fit", "letterbox"},
-                                      {"pad-value", "114"},
-                                      {"threshold", "0.25"},
-                                      {"iou-threshold", "0.45"},
-                                      {"max-detections", "1000"},
-                                      {NULL}};
+static const TdlSetting defaults[] = {
+    TDL_ULTRALYTICS_DEFAULTS, {"iou-threshold", "0.45"}, {"max-detections", "1000"}, {NULL}};
 
 static gboolean fits(const TdlModelView *model, TdlReading *reading) {
   TdlYoloPlan plan = {.has_objectness = TRUE};

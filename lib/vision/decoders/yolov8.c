@@ -4,9 +4,7 @@
 
 #define COCO_KEYPOINT_COLUMNS (17 * 3)
 
-static const TdlSetting defaults[] = {
-    {"channel-order", "rgb"}, {"mean", "0"},         {"std", "255"},           {"fit", "letterbox"},
-    {"pad-value", "114"},     {"threshold", "0.25"}, {"iou-threshold", "0.7"}, {NULL}};
+static const TdlSetting defaults[] = {TDL_ULTRALYTICS_DEFAULTS, {"iou-threshold", "0.7"}, {NULL}};
 
 /* A network of YOLOX's that was given this layout still wants YOLOX's input. */
 static const TdlSetting *defaults_for(const TdlModelView *model, const TdlYoloPlan *plan) {

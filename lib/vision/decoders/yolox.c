@@ -7,6 +7,7 @@ const TdlSetting tdl_yolox_defaults[] = {{"channel-order", "bgr"},
                                          {"std", "1"},
                                          {"fit", "letterbox-top-left"},
                                          {"pad-value", "114"},
+                                         {"resize", "bilinear"},
                                          {"threshold", "0.3"},
                                          {"iou-threshold", "0.45"},
                                          {NULL}};

@@ -16,6 +16,7 @@ static const TdlSetting defaults[] = {{"channel-order", "bgr"},
                                       {"std", "1"},
                                       {"fit", "letterbox-top-left"},
                                       {"pad-value", "0"},
+                                      {"resize", "bilinear"},
                                       {"threshold", "0.6"},
                                       {"iou-threshold", "0.3"},
                                       {NULL}};
