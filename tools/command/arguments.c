@@ -112,16 +112,18 @@ static gboolean check_operands(const Syntax *syntax, Arguments *arguments, GErro
 }
 
 Arguments *arguments_parse(const Syntax *syntax, char **argv, GError **error) {
-  g_autoptr(Arguments) arguments = g_new0(Arguments, 1);
+  Arguments *arguments = g_new0(Arguments, 1);
   arguments->operands = g_ptr_array_new_with_free_func(g_free);
   arguments->settings = g_array_new(FALSE, FALSE, sizeof(Setting));
   g_array_set_clear_func(arguments->settings, clear_setting);
 
   g_auto(GStrv) words = g_strdupv(argv);
   if (!parse_entries(syntax, &words, error) || !read_words(arguments, words, error) ||
-      !check_operands(syntax, arguments, error))
+      !check_operands(syntax, arguments, error)) {
+    arguments_free(arguments);
     return NULL;
-  return g_steal_pointer(&arguments);
+  }
+  return arguments;
 }
 
 TidlInferOptions *arguments_to_options(const Arguments *arguments, GError **error) {

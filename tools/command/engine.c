@@ -4,15 +4,13 @@ const char *const engine_settings[] = {"device",        "performance-hint", "bat
                                        "batch-timeout", "input-size",       NULL};
 
 Engine *engine_open(const char *model, const TidlInferOptions *options, GError **error) {
-  g_autoptr(Engine) engine = g_new0(Engine, 1);
-  engine->model = tidlinfer_model_load(model, options, error);
-  if (!engine->model)
+  g_autoptr(TidlInferModel) loaded = tidlinfer_model_load(model, options, error);
+  TidlInferPool *pool = loaded ? tidlinfer_pool_new(loaded, options, error) : NULL;
+  if (!pool)
     return NULL;
-  engine->pool = tidlinfer_pool_new(engine->model, options, error);
-  if (!engine->pool)
-    return NULL;
-  engine->stream = tidlinfer_stream_new(engine->pool);
-  return g_steal_pointer(&engine);
+  Engine *engine = g_new(Engine, 1);
+  *engine = (Engine){g_object_ref(loaded), pool, tidlinfer_stream_new(pool)};
+  return engine;
 }
 
 void engine_free(Engine *engine) {

@@ -32,7 +32,7 @@ struct Job {
 };
 
 static void fail(Job *job, GError *error) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
   if (job->error)
     g_error_free(error);
   else
@@ -81,7 +81,7 @@ static void on_line(GstElement *sink, GstBuffer *buffer, GstPad *pad, Job *job) 
 void job_release_results(Job *job) {
   if (!job->held) /* Only this thread changes the pointer, and the lock may be held for long. */
     return;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->results_lock);
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->results_lock);
   g_autoptr(GString) held = g_steal_pointer(&job->held);
   write_results(job, held->str, held->len);
 }
@@ -336,12 +336,12 @@ gboolean job_has_ended(const Job *job) {
 }
 
 const GError *job_get_error(Job *job) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
   return job->error;
 }
 
 guint64 job_count_frames(Job *job) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
   return job->frames_out;
 }
 

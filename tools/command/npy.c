@@ -57,23 +57,29 @@ static gboolean refuse(GError **error, const char *cause) {
 
 /* Reads `size` bytes, and adds a zero after them. */
 static char *read_exactly(FILE *file, gsize size, GError **error) {
-  g_autofree char *data = g_malloc(1);
-  for (gsize have = 0; have < size;) {
+  char *data = NULL;
+  gsize have = 0;
+  const char *cause = NULL;
+  do {
     gsize step = MIN(size - have, MAX(have, READ_STEP));
     char *grown = g_try_realloc(data, have + step + 1);
     if (!grown) {
-      refuse(error, "the array does not fit in memory");
-      return NULL;
+      cause = "the array does not fit in memory";
+      break;
     }
     data = grown;
-    if (fread(data + have, 1, step, file) != step) {
-      refuse(error, ferror(file) ? g_strerror(errno) : "the file is truncated");
-      return NULL;
-    }
+    if (fread(data + have, 1, step, file) != step)
+      cause = ferror(file) ? g_strerror(errno) : "the file is truncated";
     have += step;
+  } while (!cause && have < size);
+
+  if (cause) {
+    refuse(error, cause);
+    g_free(data);
+    return NULL;
   }
   data[size] = '\0';
-  return g_steal_pointer(&data);
+  return data;
 }
 
 static char *read_header_text(FILE *file, GError **error) {
@@ -138,12 +144,13 @@ static gboolean parse_shape(const char *shape, Header *header, GError **error) {
 }
 
 static gboolean read_header(FILE *file, Header *header, GError **error) {
-  g_autofree char *text = read_header_text(file, error);
+  char *text = read_header_text(file, error);
   if (!text)
     return FALSE;
   g_autofree char *descr = find_field(text, "descr", "['\"]([!#-&(-~]{1,32})['\"]");
   g_autofree char *order = find_field(text, "fortran_order", "(True|False)");
   g_autofree char *shape = find_field(text, "shape", "\\(([0-9, L]*)\\)");
+  g_free(text);
   if (!descr || !order || !shape)
     return refuse(error, "the header does not describe a plain array of numbers");
   header->fortran_order = strcmp(order, "True") == 0;
