@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vision/prefetch.h"
+
 #define MAX_ELEMENT_SIZE 8
 /* A table has an element for each pixel value, and then the border's. */
 #define BORDER 256
@@ -138,6 +140,11 @@ static guint8 *element_at(const TdlInputWriter *writer, int x, int y, int channe
   return (guint8 *)input->data + index * (gssize)writer->element_size;
 }
 
+/* Dense elements lie in one run of memory for each row, or in one for each channel of it. */
+static int count_runs(const TdlInputWriter *writer) {
+  return writer->layout == LAYOUT_PLANAR ? writer->n_channels : 1;
+}
+
 /* A copy of a constant size is one instruction, where a variable one is a call. */
 static inline void copy_element(guint8 *to, const guint8 *from, gsize size) {
   if (size == 1)
@@ -177,6 +184,10 @@ static void write_floats(const TdlInputWriter *writer, int x, int y, int count) 
 }
 
 static void write_bytes(const TdlInputWriter *writer, int x, int y, int count) {
+  const int runs = count_runs(writer), run_bytes = count * (writer->n_channels / runs);
+  for (int c = 0; c < runs; c++)
+    tdl_prefetch_every(TDL_CACHE_LINE, element_at(writer, x, y, c), writer->input.y_stride,
+                       run_bytes);
   for (int c = 0; c < writer->n_channels; c++) {
     if (!writer->keeps_pixels[c])
       writer->kernels->look_up(writer->pixels[c], writer->tables[c], tdl_pad_row(count));
@@ -187,15 +198,10 @@ static void write_bytes(const TdlInputWriter *writer, int x, int y, int count) {
     writer->kernels->interleave(element_at(writer, x, y, 0), writer->pixels, count);
 }
 
-/* Dense elements lie in one run of memory for each row, or in one for each channel of it. */
-static int count_runs(const TdlInputWriter *writer) {
-  return writer->layout == LAYOUT_PLANAR ? writer->n_channels : 1;
-}
-
 static void prefetch_next_band(const TdlInputWriter *writer, int x, int y) {
   const gssize band = TDL_BAND_ROWS * writer->input.y_stride * (gssize)writer->element_size;
   for (int c = 0; c < count_runs(writer); c++)
-    tdl_prefetch_pages(element_at(writer, x, y, c), band, band);
+    tdl_prefetch_every(TDL_PAGE_BYTES, element_at(writer, x, y, c), band, band);
 }
 
 void tdl_input_writer_write(TdlInputWriter *writer, int x, int y, int count) {

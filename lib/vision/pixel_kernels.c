@@ -4,20 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CACHE_LINE 64
+#include "vision/prefetch.h"
 
 static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
                       const TdlColumns *columns) {
   const int shift = TDL_COLUMN_WEIGHT_BITS - TDL_SAMPLE_BITS;
   const int window_shift = columns->per_window / 2;
+  gssize fetched = 0;
   for (int component = 0; component < columns->n_components; component++) {
     const guint8 *bytes = row + columns->offsets[component];
     const guint16 *taps = columns->taps;
     const gint16 *weights = columns->weights;
     for (int i = 0; i < columns->width; i++, taps += 2, weights += 2) {
       const guint8 *window = bytes + columns->windows[i >> window_shift];
-      if (i % 4 == 0)
-        tdl_prefetch(ahead, window - row);
+      if (component == 0 && i % 16 == 0)
+        fetched = tdl_prefetch_some(ahead, fetched, columns->n_prefetches, columns->prefetch_step);
       const int sum = window[(guint8)taps[0]] * weights[0] + window[(guint8)taps[1]] * weights[1];
       samples[component][tdl_column_at(i)] = (gint16)(sum >> shift);
     }
@@ -117,7 +118,7 @@ const TdlPixelKernels tdl_pixel_kernels_c = {
 void *tdl_rows_new(gsize count, gsize size) {
   gsize bytes;
   void *rows;
-  if (!g_size_checked_mul(&bytes, count, size) || posix_memalign(&rows, CACHE_LINE, bytes) != 0)
+  if (!g_size_checked_mul(&bytes, count, size) || posix_memalign(&rows, TDL_CACHE_LINE, bytes) != 0)
     g_error("no memory is left for the rows of a picture");
   return memset(rows, 0, bytes);
 }

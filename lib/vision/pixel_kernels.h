@@ -29,6 +29,9 @@ typedef struct {
    * shuffle clear the high byte. */
   guint16 *taps;
   gint16 *weights; /* For each output, those of its two taps. */
+  /* For every 16 outputs, so many prefetches so many bytes apart. They must reach every cache line
+   * of the row, since one that is missed costs as much as many that are fetched. */
+  int n_prefetches, prefetch_step;
 } TdlColumns;
 
 #define TDL_TAP_HIGH_BIT 0x8000
@@ -70,7 +73,7 @@ typedef struct {
 } TdlColourMatrix;
 
 typedef struct {
-  /* Scales a row of the frame across. `ahead` is a row to start fetching into the cache. */
+  /* Scales a row of the frame across. `ahead` is the first byte that a later call will need. */
   void (*scale_row)(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
                     const TdlColumns *columns);
   /* Scales one component of a row of sums across. */
@@ -98,23 +101,6 @@ const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa);
 
 /* Zeroed, and aligned to a cache line. Free it with free(). */
 void *tdl_rows_new(gsize count, gsize size);
-
-/* Into the second-level cache, which can have more misses under way than the first. The address
- * need not be valid. */
-static inline void tdl_prefetch(const void *base, gssize offset) {
-  __builtin_prefetch((const void *)((guintptr)base + offset), 0, 2);
-  /* gcc drops calls to a function that does nothing but prefetch. */
-  __asm__ volatile("");
-}
-
-/* A miss in the TLB holds up even a prefetch, but several are served at once. So the pages for a
- * band of this many output rows are touched together, one band before they are needed. */
-#define TDL_BAND_ROWS 8
-
-static inline void tdl_prefetch_pages(const void *base, gssize start, gssize bytes) {
-  for (gssize offset = 0; offset < bytes; offset += 4096)
-    tdl_prefetch(base, start + offset);
-}
 
 static inline int tdl_pad_row(int width) {
   return (width + TDL_ROW_BLOCK - 1) / TDL_ROW_BLOCK * TDL_ROW_BLOCK;

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "simd/unroll.h"
+#include "vision/prefetch.h"
 
 TDL_INLINE __m256i load(const void *from) {
   return _mm256_loadu_si256(from);
@@ -44,7 +45,12 @@ TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const gu
     outputs[c] = samples[c];
   }
 
+  /* Outputs that share a window in fours never need more than two. */
+  const int n_prefetches = n_windows == 1 ? 2 : columns->n_prefetches;
+  const gssize prefetch_step = columns->prefetch_step;
+  gssize fetched = 0;
   for (int x = 0, width = columns->width; x < width; x += 16) {
+    fetched = tdl_prefetch_some(ahead, fetched, n_prefetches, prefetch_step);
     __m256i sums[3][2];
     TDL_UNROLL
     for (int half = 0; half < 2; half++) {
@@ -53,11 +59,6 @@ TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const gu
       for (int w = 0; w < n_windows; w++)
         windows[w] = _mm256_loadu2_m128i((const void *)(row + starts[n_windows + w]),
                                          (const void *)(row + starts[w]));
-      /* Once for eight outputs, or for four where they lie far apart. */
-      if (half == 0 || n_windows == 4) {
-        tdl_prefetch(ahead, starts[0]);
-        tdl_prefetch(ahead, starts[n_windows]);
-      }
       const __m256i first_taps = load(taps), pair_weights = load(weights);
       TDL_UNROLL
       for (int c = 0; c < n_components; c++) {

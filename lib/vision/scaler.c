@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vision/prefetch.h"
 #include "vision/taps.h"
 
 typedef struct {
@@ -83,6 +84,13 @@ static void plan_columns(TdlScaler *scaler) {
   }
 }
 
+/* The first prefetch is of the first byte, and the last reaches the last byte. */
+static void plan_prefetches(TdlColumns *columns, int n_bytes) {
+  const int rounds = columns->width / 16, lines = n_bytes / TDL_CACHE_LINE + 2;
+  columns->n_prefetches = 2 * ((lines - 1) / (2 * rounds) + 1);
+  columns->prefetch_step = n_bytes / (columns->n_prefetches * rounds - 1) + 1;
+}
+
 static void plan_boxes(TdlScaler *scaler) {
   const TdlTaps *across = &scaler->across;
   const int step = scaler->scaling.grid.step, width = tdl_pad_row(scaler->scaling.target_width);
@@ -116,10 +124,12 @@ TdlScaler *tdl_scaler_new(const TdlScaling *scaling, const TdlPixelKernels *kern
   scaler->first_byte = first_tap_byte(scaler, 0);
   scaler->n_bytes = first_tap_byte(scaler, scaling->target_width - 1) +
                     scaler->across.count * grid->step - scaler->first_byte;
-  if (scaler->across.count > 2 || scaler->down.count > 2)
+  if (scaler->across.count > 2 || scaler->down.count > 2) {
     plan_boxes(scaler);
-  else
+  } else {
     plan_columns(scaler);
+    plan_prefetches(&scaler->columns, scaler->n_bytes);
+  }
 
   const gsize width = tdl_pad_row(scaling->target_width);
   scaler->samples = tdl_rows_new(width, 2 * sizeof(gint16) * grid->count);
@@ -173,7 +183,7 @@ static const ScaledRow *scale_across(TdlScaler *scaler, int y, int tap) {
   const int last_output = scaler->scaling.target_height - 1;
   const int next = scaler->down.first[MIN(y + 1, last_output)] + tap;
   const int last = scaler->down.first[last_output] + scaler->down.count - 1;
-  const guint8 *ahead = source_row(scaler, MIN(MAX(next, row + 2), last));
+  const guint8 *ahead = source_row(scaler, MIN(MAX(next, row + 2), last)) + scaler->first_byte;
   scaler->kernels->scale_row(scaled->samples, bytes, ahead, &scaler->columns);
   return scaled;
 }
@@ -206,7 +216,8 @@ static void prefetch_band(const TdlScaler *scaler, int top) {
   const TdlTaps *down = &scaler->down;
   for (int y = top, row = 0; y < MIN(top + TDL_BAND_ROWS, scaler->scaling.target_height); y++)
     for (row = MAX(row, down->first[y]); row < down->first[y] + down->count; row++)
-      tdl_prefetch_pages(source_row(scaler, row), scaler->first_byte, scaler->n_bytes);
+      tdl_prefetch_every(TDL_PAGE_BYTES, source_row(scaler, row), scaler->first_byte,
+                         scaler->n_bytes);
 }
 
 void tdl_scaler_get_row(TdlScaler *scaler, int y, TdlRowPair *components) {

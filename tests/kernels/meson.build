@@ -30,3 +30,6 @@ test('cpu', executable('check-cpu', 'cpu.c', 'sets.c', link_with: emulated_kerne
                        c_args: emulated_kernels.length() > 0 ? ['-DEMULATES_AVX512'] : [],
                        dependencies: support_dep),
      env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
+
+test('pixels', executable('check-pixels', 'pixels.c', dependencies: support_dep),
+     env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
