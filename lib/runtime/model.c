@@ -5,6 +5,7 @@
 #include "import/description/labels.h"
 #include "import/description/text.h"
 #include "runtime/catalogue.h"
+#include "runtime/lock.h"
 #include "runtime/model_batch.h"
 #include "runtime/options.h"
 
@@ -275,7 +276,7 @@ const TdlModelSources *tdl_model_sources(TidlInferModel *model) {
 }
 
 GPtrArray *tdl_model_read_labels(TidlInferModel *model, const char *path, GError **error) {
-  g_mutex_lock(&model->lock);
+  TDL_LOCK_SCOPE(&model->lock);
   GPtrArray *labels = g_strcmp0(model->labels_path, path) == 0 ? g_ptr_array_ref(model->labels)
                                                                : tdl_read_labels(path, error);
   if (labels != NULL && labels != model->labels) {
@@ -284,7 +285,6 @@ GPtrArray *tdl_model_read_labels(TidlInferModel *model, const char *path, GError
     model->labels_path = g_strdup(path);
     model->labels = g_ptr_array_ref(labels);
   }
-  g_mutex_unlock(&model->lock);
   return labels;
 }
 

@@ -149,6 +149,8 @@ void tdl_survey_structure(const TdlGraph *graph, TdlModelView *view) {
   view->graph = graph;
   TDL_FOR_EACH_NODE (node, graph) {
     view->selects_rows |= node->op == TDL_OP_TOP_K || node->op == TDL_OP_NMS;
+    if (node->op == TDL_OP_SSD_POSTPROCESS)
+      view->ssd_classes = node->attrs.ssd.classes;
   }
   const GPtrArray *readers = past_moves(graph->inputs->pdata[0], TRUE)->users;
   view->interleaves_pixels = readers->len > 1 && takes_every_other(readers->pdata[0]);

@@ -124,7 +124,7 @@ static void test_model(gconstpointer name) {
   check_findings(&decoding->findings, info);
 }
 
-static void test_embedded_labels(void) {
+static void test_labels_of_ssd(void) {
   g_autofree char *path = test_data_path("models/ssd_mobilenet_v1_u8_tflite/model.tflite");
   if (path == NULL)
     return;
@@ -133,6 +133,17 @@ static void test_embedded_labels(void) {
                                         (gssize)g_bytes_get_size(bytes));
   g_autoptr(TidlInferDescription) description = test_describe(alone, "classes=suitcase", NULL);
   g_assert_cmpstr(test_described(description, "labels-file"), ==, "(built in) (metadata)");
+
+  /* The list that TensorFlow ships with this model starts with an entry for the background. */
+  g_autoptr(GString) labels = g_string_new("???\nperson\n");
+  for (int i = 1; i < 90; i++)
+    g_string_append(labels, "other\n");
+  test_scratch_file("labels.txt", labels->str, -1);
+  g_autoptr(TestDecoding) decoding = test_decoding_new(alone, "");
+  g_autofree char *folder = g_path_get_dirname(path);
+  test_load_outputs(decoding, folder);
+  test_decode(decoding, (TdlRect){0, 0, 100, 100});
+  g_assert_true(g_str_has_prefix(test_objects_text(decoding->findings.objects), "person 0.76"));
 }
 
 int main(int argc, char **argv) {
@@ -164,6 +175,6 @@ int main(int argc, char **argv) {
     g_autofree char *path = g_strconcat("/decoded-models/", models[i], NULL);
     g_test_add_data_func(path, models[i], test_model);
   }
-  g_test_add_func("/decoded-models/embedded-labels", test_embedded_labels);
+  g_test_add_func("/decoded-models/labels-of-ssd", test_labels_of_ssd);
   return g_test_run();
 }

@@ -138,6 +138,23 @@ static void test_end_to_end(void) {
   g_assert_cmpstr(objects_in(pose, whole), ==, "hand 0.90 [10 20 20 20] (15 25 0.5)");
 }
 
+static void test_metadata_names_other_heads(void) {
+  g_autoptr(TestOnnx) detr = test_blank_model(TDL_F32, INPUT, "1x300x6");
+  test_onnx_metadata(detr, "task", "detect");
+  test_onnx_metadata(detr, "head", "RTDETRDecoder");
+  test_onnx_metadata(detr, "names", "{0: 'cat', 1: 'dog'}");
+  g_autoptr(TestDecoding) centred = test_decoding_new(test_scratch_model("detr.onnx", detr), "");
+  put(centred, 0, FALSE, "0.5 0.5 0.25 0.5 0.9 1");
+  g_assert_cmpstr(objects_in(centred, wide), ==, "dog 0.90 [148 216 32 32]");
+
+  g_autoptr(TestOnnx) obb = test_blank_model(TDL_F32, INPUT, "1x7x84");
+  test_onnx_metadata(obb, "task", "obb");
+  test_onnx_metadata(obb, "names", "{0: 'ship', 1: 'plane'}");
+  g_autoptr(TestDecoding) oriented = test_decoding_new(test_scratch_model("obb.onnx", obb), "");
+  assert_decoder(oriented, "none (metadata)");
+  g_assert_cmpstr(test_described(oriented->description, "fit"), ==, "letterbox (metadata)");
+}
+
 /* Adds a layer of `channels` values for each of the 84 candidates, through some more nodes. */
 static void add_branch(TestOnnx *onnx, int index, int channels, const char *steps) {
   g_autofree char *weights = g_strdup_printf("w%d", index);
@@ -276,6 +293,7 @@ int main(int argc, char **argv) {
   g_test_add_func("/yolo/pose", test_pose);
   g_test_add_func("/yolo/masks", test_masks);
   g_test_add_func("/yolo/end-to-end", test_end_to_end);
+  g_test_add_func("/yolo/metadata-names-other-heads", test_metadata_names_other_heads);
   g_test_add_func("/yolo/structure-tells-families-apart", test_structure_tells_families_apart);
   g_test_add_func("/yolo/settings", test_settings);
   g_test_add_func("/yolo/suppression-of-thousands", test_suppression_of_thousands);

@@ -2,8 +2,6 @@
 #include "vision/decoders/report.h"
 #include "vision/decoders/table.h"
 
-#define DEFAULT_CLASSES "5"
-
 typedef enum { SCORES_UNKNOWN, SCORES_LOGITS, SCORES_PROBABILITIES } Scores;
 
 typedef struct {
@@ -13,9 +11,8 @@ typedef struct {
 } Plan;
 
 static const TdlSetting torchvision_defaults[] = {
-    {"fit", "crop"}, {"threshold", "0"}, {"max-detections", DEFAULT_CLASSES}, {NULL}};
-static const TdlSetting other_defaults[] = {
-    {"threshold", "0"}, {"max-detections", DEFAULT_CLASSES}, {NULL}};
+    {"fit", "crop"}, {"threshold", "0"}, {"max-detections", "5"}, {NULL}};
+static const TdlSetting other_defaults[] = {{"threshold", "0"}, {"max-detections", "5"}, {NULL}};
 
 /* The length of a float output that has at most one axis longer than 1, or else 0. */
 static int vector_length(const TdlType *type) {
@@ -30,7 +27,7 @@ static int choose_output(const TdlModelView *model) {
   int first = -1;
   for (guint i = 0; i < model->n_outputs; i++) {
     const int length = vector_length(&model->outputs[i]);
-    if (length > 0 && length == model->n_classes)
+    if (length == model->n_classes && (length > 1 || (length == 1 && model->n_outputs == 1)))
       return (int)i;
     if (first < 0 && (model->named ? length > 0 : length > 1 && model->n_outputs == 1))
       first = (int)i;

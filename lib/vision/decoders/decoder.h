@@ -31,6 +31,7 @@ typedef struct {
   int n_classes, n_keypoints, keypoint_size;
   gboolean centred_boxes;
 
+  int ssd_classes;             /* How many classes its SSD post-processing has, or 0. */
   gboolean selects_rows;       /* It has a top-k or a suppression of its own. */
   gboolean interleaves_pixels; /* It starts by moving neighbouring pixels into channels. */
   TdlCellOrigin (*trace)(gconstpointer graph, guint output, gsize index);

@@ -48,6 +48,7 @@ static gboolean fits(const TdlModelView *model, TdlReading *reading) {
       Plan *copy = reading->plan = g_new(Plan, 1);
       *copy = plan;
       reading->defaults = defaults;
+      reading->n_classes = model->ssd_classes;
       return TRUE;
     }
   }
