@@ -7,9 +7,9 @@
 /* A frame that seems older was not stamped by the pipeline's clock. */
 #define MAX_FRAME_AGE (60 * GST_SECOND)
 
-G_DECLARE_FINAL_TYPE(TdlJson, tdl_json, TDL, JSON, GstBaseTransform)
+G_DECLARE_FINAL_TYPE(GstTidlJson, tdl_json, TDL, JSON, GstBaseTransform)
 
-struct _TdlJson {
+struct _GstTidlJson {
   GstBaseTransform parent;
   char *source; /* Under the object lock. The rest is the streaming thread's. */
   int width, height;
@@ -17,7 +17,7 @@ struct _TdlJson {
   gboolean live, knows_if_live;
 };
 
-G_DEFINE_TYPE(TdlJson, tdl_json, GST_TYPE_BASE_TRANSFORM)
+G_DEFINE_TYPE(GstTidlJson, tdl_json, GST_TYPE_BASE_TRANSFORM)
 
 enum { PROP_SOURCE = 1 };
 
@@ -42,7 +42,7 @@ static GstCaps *transform_caps(GstBaseTransform *base, GstPadDirection direction
 }
 
 static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
-  TdlJson *self = TDL_JSON(base);
+  GstTidlJson *self = TDL_JSON(base);
   self->knows_if_live = FALSE;
   return tdl_caps_get_size(in, &self->width, &self->height);
 }
@@ -54,7 +54,7 @@ static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, Gs
   return TRUE;
 }
 
-static gboolean source_is_live(TdlJson *self) {
+static gboolean source_is_live(GstTidlJson *self) {
   if (!self->knows_if_live) {
     g_autoptr(GstQuery) query = gst_query_new_latency();
     self->live = FALSE;
@@ -66,7 +66,7 @@ static gboolean source_is_live(TdlJson *self) {
 }
 
 /* When the frame was captured, which is earlier than now by the time that inference took. */
-static GDateTime *capture_time(TdlJson *self, GstClockTime pts) {
+static GDateTime *capture_time(GstTidlJson *self, GstClockTime pts) {
   g_autoptr(GDateTime) now = g_date_time_new_now_utc();
   const GstSegment *segment = &self->parent.segment;
   const GstClockTime running_now = gst_element_get_current_running_time(GST_ELEMENT(self));
@@ -79,7 +79,7 @@ static GDateTime *capture_time(TdlJson *self, GstClockTime pts) {
   return g_date_time_add(now, -(GTimeSpan)GST_TIME_AS_USECONDS(running_now - running));
 }
 
-static char *dup_source(TdlJson *self) {
+static char *dup_source(GstTidlJson *self) {
   GST_OBJECT_LOCK(self);
   char *source = g_strdup(self->source ? self->source : GST_OBJECT_NAME(self));
   GST_OBJECT_UNLOCK(self);
@@ -87,7 +87,7 @@ static char *dup_source(TdlJson *self) {
 }
 
 static GstFlowReturn generate_output(GstBaseTransform *base, GstBuffer **line) {
-  TdlJson *self = TDL_JSON(base);
+  GstTidlJson *self = TDL_JSON(base);
   g_autoptr(GstBuffer) frame = g_steal_pointer(&base->queued_buf);
   *line = NULL;
   if (!frame)
@@ -113,7 +113,7 @@ static GstFlowReturn transform(GstBaseTransform *base, GstBuffer *in, GstBuffer 
 }
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  TdlJson *self = TDL_JSON(object);
+  GstTidlJson *self = TDL_JSON(object);
   GST_OBJECT_LOCK(self);
   g_free(self->source);
   self->source = g_value_dup_string(value);
@@ -131,7 +131,7 @@ static void finalize(GObject *object) {
   G_OBJECT_CLASS(tdl_json_parent_class)->finalize(object);
 }
 
-static void tdl_json_class_init(TdlJsonClass *class) {
+static void tdl_json_class_init(GstTidlJsonClass *class) {
   GObjectClass *object = G_OBJECT_CLASS(class);
   object->set_property = set_property;
   object->get_property = get_property;
@@ -158,7 +158,7 @@ static void tdl_json_class_init(TdlJsonClass *class) {
   base->transform = transform;
 }
 
-static void tdl_json_init(TdlJson *self) {}
+static void tdl_json_init(GstTidlJson *self) {}
 
 gboolean tdl_json_register(GstPlugin *plugin) {
   return gst_element_register(plugin, "tidljson", GST_RANK_NONE, tdl_json_get_type());

@@ -5,9 +5,9 @@
 
 #include <gst/base/base.h>
 
-G_DECLARE_FINAL_TYPE(TdlOverlay, tdl_overlay, TDL, OVERLAY, GstBaseTransform)
+G_DECLARE_FINAL_TYPE(GstTidlOverlay, tdl_overlay, TDL, OVERLAY, GstBaseTransform)
 
-struct _TdlOverlay {
+struct _GstTidlOverlay {
   GstBaseTransform parent;
   /* Under the object lock. */
   TdlStyle style;
@@ -18,7 +18,7 @@ struct _TdlOverlay {
   TdlTextCache *texts;
 };
 
-G_DEFINE_TYPE(TdlOverlay, tdl_overlay, GST_TYPE_BASE_TRANSFORM)
+G_DEFINE_TYPE(GstTidlOverlay, tdl_overlay, GST_TYPE_BASE_TRANSFORM)
 
 enum {
   PROP_SHOW_LABELS = 1,
@@ -45,7 +45,7 @@ static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
 }
 
 static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
-  TdlOverlay *self = TDL_OVERLAY(base);
+  GstTidlOverlay *self = TDL_OVERLAY(base);
   GST_OBJECT_LOCK(self);
   const TdlStyle style = self->style;
   const gboolean hold = self->hold;
@@ -70,7 +70,7 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
 }
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  TdlOverlay *self = TDL_OVERLAY(object);
+  GstTidlOverlay *self = TDL_OVERLAY(object);
   GST_OBJECT_LOCK(self);
   switch (id) {
   case PROP_SHOW_LABELS:
@@ -98,7 +98,7 @@ static void set_property(GObject *object, guint id, const GValue *value, GParamS
 }
 
 static void get_property(GObject *object, guint id, GValue *value, GParamSpec *spec) {
-  TdlOverlay *self = TDL_OVERLAY(object);
+  GstTidlOverlay *self = TDL_OVERLAY(object);
   GST_OBJECT_LOCK(self);
   switch (id) {
   case PROP_SHOW_LABELS:
@@ -126,7 +126,7 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 }
 
 static void finalize(GObject *object) {
-  TdlOverlay *self = TDL_OVERLAY(object);
+  GstTidlOverlay *self = TDL_OVERLAY(object);
   tdl_scene_clear(&self->scene);
   tdl_text_cache_free(self->texts);
   G_OBJECT_CLASS(tdl_overlay_parent_class)->finalize(object);
@@ -154,7 +154,7 @@ static void install_properties(GObjectClass *object) {
     g_object_class_install_property(object, id, specs[id]);
 }
 
-static void tdl_overlay_class_init(TdlOverlayClass *class) {
+static void tdl_overlay_class_init(GstTidlOverlayClass *class) {
   GObjectClass *object = G_OBJECT_CLASS(class);
   object->set_property = set_property;
   object->get_property = get_property;
@@ -174,7 +174,7 @@ static void tdl_overlay_class_init(TdlOverlayClass *class) {
   base->transform_ip = transform_ip;
 }
 
-static void tdl_overlay_init(TdlOverlay *self) {
+static void tdl_overlay_init(GstTidlOverlay *self) {
   tdl_scene_init(&self->scene);
   self->texts = tdl_text_cache_new();
 }

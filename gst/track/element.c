@@ -8,9 +8,9 @@
 /* A prediction means nothing this far ahead, and each step costs time. */
 #define MAX_STEP 300
 
-G_DECLARE_FINAL_TYPE(TdlTrackElement, tdl_track_element, TDL, TRACK_ELEMENT, GstBaseTransform)
+G_DECLARE_FINAL_TYPE(GstTidlTrack, tdl_track_element, TDL, TRACK_ELEMENT, GstBaseTransform)
 
-struct _TdlTrackElement {
+struct _GstTidlTrack {
   GstBaseTransform parent;
   int max_age; /* Atomic. The rest is the streaming thread's. */
   int width, height;
@@ -18,12 +18,12 @@ struct _TdlTrackElement {
   TdlTracks *tracks;
 };
 
-G_DEFINE_TYPE(TdlTrackElement, tdl_track_element, GST_TYPE_BASE_TRANSFORM)
+G_DEFINE_TYPE(GstTidlTrack, tdl_track_element, GST_TYPE_BASE_TRANSFORM)
 
 enum { PROP_MAX_AGE = 1 };
 
 static gboolean start(GstBaseTransform *base) {
-  TdlTrackElement *self = TDL_TRACK_ELEMENT(base);
+  GstTidlTrack *self = TDL_TRACK_ELEMENT(base);
   self->tracks = tdl_tracks_new();
   self->last_pts = GST_CLOCK_TIME_NONE;
   return TRUE;
@@ -35,7 +35,7 @@ static gboolean stop(GstBaseTransform *base) {
 }
 
 static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
-  TdlTrackElement *self = TDL_TRACK_ELEMENT(base);
+  GstTidlTrack *self = TDL_TRACK_ELEMENT(base);
   int frames = 0, seconds = 1;
   gst_structure_get_fraction(gst_caps_get_structure(in, 0), "framerate", &frames, &seconds);
   self->frame_time = frames > 0 ? gst_util_uint64_scale_int(GST_SECOND, seconds, frames) : 0;
@@ -43,14 +43,14 @@ static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
 }
 
 static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
-  TdlTrackElement *self = TDL_TRACK_ELEMENT(base);
+  GstTidlTrack *self = TDL_TRACK_ELEMENT(base);
   if (tdl_event_ends_scene(event) && self->tracks)
     tdl_tracks_clear(self->tracks);
   return GST_BASE_TRANSFORM_CLASS(tdl_track_element_parent_class)->sink_event(base, event);
 }
 
 /* More than 1 where frames were dropped upstream: objects kept moving meanwhile. */
-static guint frames_since_last(TdlTrackElement *self, GstClockTime pts) {
+static guint frames_since_last(GstTidlTrack *self, GstClockTime pts) {
   const GstClockTime last = self->last_pts;
   self->last_pts = pts;
   if (self->frame_time == 0 || !GST_CLOCK_TIME_IS_VALID(pts) || !GST_CLOCK_TIME_IS_VALID(last))
@@ -61,7 +61,7 @@ static guint frames_since_last(TdlTrackElement *self, GstClockTime pts) {
 }
 
 static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
-  TdlTrackElement *self = TDL_TRACK_ELEMENT(base);
+  GstTidlTrack *self = TDL_TRACK_ELEMENT(base);
   g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, self->width, self->height);
   tdl_tracks_follow(self->tracks, meta, frames_since_last(self, GST_BUFFER_PTS(buffer)),
                     g_atomic_int_get(&self->max_age));
@@ -78,7 +78,7 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
   g_value_set_int(value, g_atomic_int_get(&TDL_TRACK_ELEMENT(object)->max_age));
 }
 
-static void tdl_track_element_class_init(TdlTrackElementClass *class) {
+static void tdl_track_element_class_init(GstTidlTrackClass *class) {
   GObjectClass *object = G_OBJECT_CLASS(class);
   object->set_property = set_property;
   object->get_property = get_property;
@@ -103,7 +103,7 @@ static void tdl_track_element_class_init(TdlTrackElementClass *class) {
   base->transform_ip = transform_ip;
 }
 
-static void tdl_track_element_init(TdlTrackElement *self) {
+static void tdl_track_element_init(GstTidlTrack *self) {
   self->max_age = DEFAULT_MAX_AGE;
   tdl_meta_add_writer(GST_ELEMENT(self));
 }

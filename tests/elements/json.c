@@ -8,6 +8,7 @@
 
 static GstHarness *json_new(gboolean live) {
   GstHarness *harness = gst_harness_new("tidljson");
+  fail_unless(g_str_has_prefix(GST_OBJECT_NAME(harness->element), "tidljson"));
   g_object_set(harness->element, "source", "cam", NULL);
   gst_harness_set_live(harness, live);
   gst_harness_set_src_caps_str(harness, "video/x-raw,format=NV12,width=64,height=48");

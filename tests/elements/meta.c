@@ -132,12 +132,16 @@ GST_START_TEST(is_dropped_rather_than_left_in_the_wrong_place) {
   static const char *const movers[][2] = {
       {"videoflip video-direction=horiz", CAPS("I420", 320, 240)},
       {"videocrop left=20", CAPS("I420", 300, 240)},
-      {"videobox left=-20", CAPS("I420", 340, 240)},
+      {"videobox left=20", CAPS("I420", 300, 240)},
   };
   for (gsize i = 0; i < G_N_ELEMENTS(movers); i++) {
     g_autoptr(GstBuffer) buffer = send_through(movers[i][0], movers[i][1]);
     fail_if(gst_buffer_get_custom_meta(buffer, TDL_META_NAME), "%s kept it", movers[i][0]);
   }
+  /* Only from 1.28 on does videobox say where it puts the picture. */
+  g_autoptr(GstBuffer) boxed = send_through("videobox left=-20", CAPS("I420", 340, 240));
+  if (gst_buffer_get_custom_meta(boxed, TDL_META_NAME))
+    assert_full_meta(boxed, 340, 240, 1, 1, 20, 0);
 }
 GST_END_TEST
 
