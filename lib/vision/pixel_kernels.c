@@ -4,23 +4,37 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "simd/unroll.h"
 #include "vision/prefetch.h"
+
+/* Four outputs of one component, from place `index` of the tables. */
+TDL_INLINE void scale_four(gint16 *samples, const guint8 *row, const TdlColumns *columns,
+                           gsize index, int per_window) {
+  const gint32 *windows = columns->windows + index / per_window;
+  const guint16 *taps = columns->taps + 2 * index;
+  const gint16 *weights = columns->weights + 2 * index;
+  TDL_UNROLL
+  for (int i = 0; i < 4; i++, taps += 2, weights += 2) {
+    const guint8 *window = row + windows[i / per_window];
+    const int sum = window[(guint8)taps[0]] * weights[0] + window[(guint8)taps[1]] * weights[1];
+    samples[i] = (gint16)(sum >> (TDL_COLUMN_WEIGHT_BITS - TDL_SAMPLE_BITS));
+  }
+}
 
 static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
                       const TdlColumns *columns) {
-  const int shift = TDL_COLUMN_WEIGHT_BITS - TDL_SAMPLE_BITS;
-  const int window_shift = columns->per_window / 2;
   gssize fetched = 0;
-  for (int component = 0; component < columns->n_components; component++) {
-    const guint8 *bytes = row + columns->offsets[component];
-    const guint16 *taps = columns->taps;
-    const gint16 *weights = columns->weights;
-    for (int i = 0; i < columns->width; i++, taps += 2, weights += 2) {
-      const guint8 *window = bytes + columns->windows[i >> window_shift];
-      if (component == 0 && i % 16 == 0)
-        fetched = tdl_prefetch_some(ahead, fetched, columns->n_prefetches, columns->prefetch_step);
-      const int sum = window[(guint8)taps[0]] * weights[0] + window[(guint8)taps[1]] * weights[1];
-      samples[component][tdl_column_at(i)] = (gint16)(sum >> shift);
+  for (int index = 0; index < columns->width; index += 4) {
+    if (index % 16 == 0)
+      fetched = tdl_prefetch_some(ahead, fetched, columns->n_prefetches, columns->prefetch_step);
+    for (int c = 0; c < columns->n_components; c++) {
+      gint16 *four = samples[c] + tdl_column_at(index);
+      if (columns->per_window == 4)
+        scale_four(four, row + columns->offsets[c], columns, index, 4);
+      else if (columns->per_window == 2)
+        scale_four(four, row + columns->offsets[c], columns, index, 2);
+      else
+        scale_four(four, row + columns->offsets[c], columns, index, 1);
     }
   }
 }
@@ -98,11 +112,22 @@ static void interleave(guint8 *packed, guint8 *const pixels[3], int count) {
 
 static void normalise(float *reals, const guint8 *pixels, const float mean[3], const float std[3],
                       int count, gssize ahead) {
-  for (int phase = 0; phase < 3; phase++) {
-    const float phase_mean = mean[phase], phase_std = std[phase];
-    for (int i = phase; i < count; i += 3)
-      reals[i] = ((float)pixels[i] - phase_mean) / phase_std;
+  /* Whole rounds of the three values, and whole vectors of bytes. */
+  enum { BLOCK = 48 };
+  float means[BLOCK], stds[BLOCK];
+  for (int i = 0; i < MIN(count, BLOCK); i++) {
+    means[i] = mean[i % 3];
+    stds[i] = std[i % 3];
   }
+  for (; count >= BLOCK; count -= BLOCK, reals += BLOCK, pixels += BLOCK) {
+    guint8 block[BLOCK];
+    memcpy(block, pixels, BLOCK);
+    tdl_prefetch_every(TDL_CACHE_LINE, reals, ahead, BLOCK * sizeof(float));
+    for (int i = 0; i < BLOCK; i++)
+      reals[i] = ((float)block[i] - means[i]) / stds[i];
+  }
+  for (int i = 0; i < count; i++)
+    reals[i] = ((float)pixels[i] - means[i]) / stds[i];
 }
 
 const TdlPixelKernels tdl_pixel_kernels_c = {

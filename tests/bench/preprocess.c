@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "compile/backend.h"
 #include "vision/preprocess.h"
 
 #define ROUNDS 101
@@ -104,7 +105,8 @@ static void run_case(const Case *c, const char *name, guint8 *ring) {
   settings.filter = c->filter;
 
   g_autofree guint8 *rgb = g_malloc0(to.size);
-  g_autofree void *elements = g_malloc0(to.size * tdl_dtype_size(c->dtype));
+  void *elements = tdl_aligned_alloc(to.size * tdl_dtype_size(c->dtype), NULL);
+  g_assert_nonnull(elements);
   const TdlQuant quant = c->dtype == TDL_U8 ? (TdlQuant){0.0186f, 114} : (TdlQuant){0};
   const TdlInputBuffer input = {elements, c->dtype, quant, 3, (gssize)3 * c->side, 1};
   GstVideoFrame converted = frame_at(&to, rgb);
@@ -125,11 +127,12 @@ static void run_case(const Case *c, const char *name, guint8 *ring) {
     ours[round] = middle - start;
   }
   gst_video_converter_free(converter);
+  free(elements);
 
   const double our_ms = median(ours), their_ms = median(theirs);
-  g_print("{\"case\": \"%s\", \"isa\": \"%s\", \"ms\": %.3f, \"videoconvertscale_ms\": %.3f, "
+  g_print("{\"case\": \"%s\", \"ms\": %.3f, \"videoconvertscale_ms\": %.3f, "
           "\"ratio\": %.1f}\n",
-          name, tdl_isa_name(tdl_isa_best()), our_ms, their_ms, their_ms / our_ms);
+          name, our_ms, their_ms, their_ms / our_ms);
 }
 
 int main(int argc, char **argv) {
