@@ -17,6 +17,7 @@ command_tests = [
   'eval',
   'fetch',
   'metadata',
+  'reference',
   'reports',
   'run_inputs',
   'run_models',

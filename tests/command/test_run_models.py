@@ -25,7 +25,7 @@ def best_labels(lines):
     return [line["classes"][0]["label"] for line in lines]
 
 
-@pytest.mark.parametrize("model_batch", [1, "batch"])
+@pytest.mark.parametrize("model_batch", [1, 4, "batch"])
 @pytest.mark.parametrize("batch_size", [1, 2, 5])
 def test_any_batch_size_suits_any_batch_dimension(photos, model_batch, batch_size):
     model = small_models.colour_classifier("model.onnx", (model_batch, 3, 8, 8))
