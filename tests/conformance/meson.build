@@ -1,5 +1,6 @@
 conformance_tests = [
   'official',
+  'random',
   'recorded',
 ]
 

@@ -14,6 +14,8 @@ support_lib = static_library('support',
   'picture.c',
   'pools.c',
   'onnx_writer.c',
+  'random_graph.c',
+  'random_layers.c',
   'runner.c',
   include_directories: support_include, dependencies: engine_dep)
 support_dep = declare_dependency(link_with: support_lib, include_directories: support_include,
