@@ -186,7 +186,8 @@ TdlValue *tdl_rule_plain_moves(TdlGraph *graph, TdlNode *node) {
   const TdlType *result = &node->outputs[0]->type;
   gboolean plain = TRUE;
   for (guint i = 0; i < count_operands(node); i++)
-    plain = plain && tdl_same_elements(&node->inputs[i]->type, result) && !node->inputs[i]->channels;
+    plain =
+        plain && tdl_same_elements(&node->inputs[i]->type, result) && !node->inputs[i]->channels;
   if (plain)
     return NULL;
   if (is_linear_resize || node->op == TDL_OP_PAD || !tdl_type_is_quantized(result))
@@ -194,7 +195,9 @@ TdlValue *tdl_rule_plain_moves(TdlGraph *graph, TdlNode *node) {
 
   g_autofree TdlValue **inputs = tdl_copy_inputs(node);
   for (guint i = 0; i < count_operands(node); i++)
-    inputs[i] = requantize(graph, inputs[i], result);
+    inputs[i] = tdl_same_elements(&inputs[i]->type, result) && inputs[i]->channels == NULL
+                    ? inputs[i]
+                    : requantize(graph, make_float(graph, inputs[i]), result);
   return tdl_add_again(graph, node, inputs, result);
 }
 
