@@ -10,6 +10,7 @@ lib_sources += files(
   'op_conv.c',
   'op_detect.c',
   'op_gather.c',
+  'op_grid_sample.c',
   'op_lookup.c',
   'op_matmul.c',
   'op_move.c',

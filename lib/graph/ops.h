@@ -67,6 +67,8 @@ typedef enum {
   TDL_OP_NMS,
   /* TFLite_Detection_PostProcess: encodings, scores, anchors; boxes, classes, scores, count. */
   TDL_OP_SSD_POSTPROCESS,
+  /* ONNX's GridSample: x [N,C,H,W], grid [N,OH,OW,2] of x and y from -1 to 1; gives [N,C,OH,OW]. */
+  TDL_OP_GRID_SAMPLE,
   TDL_N_OPS,
 } TdlOp;
 
@@ -229,6 +231,12 @@ typedef struct {
   float scales[4]; /* y, x, height, width. */
 } TdlSsdAttrs;
 
+typedef struct {
+  TdlResizeMode mode;
+  TdlPadMode outside; /* CONSTANT, which is 0, EDGE or REFLECT. */
+  gboolean align_corners;
+} TdlGridSampleAttrs;
+
 typedef union {
   TdlConvAttrs conv; /* CONV, CONV_TRANSPOSE */
   TdlPoolAttrs pool;
@@ -265,6 +273,7 @@ typedef union {
   } top_k;
   TdlNmsAttrs nms;
   TdlSsdAttrs ssd;
+  TdlGridSampleAttrs grid_sample;
 } TdlAttrs;
 
 /* Whose rounding a graph's quantised operators follow. */

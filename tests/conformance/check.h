@@ -12,6 +12,10 @@ void check_outputs(const TdlGraph *graph, TdlTensor *const *inputs, const GPtrAr
 /* Fails the test unless the error is a refusal that has `reason` in it. */
 void check_refusal(const GError *error, const char *reason);
 
+/* Imports seeded truncations and mutations of a file, and runs those that are accepted and small.
+ * None may crash. TIDLINFER_TEST_MUTATIONS replaces the number of them. */
+void check_damage(GBytes *file, const TdlImportOptions *options, guint mutations);
+
 /* The lines of a file in this folder, without blank lines and comments. */
 char **read_lines(const char *name);
 

@@ -1,10 +1,12 @@
 conformance_tests = [
+  'manual',
   'official',
   'random',
   'recorded',
 ]
 
 foreach name : conformance_tests
-  test(name, executable('test-' + name, name + '.c', 'check.c', dependencies: support_dep),
+  test(name, executable('test-' + name, name + '.c', 'check.c', 'damage.c',
+                        dependencies: support_dep),
        env: test_env, protocol: 'tap', args: '--keep-going', suite: 'conformance', timeout: 300)
 endforeach

@@ -68,6 +68,7 @@ static TdlImported *import_case(GBytes *bytes, const GPtrArray *inputs, guint fi
                                     .n_shapes = inputs->len,
                                     .constants = constants,
                                     .n_constants = inputs->len};
+  check_damage(bytes, &options, 4);
   return tdl_import(bytes, &options, error);
 }
 

@@ -1,6 +1,7 @@
 /* Compares each back end with `ref` on random graphs, for every instruction set.
  *
  * TIDLINFER_TEST_SEEDS=5000 runs that many seeds of each kind, and 120-130 or 125-125 those. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "simd/isa.h"
@@ -31,7 +32,8 @@ static char *find_fault(TestGraphKind kind, guint32 seed, int steps) {
   g_autoptr(GPtrArray) expected = run_reference(random);
   const TdlBackend *backend = tdl_backend_host();
   for (TdlIsa isa = 0; isa < TDL_N_ISAS; isa++) {
-    g_setenv("TIDLINFER_CPU_ISA", tdl_isa_name(isa), TRUE);
+    /* g_setenv() would log a line each time. */
+    setenv("TIDLINFER_CPU_ISA", tdl_isa_name(isa), TRUE);
     for (guint gang = 1; tdl_isa_supported(isa) && gang <= (backend->gangs ? 2 : 1); gang++) {
       g_autofree char *fault = compare(random, expected, backend, gang);
       if (fault == NULL)

@@ -55,6 +55,7 @@ static void test_case(gconstpointer data) {
     g_test_fail_printf("%s", error->message);
   else
     check_outputs(imported->graph, (TdlTensor **)inputs->pdata, expected);
+  check_damage(bytes, NULL, 100);
 }
 
 int main(int argc, char **argv) {

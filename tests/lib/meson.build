@@ -12,6 +12,8 @@ lib_tests = [
   'image',
   'preprocess',
   'convert',
+  'import',
+  'onnx',
   'tensor',
   'graph',
   'operators',

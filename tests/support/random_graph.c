@@ -275,33 +275,53 @@ static TdlValue *pick_source(TestGenerator *generator) {
   return readable->pdata[index];
 }
 
-static void add_output(TestGenerator *generator, TdlValue *value, double float_error,
-                       GPtrArray *tolerances) {
-  TdlTensor *allowed = test_tensor_new(&(TdlType){TDL_F32, value->type.shape});
+/* What lies behind a value: the longest chain of nodes, and the largest number on the way. */
+typedef struct {
+  int depth;
+  double largest;
+} History;
+
+/* One for each value, by its id. */
+static History *trace_histories(TestGenerator *generator) {
+  History *histories = g_new0(History, generator->graph->values->len);
+  TDL_FOR_EACH_NODE (node, generator->graph) {
+    const TdlTensor result = compute(generator, node->outputs[0]);
+    History own = {1, MAX(largest_in(&result), 1)};
+    for (guint i = 0; i < node->n_inputs; i++) {
+      const History before = node->inputs[i] ? histories[node->inputs[i]->id] : (History){0};
+      own = (History){MAX(own.depth, before.depth + 1), MAX(own.largest, before.largest)};
+    }
+    histories[node->outputs[0]->id] = own;
+  }
+  return histories;
+}
+
+static TdlTensor *new_tolerances(TestGenerator *generator, const TdlValue *value, History history) {
+  const double share =
+      generator->kind == TEST_GRAPH_FLOAT ? ERROR_PER_NODE * history.depth : FLT_EPSILON;
   const TdlTensor *doubts = g_hash_table_lookup(generator->doubts, value);
-  for (gsize i = 0; i < count_of(allowed); i++)
-    ((float *)allowed->data)[i] = (float)(float_error + (doubts ? test_tensor_real(doubts, i) : 0));
-  g_ptr_array_add(tolerances, allowed);
-  tdl_graph_add_output(generator->graph, "output", value);
+  TdlTensor *tolerances = test_tensor_new(&(TdlType){TDL_F32, value->type.shape});
+  for (gsize i = 0; i < count_of(tolerances); i++)
+    ((float *)tolerances->data)[i] =
+        (float)(share * history.largest + (doubts != NULL ? test_tensor_real(doubts, i) : 0));
+  return tolerances;
 }
 
 /* The ends of all chains, and a few values that are also read inside or given twice. */
 static void add_outputs(TestGenerator *generator, GPtrArray *tolerances) {
-  const GPtrArray *readable = generator->readable;
-  double largest = 1;
-  for (guint i = 0; i < readable->len; i++) {
-    const TdlTensor tensor = compute(generator, readable->pdata[i]);
-    largest = MAX(largest, largest_in(&tensor));
-  }
-  const double float_error =
-      largest *
-      (generator->kind == TEST_GRAPH_FLOAT ? ERROR_PER_NODE * readable->len : FLT_EPSILON);
-  for (guint i = 0; i < readable->len; i++) {
-    TdlValue *value = readable->pdata[i];
-    if (value->users->len == 0 || i == readable->len - 1)
-      add_output(generator, value, float_error, tolerances);
+  TdlGraph *graph = generator->graph;
+  for (guint i = 0; i < generator->readable->len; i++) {
+    TdlValue *value = generator->readable->pdata[i];
+    if (value->users->len == 0 || i == generator->readable->len - 1)
+      tdl_graph_add_output(graph, "output", value);
     if (test_one_in(generator, 12))
-      add_output(generator, value, float_error, tolerances);
+      tdl_graph_add_output(graph, "output", value);
+  }
+  tdl_graph_prune(graph);
+  g_autofree History *histories = trace_histories(generator);
+  for (guint i = 0; i < graph->outputs->len; i++) {
+    const TdlValue *value = g_array_index(graph->outputs, TdlOutput, i).value;
+    g_ptr_array_add(tolerances, new_tolerances(generator, value, histories[value->id]));
   }
 }
 
@@ -329,7 +349,6 @@ TestRandomGraph *test_random_graph_new(TestGraphKind kind, guint32 seed, int mos
     tdl_graph_check(random->graph, NULL);
   }
   add_outputs(&generator, random->tolerances);
-  tdl_graph_prune(random->graph);
   g_assert_true(tdl_graph_verify(random->graph, NULL));
   return random;
 }

@@ -121,32 +121,19 @@ static void adopt_quantization(TdlGraph *graph, TdlValue *input) {
   }
 }
 
-/* Ultralytics notes the size that a model was exported for, as "[height, width]". */
-static void apply_noted_size(GHashTable *metadata, TdlImportOptions *options) {
-  const char *text = g_hash_table_lookup(metadata, "imgsz");
-  if (text == NULL || options->width > 0)
-    return;
-  char *end;
-  const gint64 height = g_ascii_strtoll(text + strspn(text, "[( "), &end, 10);
-  const gint64 width = *end == ',' ? g_ascii_strtoll(end + 1, NULL, 10) : height;
-  options->height = tdl_onnx_narrow(height);
-  options->width = tdl_onnx_narrow(width);
-}
-
-static gboolean read_model(GBytes *bytes, const TdlImportOptions *given, TdlImported *imported,
+static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlImported *imported,
                            GError **error) {
   g_autoptr(TdlOnnxModel) model = tdl_onnx_parse(bytes, imported->metadata, error);
   if (model == NULL)
     return FALSE;
-  TdlImportOptions options = *given;
-  apply_noted_size(imported->metadata, &options);
   TdlGraph *graph = imported->graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
   graph->source = g_bytes_ref(bytes);
 
   g_autoptr(GHashTable) nibbles = g_hash_table_new(NULL, NULL);
-  TdlOnnxReader reader = {model, {graph, bytes, options.folder, nibbles}};
+  g_autoptr(GHashTable) searches = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+  TdlOnnxReader reader = {model, {graph, bytes, options->folder, nibbles}, searches};
   g_autoptr(TdlOnnxScope) scope = tdl_onnx_scope_new(&reader);
-  read_inputs(&reader, scope, &options);
+  read_inputs(&reader, scope, options);
   tdl_onnx_scope_convert(scope);
   read_outputs(&reader, scope);
   tdl_graph_set_origin(graph, "", -1);

@@ -43,12 +43,21 @@ static TdlOnnxValue counted(TdlGraph *graph, TdlValue *value, TdlValue *count, i
   return (TdlOnnxValue){value, tdl_graph_add_node(graph, &longer), count, most, axis};
 }
 
+static int cells_per_row(const TdlOnnxValue *x) {
+  return has_rows(x) ? tdl_onnx_shape(x->value).dims[x->axis] / x->most : 1;
+}
+
+static TdlValue *real_length(TdlGraph *graph, const TdlOnnxValue *x) {
+  const int cells = cells_per_row(x);
+  return cells == 1 ? x->count : tdl_onnx_with_scalar(graph, TDL_BINARY_MUL, x->count, cells);
+}
+
 static TdlValue *fill_unreal_rows(TdlGraph *graph, const TdlOnnxValue *x, double fill) {
   TdlValue *value = tdl_onnx_plain(graph, x->value);
-  TdlValue *is_real =
-      tdl_add_binary(graph, TDL_BINARY_LESS, tdl_onnx_iota(graph, x->most), x->count);
   if (value == NULL)
     return NULL;
+  TdlValue *places = tdl_onnx_iota(graph, value->type.shape.dims[x->axis]);
+  TdlValue *is_real = tdl_add_binary(graph, TDL_BINARY_LESS, places, real_length(graph, x));
   is_real = tdl_onnx_along(graph, is_real, x->axis, value->type.shape.rank);
   return tdl_onnx_where(graph, is_real, value, tdl_add_scalar(graph, value->type.dtype, fill));
 }
@@ -93,8 +102,8 @@ static gboolean prepare_gather(Step *step) {
     return TRUE;
   TdlValue *given = tdl_add_cast(graph, indices->value, TDL_I64);
   TdlValue *is_negative = tdl_onnx_with_scalar(graph, TDL_BINARY_LESS, given, 0);
-  indices->value = tdl_onnx_where(graph, is_negative,
-                                  tdl_add_binary(graph, TDL_BINARY_ADD, given, data->count), given);
+  TdlValue *from_end = tdl_add_binary(graph, TDL_BINARY_ADD, given, real_length(graph, data));
+  indices->value = tdl_onnx_where(graph, is_negative, from_end, given);
   *data = (TdlOnnxValue){data->value};
   return TRUE;
 }
@@ -109,16 +118,11 @@ static gboolean prepare_slice(Step *step) {
   const int kept = tdl_onnx_slice_attrs(step->node).size[data->axis];
   load_inputs(step, TRUE);
   const TdlSliceAttrs probe = tdl_onnx_slice_attrs(step->node);
-  if (probe.start[data->axis] != 0 || probe.step[data->axis] != 1 ||
+  if (kept == 0 || probe.start[data->axis] != 0 || probe.step[data->axis] != 1 ||
       (step->node->n_inputs > 2 && holds_sizes(&step->inputs[2])))
     return FALSE;
   if (probe.size[data->axis] == kept) {
-    /* With a step, or an end counted from the back, fewer rows would give others. */
-    const TdlOnnxInts ends = tdl_onnx_ints(step->node, "ends", 2);
-    for (gsize i = 0; i < ends.length; i++)
-      if (ends.at[i] < 0)
-        return FALSE;
-    step->node->count = tdl_onnx_with_scalar(graph, TDL_BINARY_MIN, data->count, kept);
+    step->node->count = tdl_onnx_with_scalar(graph, TDL_BINARY_MIN, real_length(graph, data), kept);
     step->node->counted_axis = data->axis;
     *data = (TdlOnnxValue){data->value};
   }
@@ -210,6 +214,8 @@ static gboolean keeps_sizes_known(const TdlOnnxOperator *op, const Step *step) {
         (holds_sizes(input) && (input->count != first->count || (only_first && i > 0))))
       return FALSE;
   }
+  if (g_str_equal(op->type, "Mul"))
+    return !holds_sizes(&step->inputs[0]) || !holds_sizes(&step->inputs[1]);
   if (g_str_equal(op->type, "Cast")) {
     const gint64 to = tdl_onnx_int(step->node, "to", 0);
     return to == TDL_ONNX_INT32 || to == TDL_ONNX_INT64;
@@ -255,14 +261,16 @@ static gboolean follow(const Step *step, TdlOnnxValue *y) {
     return step->ends_rows;
   }
   for (y->axis = 0; y->axis < shape.rank; y->axis++) {
+    const int cells = shape.dims[y->axis] / x->most;
     TdlShape grown = shape;
-    grown.dims[y->axis] = x->most + 1;
-    if (shape.dims[y->axis] != x->most || !tdl_shape_equal(&grown, &y->probe->type.shape))
+    grown.dims[y->axis] += cells;
+    if (shape.dims[y->axis] % x->most != 0 || !tdl_shape_equal(&grown, &y->probe->type.shape))
       continue;
-    /* A reshape keeps the rows only if what comes before them stays the same. */
-    return !g_str_equal(step->node->type, "Reshape") ||
-           (has_rows(x) && tdl_onnx_volume(&x->value->type.shape, 0, x->axis) ==
-                               tdl_onnx_volume(&shape, 0, y->axis));
+    if (!g_str_equal(step->node->type, "Reshape"))
+      return cells == cells_per_row(x);
+    /* A reshape leaves the real rows first as long as what comes before them stays the same. */
+    return has_rows(x) && tdl_onnx_volume(&x->value->type.shape, 0, x->axis) ==
+                              tdl_onnx_volume(&shape, 0, y->axis);
   }
   return FALSE;
 }

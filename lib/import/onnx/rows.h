@@ -5,7 +5,7 @@
  * operators that treat each row alone; any other use is refused.
  *
  * To learn where the rows went, each such operator is converted twice: for the most rows, and as a
- * probe for one more. The axis that grows by one holds the rows. Likewise a size that is read with
+ * probe for one more. The axis that grows holds the rows. Likewise a size that is read with
  * Shape is known for both counts, and so for all, as long as only linear operators work on it. No
  * output depends on a probe, so they are all pruned. */
 #pragma once
@@ -19,7 +19,8 @@ typedef struct {
   TdlValue *probe;
   TdlValue *count; /* An int64 scalar, from 0 to `most`. */
   int most;
-  /* That of the rows, or TDL_ONNX_SIZE if `value` and `probe` are constants that hold sizes. */
+  /* That of the rows, whose length is a multiple of `most`; or TDL_ONNX_SIZE if `value` and
+   * `probe` are constants that hold sizes. */
   int axis;
 } TdlOnnxValue;
 

@@ -148,6 +148,19 @@ static void convert_function(TdlOnnxScope *scope, TdlOnnxNode *node, const TdlOn
   convert_inner(inner, node->n_outputs, outputs);
 }
 
+/* Exports search one mask again for each tensor that it filters. The rows that those searches give
+ * can only be combined if they are known to share a count. */
+static void convert_non_zero(TdlOnnxScope *scope, const TdlOnnxOperator *op, TdlOnnxNode *node,
+                             TdlOnnxValue *mask, TdlOnnxValue *output) {
+  TdlOnnxValue *found = g_hash_table_lookup(scope->reader->searches, mask->value);
+  if (found == NULL) {
+    found = g_new0(TdlOnnxValue, 1);
+    g_hash_table_insert(scope->reader->searches, mask->value, found);
+    tdl_onnx_apply_to_rows(op, node, mask, found);
+  }
+  *output = *found;
+}
+
 static void convert_node(TdlOnnxScope *scope, const TdlOnnxCall *call) {
   const guint n_inputs = call->inputs->len, n_outputs = call->outputs->len;
   g_autofree TdlOnnxValue *inputs = g_new0(TdlOnnxValue, n_inputs + n_outputs);
@@ -173,7 +186,9 @@ static void convert_node(TdlOnnxScope *scope, const TdlOnnxCall *call) {
     return;
 
   const TdlOnnxOperator *op = tdl_onnx_find_operator(call->type);
-  if (op != NULL)
+  if (g_str_equal(call->type, "NonZero") && n_inputs == 1 && n_outputs == 1 && !inputs->count)
+    convert_non_zero(scope, op, &node, inputs, outputs);
+  else if (op != NULL)
     tdl_onnx_apply_to_rows(op, &node, inputs, outputs);
   else if (g_str_equal(call->type, "If"))
     convert_if(scope, &node, inputs, outputs);

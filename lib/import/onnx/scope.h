@@ -6,8 +6,9 @@
 typedef struct {
   const TdlOnnxModel *model;
   TdlOnnxStore store;
-  guint parts; /* Of the work done so far, which is bounded. */
-  int layer;   /* The node of the main graph that is being converted. */
+  GHashTable *searches; /* From a TdlValue to the TdlOnnxValue of its NonZero. */
+  guint parts;          /* Of the work done so far, which is bounded. */
+  int layer;            /* The node of the main graph that is being converted. */
 } TdlOnnxReader;
 
 /* The names of one graph, or of one call of a function. */

@@ -146,7 +146,25 @@ static TdlValue *convert_resize(TdlOnnxNode *node) {
   return x;
 }
 
+static TdlValue *convert_grid_sample(TdlOnnxNode *node) {
+  static const TdlResizeMode modes[] = {TDL_RESIZE_LINEAR, TDL_RESIZE_LINEAR, TDL_RESIZE_NEAREST,
+                                        TDL_RESIZE_CUBIC, TDL_RESIZE_CUBIC};
+  static const TdlPadMode outsides[] = {TDL_PAD_CONSTANT, TDL_PAD_EDGE, TDL_PAD_REFLECT};
+  if (node->inputs[0]->type.shape.rank != 4)
+    return tdl_onnx_refuse(node, "an input that is not an image");
+  const int mode = tdl_onnx_choice(
+      node, "mode", TDL_ONNX_CHOICES("linear", "bilinear", "nearest", "cubic", "bicubic"));
+  const int outside =
+      tdl_onnx_choice(node, "padding_mode", TDL_ONNX_CHOICES("zeros", "border", "reflection"));
+  const TdlAttrs attrs = {
+      .grid_sample = {modes[mode], outsides[outside], tdl_onnx_int(node, "align_corners", 0) != 0}};
+  return tdl_graph_add_node(
+      node->graph,
+      &(TdlNodeSpec){TDL_OP_GRID_SAMPLE, attrs, TDL_INPUTS(node->inputs[0], node->inputs[1])});
+}
+
 static const TdlOnnxOperator operators[] = {
+    {"GridSample", convert_grid_sample, 2, .limits = "Other than 2 spatial dimensions"},
     {"Resize", convert_resize, 1, TDL_ONNX_KEEPS_FIRST, FALSE},
     {"Upsample", convert_resize, 1, TDL_ONNX_KEEPS_FIRST, TRUE},
     {NULL},
