@@ -94,16 +94,27 @@ static Member member_of(const TdlSighting *sighting, const TidlInferBox *area) {
   return m;
 }
 
-/* 0 if the two cannot be one object. */
-static float likeness(const Member *a, const Member *b) {
-  if (same_view(&a->sighting->view, &b->sighting->view))
-    return 0;
-  const Edges first = intersect(a->box, b->view), second = intersect(b->box, a->view);
+static float compare(const Member *a, Edges first, const Member *b, Edges second) {
   const float overlap = iou(first, second);
   /* A sliver of a round or slanted object is also shorter along the seam than the object is. */
   const gboolean sliver = (a->cut && share_inside(first, second) >= PIECE_INSIDE) ||
                           (b->cut && share_inside(second, first) >= PIECE_INSIDE);
   return overlap >= SAME_OBJECT_IOU || sliver ? overlap : 0;
+}
+
+static Edges seen_by(const Member *member, const Member *other) {
+  return intersect(edges_of(&member->sighting->object->box), edges_of(&other->sighting->view));
+}
+
+/* 0 if the two cannot be one object. */
+static float likeness(const Member *a, const Member *b) {
+  if (same_view(&a->sighting->view, &b->sighting->view))
+    return 0;
+  const float as_seen = compare(a, seen_by(a, b), b, seen_by(b, a));
+  if (as_seen > 0 || !a->cut || !b->cut)
+    return as_seen;
+  /* With little or no overlap, two pieces meet only at the seam. That is weaker evidence. */
+  return compare(a, intersect(a->box, b->view), b, intersect(b->box, a->view)) / 2;
 }
 
 static int by_class_then_left(gconstpointer first, gconstpointer second) {

@@ -19,6 +19,7 @@ lib_tests = [
   'operators',
   'wild_nodes',
   'tflite',
+  'tiles',
   'tracker',
   'partition',
   'pool',
