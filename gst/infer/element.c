@@ -2,6 +2,7 @@
 #include "element.h"
 
 #include "elements.h"
+#include "runtime/lock.h"
 
 GST_DEBUG_CATEGORY(tdl_infer_debug);
 
@@ -37,7 +38,7 @@ void tdl_infer_announce_model(TdlInfer *self, TdlUpdateStatus status, const char
 }
 
 static GVariant *ref_pool_stats(TdlInfer *self) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  TDL_LOCK_SCOPE(&self->lock);
   if (self->setup)
     return g_variant_take_ref(tidlinfer_pool_get_stats(self->setup->engine->pool));
   return self->last_pool_stats ? g_variant_ref(self->last_pool_stats) : NULL;
@@ -64,9 +65,12 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
   TdlInfer *self = TDL_INFER(object);
+  const gboolean names_a_file = id == TDL_PROP_MODEL || id == TDL_PROP_LABELS_FILE;
   GST_OBJECT_LOCK(self);
+  /* The same path again is a change too: the file may be new. */
+  if (names_a_file || g_param_values_cmp(spec, value, &self->settings->values[id]) != 0)
+    self->changed |= TDL_PROPERTY_BIT(id);
   g_value_copy(value, &self->settings->values[id]);
-  self->changed |= TDL_PROPERTY_BIT(id);
   GST_OBJECT_UNLOCK(self);
 }
 

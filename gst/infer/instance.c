@@ -3,6 +3,8 @@
  * lock. A new model is loaded by a thread that nobody waits for, so stopping stays prompt. */
 #include "element.h"
 
+#include "runtime/lock.h"
+
 typedef struct {
   TdlSettings *settings;
   TdlInfer *asker; /* Whose `settings` they are; NULL once it has left. */
@@ -61,7 +63,7 @@ static TdlInstance *instance_new(const char *id) {
 }
 
 static TdlInstance *find_or_make(const char *id) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry_lock);
+  TDL_LOCK_SCOPE(&registry_lock);
   if (!registry)
     registry = g_hash_table_new(g_str_hash, g_str_equal);
   TdlInstance *instance = id ? g_hash_table_lookup(registry, id) : NULL;
@@ -89,7 +91,7 @@ static TdlInstance *open_instance(const char *id) {
 static void close_if_unused(TdlInstance *instance) {
   instance->closed = instance->members->len == 0;
   if (instance->closed && instance->id) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry_lock);
+    TDL_LOCK_SCOPE(&registry_lock);
     g_hash_table_remove(registry, instance->id);
   }
 }
@@ -269,7 +271,7 @@ gboolean tdl_instance_apply_changes(TdlInfer *self, GError **error) {
   g_autoptr(TdlInstance) instance = ref_instance_of(self);
   if (!instance)
     return TRUE;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&instance->lock);
+  TDL_LOCK_SCOPE(&instance->lock);
   if (!g_ptr_array_find(instance->members, self, NULL))
     return TRUE;
   TdlProperties changed;

@@ -1,3 +1,6 @@
+/* Lists are GValueArrays, as in the meta, so that Python can read them. */
+#define GLIB_DISABLE_DEPRECATION_WARNINGS
+
 #include "stats.h"
 
 #include <stdlib.h>
@@ -47,18 +50,16 @@ static void read_device(GVariant *item, GValue *value) {
                                        "load", G_TYPE_DOUBLE, load, NULL));
 }
 
-static void add_array(GstStructure *structure, const char *field, GVariant *pool, const char *key,
-                      void (*read)(GVariant *, GValue *)) {
+static void add_list(GstStructure *structure, const char *field, GVariant *pool, const char *key,
+                     void (*read)(GVariant *, GValue *)) {
   g_autoptr(GVariant) items = pool ? g_variant_lookup_value(pool, key, NULL) : NULL;
-  GValue array = G_VALUE_INIT;
-  g_value_init(&array, GST_TYPE_ARRAY);
+  GValueArray *list = g_value_array_new(0);
   for (gsize i = 0; items && i < g_variant_n_children(items); i++) {
     g_autoptr(GVariant) item = g_variant_get_child_value(items, i);
-    GValue value = G_VALUE_INIT;
-    read(item, &value);
-    gst_value_array_append_and_take_value(&array, &value);
+    read(item, g_value_array_get_nth(g_value_array_append(list, NULL), i));
   }
-  gst_structure_take_value(structure, field, &array);
+  gst_structure_set(structure, field, G_TYPE_VALUE_ARRAY, list, NULL);
+  g_value_array_free(list);
 }
 
 GstStructure *tdl_stats_to_structure(TdlStats *stats, GVariant *pool) {
@@ -68,7 +69,7 @@ GstStructure *tdl_stats_to_structure(TdlStats *stats, GVariant *pool) {
                         G_TYPE_UINT64, stats->skipped, "frames-late", G_TYPE_UINT64, stats->late,
                         "frames-failed", G_TYPE_UINT64, stats->failed, NULL);
   add_latencies(structure, stats);
-  add_array(structure, "batch-sizes", pool, "batch_sizes", read_batch_count);
-  add_array(structure, "devices", pool, "devices", read_device);
+  add_list(structure, "batch-sizes", pool, "batch_sizes", read_batch_count);
+  add_list(structure, "devices", pool, "devices", read_device);
   return structure;
 }

@@ -225,10 +225,8 @@ guint64 rig_stat(Rig *rig, const char *field) {
 guint64 rig_batches(Rig *rig, guint size) {
   g_autoptr(GstStructure) stats = NULL;
   g_object_get(rig->element, "stats", &stats, NULL);
-  const GValue *sizes = gst_structure_get_value(stats, "batch-sizes");
-  return size <= gst_value_array_get_size(sizes)
-             ? g_value_get_uint64(gst_value_array_get_value(sizes, size - 1))
-             : 0;
+  const GValueArray *sizes = g_value_get_boxed(gst_structure_get_value(stats, "batch-sizes"));
+  return size <= sizes->n_values ? g_value_get_uint64(&sizes->values[size - 1]) : 0;
 }
 
 gulong rig_block(Rig *rig) {

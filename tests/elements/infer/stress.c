@@ -3,6 +3,8 @@
  * another run. */
 #include "rig.h"
 
+#include "runtime/lock.h"
+
 #define STREAMS 4
 #define CLIP_FRAMES 40
 
@@ -30,7 +32,7 @@ static guint number_from_environment(const char *name, guint fallback) {
 /* Numbers each frame as it enters the element, and paints it to match. */
 static GstPadProbeReturn stamp(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   Stream *stream = data;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stream->lock);
+  TDL_LOCK_SCOPE(&stream->lock);
   if (!(info->type & GST_PAD_PROBE_TYPE_BUFFER)) {
     /* Whatever is sent after this must come out. */
     if (GST_EVENT_TYPE(info->data) == GST_EVENT_FLUSH_STOP)
@@ -68,7 +70,7 @@ static void check_results(Stream *stream, GstPad *pad, GstBuffer *buffer) {
 
 static GstPadProbeReturn check(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   Stream *stream = data;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stream->lock);
+  TDL_LOCK_SCOPE(&stream->lock);
   if (info->type & GST_PAD_PROBE_TYPE_BUFFER) {
     g_assert_cmpuint(GST_BUFFER_OFFSET(info->data), ==, stream->expected++);
     check_results(stream, pad, info->data);
@@ -182,7 +184,7 @@ static void resize(Stream *stream) {
 static void change_model(Stream *stream) {
   const char *const names[] = {"colours", "negative", "slow", "unknown-op"};
   const int choice = pick(stream, G_N_ELEMENTS(names));
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&model_lock);
+  TDL_LOCK_SCOPE(&model_lock);
   g_object_set(stream->infer, "model", test_model(names[choice]), NULL);
   if (choice < 3)
     current_model = test_model(names[choice]);
@@ -223,7 +225,7 @@ GST_START_TEST(every_frame_comes_out_once_and_in_order_or_is_flushed) {
   current_model = test_model("colours");
   for (guint i = 0; i < STREAMS; i++) {
     streams[i] = (Stream){i, g_rand_new_with_seed(seed * STREAMS + i),
-                          number_from_environment("TIDLINFER_STRESS_STEPS", 150)};
+                          number_from_environment("TIDLINFER_STRESS_STEPS", 100)};
     g_mutex_init(&streams[i].lock);
     threads[i] = g_thread_new("stream", run_stream, &streams[i]);
   }

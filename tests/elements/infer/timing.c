@@ -293,8 +293,8 @@ GST_START_TEST(stats_count_frames_batches_and_devices_and_outlast_the_run) {
   fail_unless(gst_structure_get(stats, "latency-p50-ms", G_TYPE_DOUBLE, &median, "latency-max-ms",
                                 G_TYPE_DOUBLE, &worst, NULL));
   fail_unless(2 <= median && median <= worst);
-  const GstStructure *device = gst_value_get_structure(
-      gst_value_array_get_value(gst_structure_get_value(stats, "devices"), 0));
+  const GValueArray *devices = g_value_get_boxed(gst_structure_get_value(stats, "devices"));
+  const GstStructure *device = gst_value_get_structure(&devices->values[0]);
   assert_equals_string(gst_structure_get_string(device, "name"), "emu.0");
   assert_equals_uint64(g_value_get_uint64(gst_structure_get_value(device, "requests")), 5);
 
