@@ -17,12 +17,13 @@ const char *__tsan_default_options(void) {
 }
 
 /* These libraries call malloc() and memcpy() under locks of their own that cannot be wrapped. No
- * access by our code is hidden. */
+ * access by our code is hidden. The C library frees an ended thread's variables under one too. */
 const char *__tsan_default_suppressions(void) {
   return "called_from_lib:libglib-2.0.so\n"
          "called_from_lib:libgobject-2.0.so\n"
          "called_from_lib:libgio-2.0.so\n"
-         "called_from_lib:libgstreamer-1.0.so\n";
+         "called_from_lib:libgstreamer-1.0.so\n"
+         "race:_dl_deallocate_tls\n";
 }
 
 static void *find_real(void **cache, const char *name) {
