@@ -113,7 +113,7 @@ class Model:
     def run(self, kernels=OpResolverType.BUILTIN_REF):
         interpreter = Interpreter(model_content=self.file(), experimental_op_resolver_type=kernels)
         interpreter.allocate_tensors()
-        for index, data in zip(self.graph.inputs, self.feeds):
+        for index, data in zip(self.graph.inputs, self.feeds, strict=True):
             interpreter.set_tensor(index, data)
         interpreter.invoke()
         return [interpreter.get_tensor(index) for index in self.graph.outputs]
