@@ -436,7 +436,7 @@ def channels_first_model(m):
         x = m.op("HARD_SWISH", [x]) if count == 4 else x
 
 
-@case("fast", "regular", "two_classes")
+@case("fast", "regular", "two_classes", "declared_uint8")
 def ssd_postprocess(m, mode):
     options = {
         "max_detections": 6,
@@ -453,7 +453,8 @@ def ssd_postprocess(m, mode):
     }
     scores = m.input([1, 24, 4], data=m.random.permutation(96) / 96)
     inputs = [m.input([1, 24, 4]), scores, m.weights([24, 4], low=0.2, high=0.8)]
-    m.op("TFLite_Detection_PostProcess", inputs, out=[F32] * 4, custom=flexbuffers.Dumps(options))
+    out = [U8 if mode == "declared_uint8" else F32] * 4
+    m.op("TFLite_Detection_PostProcess", inputs, out=out, custom=flexbuffers.Dumps(options))
 
 
 @case()
