@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/onnx/operators.h"
+#include "import/tflite/operators.h"
 
 static void append_onnx_family(GString *text, const TdlOnnxFamily *family) {
   g_string_append_printf(text, "| %s | ", family->title);
@@ -21,11 +22,19 @@ static void append_onnx(GString *text) {
         g_string_append_printf(text, "| %s | %s |\n", op->type, op->limits);
 }
 
+static void append_tflite(GString *text) {
+  g_autoptr(GPtrArray) names = tdl_tflite_operator_names();
+  for (guint i = 0; i < names->len; i++)
+    g_string_append_printf(text, "%s%s", (const char *)names->pdata[i],
+                           i + 1 < names->len ? ", " : "\n");
+}
+
 static const struct {
   const char *name;
   void (*append)(GString *text);
 } tables[] = {
     {"onnx", append_onnx},
+    {"tflite", append_tflite},
 };
 
 static char *page_path(void) {
