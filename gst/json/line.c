@@ -226,8 +226,8 @@ static void append_objects(GString *text, const EntryIndex *index) {
 }
 
 static void append_findings(GString *text, const TdlMeta *meta) {
-  g_autofree int *first = g_new(int, meta->objects->len + 1);
-  g_autofree int *next = g_new(int, meta->entries->len);
+  int *first = g_new(int, meta->objects->len + 1);
+  int *next = g_new0(int, meta->entries->len + 1);
   for (guint i = 0; i <= meta->objects->len; i++)
     first[i] = NO_ENTRY;
   for (int i = (int)meta->entries->len - 1; i >= 0; i--) {
@@ -243,6 +243,8 @@ static void append_findings(GString *text, const TdlMeta *meta) {
   append_classes(text, classes);
   append_objects(text, &index);
   append_segments_and_error(text, &index, TDL_NO_OBJECT);
+  g_free(first);
+  g_free(next);
 }
 
 void tdl_json_append_line(GString *text, const TdlFrameStamp *stamp, const TdlMeta *meta) {

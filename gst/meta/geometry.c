@@ -64,7 +64,7 @@ static void move_objects(GArray **objects, const TidlInferMapping *move,
 
 void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferBox *visible,
                    int width, int height) {
-  g_autofree int *new_ids = g_new0(int, meta->objects->len + 1);
+  int *new_ids = g_new0(int, meta->objects->len + 1);
   move_objects(&meta->objects, move, visible, new_ids, TRUE);
   move_objects(&meta->weak_objects, move, visible, new_ids, FALSE);
 
@@ -84,6 +84,7 @@ void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferB
   }
   meta->width = width;
   meta->height = height;
+  g_free(new_ids);
 }
 
 void tdl_meta_resize(TdlMeta *meta, int width, int height) {

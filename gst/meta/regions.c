@@ -45,7 +45,7 @@ static GList *copy_params(const Region *region, gboolean with_detection) {
  * region with its object's id and label. */
 void tdl_meta_adopt_regions(TdlMeta *meta, GstBuffer *buffer) {
   const guint n_own = meta->objects->len;
-  g_autofree gboolean *mirrored = g_new0(gboolean, n_own + 1);
+  gboolean *mirrored = g_new0(gboolean, n_own + 1);
   g_autoptr(GHashTable) object_ids = g_hash_table_new(NULL, NULL); /* From region ids. */
 
   gpointer state = NULL;
@@ -66,6 +66,7 @@ void tdl_meta_adopt_regions(TdlMeta *meta, GstBuffer *buffer) {
     object->region_params = copy_params(region, object->element[0] == '\0');
     g_hash_table_insert(object_ids, GINT_TO_POINTER(region->id), GUINT_TO_POINTER(id));
   }
+  g_free(mirrored);
 }
 
 static gboolean remove_region(GstBuffer *buffer, GstMeta **meta, gpointer unused) {

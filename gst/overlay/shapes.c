@@ -51,7 +51,7 @@ void tdl_draw_line(TdlCanvas *canvas, const TidlInferKeypoint *from, const TidlI
   const float reach = radius + 1, per_length2 = length2 > 0 ? 1 / length2 : 0;
   const int width = canvas->frame.width, height = canvas->frame.height;
   const int end = clamp_pixel(MAX(from->y, to->y) + reach, height);
-  g_autofree guint8 *band = g_malloc_n(BAND_ROWS, width);
+  guint8 *band = g_malloc_n(BAND_ROWS, width);
 
   for (int top = clamp_pixel(MIN(from->y, to->y) - reach, height), rows; top < end; top += rows) {
     rows = band_rows(canvas, top, end);
@@ -71,6 +71,7 @@ void tdl_draw_line(TdlCanvas *canvas, const TidlInferKeypoint *from, const TidlI
       }
     tdl_canvas_blend(canvas, (TdlRect){left, top, columns, rows}, band, columns, ink);
   }
+  g_free(band);
 }
 
 /* A mask's cells, 0 or 1, column after column, and the columns that have any. */
@@ -136,7 +137,7 @@ void tdl_draw_mask(TdlCanvas *canvas, const TdlMetaMask *mask, const TdlInk *ink
     return;
   const Grid grid = decode(mask);
   const int width = canvas->frame.width, end = rect.y + rect.height;
-  g_autofree guint8 *band = g_malloc0_n(BAND_ROWS, width);
+  guint8 *band = g_malloc0_n(BAND_ROWS, width);
 
   for (int top = rect.y, rows; top < end; top += rows) {
     rows = band_rows(canvas, top, end);
@@ -150,4 +151,5 @@ void tdl_draw_mask(TdlCanvas *canvas, const TdlMetaMask *mask, const TdlInk *ink
       memset(band + (gsize)i * width + left, 0, right - left);
   }
   g_free(grid.cells);
+  g_free(band);
 }

@@ -89,9 +89,9 @@ static void add_row(Solver *solver, guint start) {
 }
 
 void tdl_assign(const TdlPair *pairs, guint n_pairs, guint n_rows, guint n_columns, int *columns) {
-  g_autofree Row *rows = g_new(Row, n_rows);
-  g_autofree Column *all_columns = g_new(Column, n_columns + n_rows);
-  g_autofree guint *reached = g_new(guint, n_columns + n_rows);
+  Row *rows = g_new(Row, n_rows);
+  Column *all_columns = g_new(Column, n_columns + n_rows);
+  guint *reached = g_new(guint, n_columns + n_rows);
   for (guint i = 0; i < n_columns + n_rows; i++)
     all_columns[i] = (Column){.row = NOBODY, .search = NOBODY};
 
@@ -105,4 +105,7 @@ void tdl_assign(const TdlPair *pairs, guint n_pairs, guint n_rows, guint n_colum
   }
   for (guint row = 0; row < n_rows; row++)
     columns[row] = rows[row].column < n_columns ? (int)rows[row].column : -1;
+  g_free(rows);
+  g_free(all_columns);
+  g_free(reached);
 }

@@ -190,11 +190,12 @@ static void run_stage(TdlTracker *tracker, const Stage *stage, TdlDetection *det
 
   const guint n_tracks = tracker->tracks->len;
   g_autoptr(GArray) pairs = find_pairs(tracker, stage, open);
-  g_autofree int *columns = g_new(int, n_tracks);
+  int *columns = g_new(int, n_tracks);
   tdl_assign((const TdlPair *)pairs->data, pairs->len, n_tracks, open->len, columns);
   for (guint row = 0; row < n_tracks; row++)
     if (columns[row] >= 0)
       continue_track(tracker->tracks->pdata[row], open->pdata[columns[row]]);
+  g_free(columns);
 }
 
 static gboolean has_ended(const TdlTracker *tracker, const TdlTrack *track, guint max_age) {

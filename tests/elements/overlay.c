@@ -161,7 +161,7 @@ GST_START_TEST(keeps_to_the_crop_of_a_padded_picture) {
   tdl_meta_write(meta, frame);
 
   g_autoptr(GstBuffer) out = gst_harness_push_and_pull(rig->harness, frame);
-  g_autofree guint8 *bytes = g_malloc(STRIDE * ROWS);
+  guint8 *bytes = g_malloc(STRIDE * ROWS);
   gst_buffer_extract(out, OFFSET, bytes, STRIDE * ROWS);
   for (int y = -TOP; y < ROWS - TOP; y++)
     for (int x = -LEFT; x < STRIDE - LEFT; x++) {
@@ -171,6 +171,7 @@ GST_START_TEST(keeps_to_the_crop_of_a_padded_picture) {
       else if (x == 0 || y == 0 || x == WIDTH - 1 || y == HEIGHT - 1)
         fail_unless(painted);
     }
+  g_free(bytes);
 }
 GST_END_TEST
 

@@ -182,7 +182,7 @@ static void test_tracks_follow_a_new_frame_size(Scene *scene, gconstpointer unus
 
 static void test_a_crowd_keeps_its_ids(Scene *scene, gconstpointer unused) {
   enum { COLUMNS = 30, COUNT = COLUMNS * 20 };
-  g_autofree TdlDetection *crowd = g_new(TdlDetection, COUNT);
+  TdlDetection *crowd = g_new(TdlDetection, COUNT);
   for (int frame = 0; frame < 60; frame++) {
     for (int i = 0; i < COUNT; i++) {
       const int row = i / COLUMNS;
@@ -192,6 +192,7 @@ static void test_a_crowd_keeps_its_ids(Scene *scene, gconstpointer unused) {
     for (int i = 0; i < COUNT; i++)
       g_assert_cmpuint(crowd[i].track->id, ==, i + 1);
   }
+  g_free(crowd);
 }
 
 static void test_what_is_no_box_gets_no_track(Scene *scene, gconstpointer unused) {
