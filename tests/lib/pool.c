@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "emulators/accelerator.h"
+#include "support/describing.h"
 #include "support/pools.h"
 
 /* Shares of an output's range. A 16-bit port rounds 256 times more finely than an 8-bit one. */

@@ -3,11 +3,12 @@
 
 #include "emulators/accelerator.h"
 #include "support/data.h"
+#include "support/describing.h"
 #include "support/pools.h"
 
 #define WIDTH 10
 #define HEIGHT 8
-#define PLAIN "decoder=none channel-order=rgb fit=stretch "
+#define PLAIN "decoder=none;channel-order=rgb;fit=stretch;"
 
 /* An RGB frame whose release can be watched, and can run more code. */
 typedef struct {
@@ -69,7 +70,7 @@ static void check_echo(TdlDType dtype, gboolean channels_last, const char *devic
   static const double mean[] = {20, 128, 200}, std[] = {0.7, 3, 7};
   g_autoptr(TidlInferModel) model = echo_model(dtype, channels_last);
   g_autoptr(TidlInferDescription) description =
-      describe(model, PLAIN "mean=20,128,200 std=0.7,3,7");
+      describe(model, PLAIN "mean=20,128,200;std=0.7,3,7");
   g_autoptr(TidlInferStream) stream = test_stream_new(model, device);
   Frame frame = {0};
   g_assert_true(try_push(stream, description, &frame, &(TidlInferBox){3, 5, WIDTH, HEIGHT}, NULL));
@@ -105,8 +106,8 @@ static void test_bad_requests(void) {
   static const TidlInferBox regions[] = {{5, 5, 0, 3},   {5, 5, 3, -3},  {20, 0, 5, 5},
                                          {-9, -9, 9, 9}, {NAN, 0, 5, 5}, {0, 0, INFINITY, 5}};
   g_autoptr(TidlInferModel) model = test_small_model(), other = test_small_model();
-  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0 std=255");
-  g_autoptr(TidlInferDescription) foreign = describe(other, PLAIN "mean=0 std=255");
+  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0;std=255");
+  g_autoptr(TidlInferDescription) foreign = describe(other, PLAIN "mean=0;std=255");
   g_autoptr(TidlInferStream) stream = test_stream_new(model, "");
   for (gsize i = 0; i <= G_N_ELEMENTS(regions); i++) {
     Frame frame = {0};
@@ -148,7 +149,7 @@ static void test_each_request_has_its_description(void) {
   for (int i = 0; i < 12; i++) {
     static const char *const means[] = {"0,255,255", "255,0,255", "255,255,0"};
     g_autofree char *text =
-        g_strdup_printf("decoder=classification std=50 mean=%s attach-tensors=%s", means[i % 3],
+        g_strdup_printf("decoder=classification;std=50;mean=%s;attach-tensors=%s", means[i % 3],
                         i % 5 < 2 ? "true" : "false");
     g_autoptr(TidlInferDescription) description = describe(model, text);
     push(stream, description, &frames[i]);
@@ -167,7 +168,7 @@ static void dawdle(gpointer unused) {
 /* Requests are waiting, batched, being read and running when the cancel comes. */
 static void test_cancel_releases_images(void) {
   g_autoptr(TidlInferModel) model = test_small_model();
-  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0 std=255");
+  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0;std=255");
   test_emulator_reset(TEST_EMULATOR_DEFAULTS);
   g_autoptr(TidlInferPool) pool = test_pool_new(model, "device=emu.0,cpu batch-size=10");
   for (gulong round = 0; round < 60; round++) {
@@ -187,7 +188,7 @@ static void test_cancel_releases_images(void) {
 /* Each frame owns a reference to the stream, so the last release ends the stream and the pool. */
 static void test_release_ends_the_pool(void) {
   g_autoptr(TidlInferModel) model = test_small_model();
-  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0 std=255");
+  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0;std=255");
   for (int round = 0; round < 40; round++) {
     TestEmulatorSetup setup = TEST_EMULATOR_DEFAULTS;
     setup.groups_per_device = 0; /* The last round's pool may not have given back a lease yet. */
@@ -211,7 +212,7 @@ static void test_release_ends_the_pool(void) {
 /* EOPs that are all inside releases must not wait for each other. */
 static void test_release_cancels(void) {
   g_autoptr(TidlInferModel) model = test_small_model();
-  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0 std=255");
+  g_autoptr(TidlInferDescription) description = describe(model, PLAIN "mean=0;std=255");
   test_emulator_reset(TEST_EMULATOR_DEFAULTS);
   g_autoptr(TidlInferPool) pool =
       test_pool_new(model, "device=emu,cpu batch-size=32 batch-timeout=600000");

@@ -5,6 +5,7 @@
 
 #include "runtime/model.h"
 #include "support/data.h"
+#include "support/describing.h"
 #include "support/runner.h"
 
 void test_onnx_noise(TestOnnx *onnx, const char *name, TdlShape shape) {
@@ -45,20 +46,9 @@ TidlInferModel *test_small_model(void) {
   return test_model_load(onnx);
 }
 
-TidlInferOptions *test_options(const char *text) {
-  TidlInferOptions *options = tidlinfer_options_new();
-  g_auto(GStrv) settings = g_strsplit(text, " ", -1);
-  for (char **setting = settings; *setting != NULL; setting++) {
-    g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
-    g_autoptr(GError) error = NULL;
-    tidlinfer_options_set(options, parts[0], parts[1], &error);
-    g_assert_no_error(error);
-  }
-  return options;
-}
-
 TidlInferPool *test_pool_try(TidlInferModel *model, const char *options, GError **error) {
-  g_autoptr(TidlInferOptions) parsed = test_options(options);
+  g_autofree char *list = g_strdelimit(g_strdup(options), " ", ';');
+  g_autoptr(TidlInferOptions) parsed = test_options(list);
   return tidlinfer_pool_new(model, parsed, error);
 }
 

@@ -12,8 +12,7 @@ TidlInferModel *test_model_load(const TestOnnx *onnx);
  * and the Relu's. */
 TidlInferModel *test_small_model(void);
 
-/* `text` is like "device=cpu.0 batch-size=4". */
-TidlInferOptions *test_options(const char *text);
+/* `options` is like "device=cpu.0 batch-size=4". */
 TidlInferPool *test_pool_try(TidlInferModel *model, const char *options, GError **error);
 TidlInferPool *test_pool_new(TidlInferModel *model, const char *options);
 /* A stream that holds the only reference to its new pool. */
