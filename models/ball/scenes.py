@@ -67,7 +67,7 @@ def draw_texture(rng: Generator, canvas: Canvas) -> None:
     elif kind < 0.65:
         if rng.random() < 0.4:
             first, second = np.eye(3, dtype=np.float32)[:2, :, None, None] * np.float32(255)
-        side = int(rng.choice((1, 2, 4, 8, 8, rng.integers(3, 48))))
+        side = int(rng.choice([1, 2, 4, 8, 8, int(rng.integers(3, 48))]))
         mix = np.abs(xs // side % 2 - ys // side % 2)
     elif kind < 0.85:
         colours = np.concatenate([random_colour(rng) for _ in range(7)], axis=2)

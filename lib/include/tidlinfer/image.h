@@ -36,8 +36,8 @@ TIDLINFER_API void tidlinfer_image_unref(TidlInferImage *image);
  * @kb: the weight of blue in luma: 0.114 for BT.601, 0.0722 for BT.709
  * @full_range: whether values span 0 to 255 rather than 16 to 235
  *
- * The default is limited-range BT.601 for YUV, and full range for RGB and grey. Weights that are not
- * above 0, or that add up to more than 0.5, mean BT.601. RGB and grey use only @full_range.
+ * The default is limited-range BT.601 for YUV, and full range for RGB and grey. Weights that are
+ * not above 0, or that add up to more than 0.5, mean BT.601. RGB and grey use only @full_range.
  */
 TIDLINFER_API void tidlinfer_image_set_colorimetry(TidlInferImage *image, double kr, double kb,
                                                    gboolean full_range);
