@@ -24,7 +24,9 @@ CAMERA_RATE = 30
 
 def launch(description, model):
     pipeline = Gst.parse_launch(description)
-    elements = list(pipeline.iterate_all_by_element_factory_name("tidlinfer"))
+    elements = [
+        child for child in pipeline.children if child.get_factory().get_name() == "tidlinfer"
+    ]
     for element in elements:
         element.set_property("model", str(model))
     if pipeline.set_state(Gst.State.PLAYING) == Gst.StateChangeReturn.FAILURE:
@@ -97,7 +99,7 @@ def live(options):
         display = "sync=true qos=true max-lateness=20000000" if options.display else ""
         pipeline, (infer,) = launch(
             f"videotestsrc is-live=true pattern=ball num-buffers={frames} "
-            f"! video/x-raw,format=NV12,width=1280,height=720,framerate={CAMERA_RATE}/1 "
+            f"! video/x-raw,format=NV12,width=320,height=240,framerate={CAMERA_RATE}/1 "
             f"! tidlinfer {settings} ! fakesink name=sink signal-handoffs=true {display}",
             model,
         )

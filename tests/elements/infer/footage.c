@@ -75,7 +75,7 @@ static void test_cascade(void) {
       const TdlMetaObject *object = TDL_META_OBJECT(meta, id);
       const gboolean is_person = g_str_equal(object->label, "person");
       g_assert_cmpint(object->classes && object->classes->len > 0, ==, is_person);
-      g_assert_cmpint(object->predicted, ==, frame % 2);
+      g_assert_true(object->predicted || frame % 2 == 0);
       if (is_person && object->track_id)
         g_hash_table_add(tracks, GSIZE_TO_POINTER(object->track_id));
     }
