@@ -49,7 +49,7 @@ void tdl_input_writer_free(TdlInputWriter *writer) {
 /* As ONNX's QuantizeLinear does, in float32 with a true division. NaN gives the zero point. */
 static gint64 quantize(float real, TdlDType dtype, TdlQuant quant) {
   const float steps = quant.scale != 0 ? real / quant.scale : real;
-  const double stored = (isnan(steps) ? 0 : rint(steps)) + quant.zero_point;
+  const double stored = (double)(isnan(steps) ? 0 : rintf(steps)) + quant.zero_point;
   if (stored >= (double)tdl_dtype_max(dtype))
     return tdl_dtype_max(dtype);
   return (gint64)MAX(stored, (double)tdl_dtype_min(dtype));

@@ -51,7 +51,7 @@ static void plan_columns(TdlScaler *scaler) {
   const TdlTaps *across = &scaler->across;
   const int width = tdl_pad_row(scaler->scaling.target_width);
   int per_window = 4;
-  while (!outputs_share_windows(scaler, per_window))
+  while (per_window > 1 && !outputs_share_windows(scaler, per_window))
     per_window /= 2;
 
   TdlColumns *columns = &scaler->columns;

@@ -34,7 +34,7 @@ static void test_known_values(void) {
     tdl_quantize_i8(i8, reals, COUNT, 0.5f, -3);
     for (int at = 0; at < COUNT; at++) {
       g_assert_cmpint(u8[at], ==, cases[i].u8);
-      g_assert_cmpint(i8[at], ==, cases[i].i8);
+      g_assert_cmpint((int)i8[at], ==, cases[i].i8);
     }
   }
 }
@@ -67,7 +67,7 @@ static void check_random_array(GRand *rand, gboolean is_signed) {
   else
     tdl_quantize_u8(u8, reals, count, scale, zero_point);
   for (gsize i = 0; i < count; i++) {
-    const double steps = isnan(reals[i]) ? 0 : rint(reals[i] * (1 / scale));
+    const double steps = isnan(reals[i]) ? 0 : rintf(reals[i] * (1 / scale));
     g_assert_cmpint(is_signed ? i8[i] : u8[i], ==, CLAMP(steps + zero_point, low, low + 255));
   }
 

@@ -154,8 +154,9 @@ static void test_unscaled_rgb_is_exact(void) {
   g_autoptr(TidlInferImage) image = test_picture_pack(picture, rand, TEST_ROWS_TIGHT);
   const TdlPlacement placement = tdl_place(whole(picture), 77, 50, TDL_FIT_LETTERBOX, 1);
   g_autoptr(TestGuarded) reals = preprocess(image, &placement, &plain);
-  for (int i = 0; i < 77 * 50 * 3; i++)
-    g_assert_cmpfloat(((float *)reals->data)[i], ==, picture->components[i % 3][i / 3]);
+  for (int i = 0; i < 77 * 50; i++)
+    for (int c = 0; c < 3; c++)
+      g_assert_cmpfloat(((float *)reals->data)[3 * i + c], ==, picture->components[c][i]);
 }
 
 static void test_tiny_regions(void) {
@@ -219,7 +220,7 @@ static double expected_element(float real, const TdlType *type) {
   if (tdl_dtype_is_float(type->dtype))
     return type->dtype == TDL_F16 ? tdl_half_to_float(tdl_float_to_half(real)) : real;
   const double stored =
-      rint(type->quant.scale ? real / type->quant.scale : real) + type->quant.zero_point;
+      (double)rintf(type->quant.scale ? real / type->quant.scale : real) + type->quant.zero_point;
   return CLAMP(stored, tdl_dtype_min(type->dtype), tdl_dtype_max(type->dtype));
 }
 

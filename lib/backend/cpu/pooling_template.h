@@ -23,7 +23,7 @@ typedef struct {
 TDL_INLINE int vector_span(Variant variant) {
   if (variant.type == TDL_POOLING_BYTES)
     return variant.average ? VEC_LANES : VEC_BYTES;
-  return variant.type == TDL_POOLING_F16 ? 2 * VEC_LANES : VEC_BYTES;
+  return variant.type == TDL_POOLING_F16 ? VEC_BYTES / 2 : VEC_BYTES;
 }
 
 TDL_INLINE vb load_cell(Variant variant, const guint8 *from, int bytes, vb flip) {
