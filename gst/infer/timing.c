@@ -72,11 +72,11 @@ static GstClockTime with_headroom(GstClockTime time) {
 
 void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, GstClockTime service,
                         GstClockTime run_time) {
-  timing->run_time = MAX(run_time, (7 * timing->run_time + run_time) / 8);
-
-  /* If a run outlasts a frame, later frames may wait for a device. Many applications ask for the
+  /* If a run outlasts a frame, later frames queue for a device. Many applications ask for the
    * latency only once, so the first frame must allow for that. */
-  GstClockTime work = time_for(timing, setup, 1, run_time) < run_time ? 2 * run_time : run_time;
+  const gboolean will_queue = timing->work == 0 && time_for(timing, setup, 1, run_time) < run_time;
+  GstClockTime work = will_queue ? 3 * run_time : run_time;
+  timing->run_time = MAX(run_time, (7 * timing->run_time + run_time) / 8);
   /* A file fills the queue whatever the model's speed, so its waiting says nothing. */
   if (timing->live)
     work = MAX(work, service - MIN(service, batch_wait(timing, setup)));
@@ -167,18 +167,23 @@ static gboolean pool_is_behind(const TdlTiming *timing, const TdlSetup *setup,
                                const TdlArrival *arrival) {
   if (arrival->requests_ahead == 0 || !on_the_clock(arrival))
     return FALSE;
+  /* A full pool takes about two runs to empty. */
   const guint capacity = setup->engine->capacity;
-  if (timing->live) {
-    /* With room in the pool, the oldest frame may just be running. */
-    const GstClockTime running = arrival->requests_ahead < capacity ? timing->run_time : 0;
-    return GST_CLOCK_TIME_IS_VALID(arrival->oldest_ahead) &&
-           arrival->now > arrival->oldest_ahead + batch_wait(timing, setup) + running + GRACE;
-  }
-  /* A file's frames come early, so ask whether this one can be done in time. A full pool takes
-   * about two runs to empty. */
   const GstClockTime wait = 2 * timing->run_time * arrival->requests_ahead / capacity;
-  return has_seen_qos(timing) &&
-         arrival->now + wait + timing->run_time > arrival->timestamp + timing->pipeline_latency;
+  /* A file's frames come early, so ask whether this one can be done in time. */
+  if (!timing->live)
+    return has_seen_qos(timing) &&
+           arrival->now + wait + timing->run_time > arrival->timestamp + timing->pipeline_latency;
+
+  /* This also thins out a burst, in which no frame has waited yet. */
+  const gboolean is_full = arrival->requests_ahead >= capacity;
+  if (is_full && wait > GRACE && arrival->now >= arrival->timestamp)
+    return TRUE;
+  /* With room in the pool, the oldest frame may just be running. */
+  const GstClockTime patience =
+      batch_wait(timing, setup) + (is_full ? 0 : timing->run_time) + GRACE;
+  return GST_CLOCK_TIME_IS_VALID(arrival->oldest_ahead) &&
+         arrival->now > arrival->oldest_ahead + patience;
 }
 
 gboolean tdl_timing_should_skip(TdlTiming *timing, const TdlSetup *setup, const TdlArrival *arrival,

@@ -156,8 +156,10 @@ GST_START_TEST(live_frames_that_come_late_are_skipped_until_they_catch_up) {
   set_time(rig, backlog * FRAME_TIME + GRACE);
   rig_push(rig, backlog);
   rig_expect_status(rig, backlog, TDL_STATUS_SKIPPED);
-  rig_push(rig, 5);
-  rig_expect(rig, 5);
+  for (guint i = 0; i < 5; i++) {
+    rig_push(rig, 1);
+    rig_expect(rig, 1);
+  }
 }
 GST_END_TEST
 
@@ -185,17 +187,33 @@ GST_START_TEST(lateness_that_skipping_cannot_cure_is_put_up_with) {
 }
 GST_END_TEST
 
-/* The device answers only after every twelfth frame, and then keeps up again. */
-GST_START_TEST(a_slow_model_never_blocks_the_camera_and_inference_resumes) {
-  g_autoptr(Rig) rig = rig_new_live("colours", "device=emu.0");
-  /* The room for frames follows the real time that inference takes. */
+/* The element goes by the real time that inference takes, so its first frame takes five frames'. */
+static Rig *rig_new_slow(void) {
+  Rig *rig = rig_new_live("colours", "device=emu.0");
   test_emulator_hold();
   push_after(rig, 0);
   test_emulator_wait_for_jobs(1);
   g_usleep(5 * FRAME_TIME / GST_USECOND);
   test_emulator_let_go();
   rig_expect(rig, 1);
+  return rig;
+}
 
+GST_START_TEST(a_burst_of_live_frames_does_not_pile_up_before_a_slow_model) {
+  g_autoptr(Rig) rig = rig_new_slow();
+  gst_harness_push_upstream_event(rig->harness, gst_event_new_latency(100 * GST_SECOND));
+  test_emulator_hold();
+  set_time(rig, 12 * FRAME_TIME);
+  rig_push(rig, 12);
+  test_emulator_let_go();
+  rig_expect(rig, 4); /* The pool's capacity. */
+  rig_expect_status(rig, 8, TDL_STATUS_SKIPPED);
+}
+GST_END_TEST
+
+/* The device answers only after every twelfth frame, and then keeps up again. */
+GST_START_TEST(a_slow_model_never_blocks_the_camera_and_inference_resumes) {
+  g_autoptr(Rig) rig = rig_new_slow();
   for (guint round = 0; round < 12; round++) {
     test_emulator_hold();
     for (guint i = 0; i < 12; i++)
@@ -338,6 +356,7 @@ static Suite *timing_suite(void) {
   tcase_add_test(cases, live_frames_that_come_late_are_skipped_until_they_catch_up);
   tcase_add_loop_test(cases, declared_latency_is_not_lateness, 0, 2);
   tcase_add_test(cases, lateness_that_skipping_cannot_cure_is_put_up_with);
+  tcase_add_test(cases, a_burst_of_live_frames_does_not_pile_up_before_a_slow_model);
   tcase_add_test(cases, a_slow_model_never_blocks_the_camera_and_inference_resumes);
   tcase_add_test(cases, exactly_every_nth_frame_is_inferred);
   tcase_add_test(cases, a_failed_request_marks_its_frame_and_warns);
