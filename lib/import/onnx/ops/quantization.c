@@ -115,6 +115,8 @@ static TdlValue *convert_dequantize(TdlOnnxNode *node) {
   TdlGraph *graph = node->graph;
   const Parameters given = read_parameters(node, 1);
   const gint64 axis = tdl_onnx_int(node, "axis", 1), block = tdl_onnx_int(node, "block_size", 0);
+  if (tdl_dtype_is_float(node->inputs[0]->type.dtype))
+    return tdl_onnx_invalid(node, "the input must be integers");
   TdlValue *carried = block == 0 ? carry(node, node->inputs[0], given, axis) : NULL;
   if (carried != NULL)
     return tdl_add_dequantize(graph, carried);

@@ -103,7 +103,8 @@ static TdlValue *resize_planes(TdlOnnxNode *node, TdlValue *x, TdlResizeAttrs re
       return tdl_onnx_refuse(node, "growing one axis while shrinking another before opset 11");
   }
   return tdl_graph_add_node(node->graph,
-                            &(TdlNodeSpec){TDL_OP_RESIZE, .attrs.resize = resize, TDL_INPUTS(x)});
+                            &(TdlNodeSpec){TDL_OP_RESIZE, .attrs.resize = resize, TDL_INPUTS(x),
+                                           .result = x != NULL ? &x->type : NULL});
 }
 
 static TdlValue *resize_one_axis(TdlOnnxNode *node, TdlValue *x, TdlResizeAttrs resize,
