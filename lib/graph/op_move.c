@@ -1,6 +1,18 @@
 /* Operators that move elements to places that are known beforehand. */
 #include "graph/op_table.h"
 
+/* Importers transpose all of a model's weights, so bytes and floats get loops of their own. */
+static void copy_strided(const TdlElements *y, gsize to, const TdlElements *x, gssize from,
+                         gssize stride, gssize count) {
+  if (x->dtype == TDL_F32) {
+    for (gssize i = 0; i < count; i++)
+      ((float *)y->data)[to + i] = ((const float *)x->data)[from + i * stride];
+  } else {
+    for (gssize i = 0; i < count; i++)
+      ((guint8 *)y->data)[to + i] = ((const guint8 *)x->data)[from + i * stride];
+  }
+}
+
 /* Fills the output in order from the first track of a walk over its shape. */
 static void copy_along(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *output,
                        TdlWalk *walk) {
@@ -8,8 +20,15 @@ static void copy_along(const TdlNode *node, const TdlTensor *inputs, const TdlTe
   gsize run = 1, index = 0;
   while (walk->shape.rank > 0 && walk->strides[0][walk->shape.rank - 1] == (gssize)run)
     run *= (gsize)walk->shape.dims[--walk->shape.rank];
+  const gboolean strided = run == 1 && walk->shape.rank > 0 && tdl_elements_alike(&x, &y) &&
+                           (x.dtype == TDL_F32 || tdl_dtype_size(x.dtype) == 1);
+  if (strided)
+    run = (gsize)walk->shape.dims[--walk->shape.rank];
   do {
-    tdl_copy_elements(&y, index, &x, walk->offset[0], run);
+    if (strided)
+      copy_strided(&y, index, &x, walk->offset[0], walk->strides[0][walk->shape.rank], (gssize)run);
+    else
+      tdl_copy_elements(&y, index, &x, walk->offset[0], run);
     index += run;
   } while (tdl_walk_next(walk));
 }
