@@ -170,7 +170,7 @@ int main(int argc, char **argv) {
       "ultraface_slim320_f32_tflite",
       "vww96_i8_tflite",
   };
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  test_describing_init(&argc, &argv);
   for (gsize i = 0; i < G_N_ELEMENTS(models); i++) {
     g_autofree char *path = g_strconcat("/decoded-models/", models[i], NULL);
     g_test_add_data_func(path, models[i], test_model);

@@ -278,11 +278,8 @@ static void test_odd_shapes_are_refused_or_read(void) {
   g_assert_cmpuint(accepted, >, 200);
 }
 
-static void ignore(const char *domain, GLogLevelFlags level, const char *message, gpointer data) {}
-
 int main(int argc, char **argv) {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
-  g_log_set_handler("tidlinfer", G_LOG_LEVEL_MESSAGE, ignore, NULL);
+  test_describing_init(&argc, &argv);
   g_test_add_func("/decoders/classification", test_classification);
   g_test_add_func("/decoders/graph-says-whether-scores-are-logits",
                   test_graph_says_whether_scores_are_logits);

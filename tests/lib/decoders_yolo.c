@@ -285,7 +285,7 @@ static void test_every_row_and_class_is_scanned(void) {
 }
 
 int main(int argc, char **argv) {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  test_describing_init(&argc, &argv);
   g_test_add_func("/yolo/yolox", test_yolox);
   g_test_add_func("/yolo/yolov5", test_yolov5);
   g_test_add_func("/yolo/yolov8-in-either-order-and-unit", test_yolov8_in_either_order_and_unit);

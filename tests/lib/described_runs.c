@@ -75,7 +75,7 @@ static void test_any_batch_takes_one_picture(void) {
 }
 
 int main(int argc, char **argv) {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  test_describing_init(&argc, &argv);
   g_test_add_func("/described-runs/integer-models-need-no-other-setting",
                   test_integer_models_need_no_other_setting);
   g_test_add_func("/described-runs/any-batch-takes-one-picture", test_any_batch_takes_one_picture);

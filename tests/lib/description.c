@@ -253,7 +253,7 @@ static void test_second_description_is_quiet_and_needs_no_files(void) {
 }
 
 int main(int argc, char **argv) {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  test_describing_init(&argc, &argv);
   g_test_add_func("/description/first-source-wins", test_first_source_wins);
   g_test_add_func("/description/feed", test_feed);
   g_test_add_func("/description/graph-shows-input-range", test_graph_shows_input_range);

@@ -111,7 +111,7 @@ static void test_any_bytes_give_text_or_an_error(void) {
 }
 
 int main(int argc, char **argv) {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  test_describing_init(&argc, &argv);
   g_test_add_func("/labels/notations-and-encodings", test_notations_and_encodings);
   g_test_add_func("/labels/errors-give-the-path", test_errors_give_the_path);
   g_test_add_func("/labels/too-many-are-refused", test_too_many_are_refused);

@@ -218,8 +218,7 @@ static void test_catalogue_stays_in_the_cache(void) {
 }
 
 int main(int argc, char **argv) {
-  g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
-  g_unsetenv("TIDLINFER_CATALOGUE");
+  test_describing_init(&argc, &argv);
   g_test_add_func("/model/bad-files-give-path-and-cause", test_bad_files_give_path_and_cause);
   g_test_add_func("/model/inspect-outlives-the-file", test_inspect_outlives_the_file);
   g_test_add_func("/model/dynamic-size", test_dynamic_size);

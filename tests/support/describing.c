@@ -1,16 +1,48 @@
 #include "support/describing.h"
 
+#include <ftw.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "runtime/model.h"
 #include "runtime/options.h"
+
+static char *scratch;
 
 static const char *intern(GString *text) {
   g_autofree char *whole = g_string_free(text, FALSE);
   return g_intern_string(whole);
 }
 
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+  return place->level > 0 ? remove(path) : 0;
+}
+
+static void empty_scratch(gpointer unused) {
+  g_assert_cmpint(nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS), ==, 0);
+}
+
+static void remove_scratch(void) {
+  remove(scratch);
+}
+
+static void ignore(const char *domain, GLogLevelFlags level, const char *message, gpointer data) {}
+
+/* G_TEST_OPTION_ISOLATE_DIRS would do, but it leaks and so fails under LeakSanitizer. */
+void test_describing_init(int *argc, char ***argv) {
+  scratch = g_dir_make_tmp("tidlinfer-XXXXXX", NULL);
+  g_assert_nonnull(scratch);
+  g_setenv("XDG_CACHE_HOME", scratch, TRUE);
+  g_assert_cmpstr(g_get_user_cache_dir(), ==, scratch);
+  g_unsetenv("TIDLINFER_CATALOGUE");
+  atexit(remove_scratch);
+  g_test_init(argc, argv, NULL);
+  g_log_set_handler("tidlinfer", G_LOG_LEVEL_MESSAGE, ignore, NULL);
+}
+
 char *test_scratch_path(const char *name) {
+  if (scratch != NULL)
+    g_test_queue_destroy(empty_scratch, NULL);
   char *path = g_build_filename(g_get_user_cache_dir(), name, NULL);
   g_autofree char *folder = g_path_get_dirname(path);
   g_assert_cmpint(g_mkdir_with_parents(folder, 0700), ==, 0);
@@ -180,12 +212,13 @@ void test_decode(TestDecoding *decoding, TdlRect region) {
   const TdlFeed *feed = tdl_description_feed(decoding->description);
   const TdlPlacement placement =
       tdl_place(region, feed->width, feed->height, feed->fit, feed->crop_fraction);
-  g_autofree TdlTensor *outputs = g_new(TdlTensor, decoding->outputs->len);
+  TdlTensor *outputs = g_new(TdlTensor, decoding->outputs->len);
   for (guint i = 0; i < decoding->outputs->len; i++)
     outputs[i] = *(TdlTensor *)decoding->outputs->pdata[i];
   TdlFindings *findings = &decoding->findings;
   tdl_findings_clear(findings);
   tdl_description_decode(decoding->description, outputs, &placement, findings);
+  g_free(outputs);
   check_objects(findings->objects, region);
   check_objects(findings->weak_objects, region);
   check_objects(findings->segments, region);

@@ -1,12 +1,13 @@
-/* Models, descriptions and decoded results for tests. A test program that uses these calls
- * g_test_init() with G_TEST_OPTION_ISOLATE_DIRS, which gives each test an empty folder. */
+/* Models, descriptions and decoded results for tests. */
 #pragma once
 
 #include "runtime/description.h"
 #include "support/data.h"
 #include "support/onnx_writer.h"
 
-/* The path of a file in the test's own folder. */
+/* Calls g_test_init(), hides the log of guesses, and makes a scratch folder the user's cache. */
+void test_describing_init(int *argc, char ***argv);
+/* The path of a file in that folder, which is emptied after each test. */
 char *test_scratch_path(const char *name);
 /* Writes such a file and returns its path, which is never freed. A size of -1 is the string's. */
 const char *test_scratch_file(const char *name, const char *contents, gssize size);

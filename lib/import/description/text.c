@@ -62,13 +62,15 @@ char *tdl_read_text(const char *path, GError **error) {
 /* GLib's own conversions are used because small boards often lack iconv's modules. */
 static char *decode_utf16(const guint8 *data, gsize size, gboolean big_endian) {
   const gsize count = size / 2;
-  g_autofree gunichar2 *units = g_new(gunichar2, count + 1);
+  gunichar2 *units = g_new(gunichar2, count + 1);
+  gboolean sound = size % 2 == 0;
   for (gsize i = 0; i < count; i++) {
     units[i] = data[2 * i + !big_endian] << 8 | data[2 * i + big_endian];
-    if (units[i] == 0)
-      return NULL;
+    sound &= units[i] != 0;
   }
-  return size % 2 == 0 ? g_utf16_to_utf8(units, (glong)count, NULL, NULL, NULL) : NULL;
+  char *text = sound ? g_utf16_to_utf8(units, (glong)count, NULL, NULL, NULL) : NULL;
+  g_free(units);
+  return text;
 }
 
 static char *decode_latin1(const guint8 *data, gsize size) {

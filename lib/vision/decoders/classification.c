@@ -99,7 +99,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   const Plan *plan = data;
   const float *values = job->outputs[plan->output].data;
   const int most = MIN(job->settings->max_detections, plan->n_classes);
-  g_autofree int *best = g_new(int, most);
+  int *best = g_new0(int, most);
   const int found = find_best(job, values, plan->n_classes, best, most);
   const gboolean as_they_are = are_probabilities(plan, values);
   const double divisor = as_they_are ? 0 : log_sum_exp(values, plan->n_classes);
@@ -110,6 +110,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
     TidlInferClass *class = tdl_findings_append(&job->findings->classes, sizeof *class);
     *class = (TidlInferClass){tdl_report_label(job, best[i]), best[i], score};
   }
+  g_free(best);
 }
 
 const TdlDecoder tdl_classification_decoder = {"classification", "1xCLASSES", fits, decode};

@@ -21,6 +21,10 @@ static const TdlDecoder *const decoders[] = {
     NULL,
 };
 
+void tdl_reading_set_plan(TdlReading *reading, gconstpointer plan, gsize size) {
+  reading->plan = memcpy(g_malloc(size), plan, size);
+}
+
 const TdlDecoder *tdl_decoder(guint index) {
   return index < G_N_ELEMENTS(decoders) ? decoders[index] : NULL;
 }

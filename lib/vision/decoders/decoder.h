@@ -96,6 +96,9 @@ extern const TdlDecoder tdl_yolov8_seg_decoder;
 extern const TdlDecoder tdl_yolox_decoder;
 extern const TdlDecoder tdl_yunet_decoder;
 
+/* Gives the reading a copy of the decoder's plan. */
+void tdl_reading_set_plan(TdlReading *reading, gconstpointer plan, gsize size);
+
 /* In the order in which they are tried; NULL past the last. */
 const TdlDecoder *tdl_decoder(guint index);
 const TdlDecoder *tdl_find_decoder(const char *name);

@@ -31,8 +31,7 @@ static gboolean fits(const TdlModelView *model, TdlReading *reading) {
         map.height != tdl_cells(model->height, STRIDE) || map.table.columns <= FIRST_CLASS ||
         !(model->named || shows_family(model, &map)))
       continue;
-    TdlMap *plan = reading->plan = g_new(TdlMap, 1);
-    *plan = map;
+    tdl_reading_set_plan(reading, &map, sizeof map);
     reading->defaults = defaults;
     reading->n_classes = map.table.columns - FIRST_CLASS;
     return TRUE;

@@ -13,15 +13,16 @@ static const TdlSetting defaults[] = {
     {"pad-value", "0"},       {"threshold", "0.3"}, {"iou-threshold", "1"}, {NULL}};
 
 static gboolean fits(const TdlModelView *model, TdlReading *reading) {
-  g_autofree TdlTable *people = g_new(TdlTable, 1);
+  TdlTable *people = &(TdlTable){0};
   if (model->n_outputs != 1 || !tdl_table_of(model, 0, FALSE, people))
     return FALSE;
   if (people->rows == N_KEYPOINTS && people->columns == 3)
     *people = (TdlTable){0, 1, KEYPOINT_COLUMNS, (gsize)KEYPOINT_COLUMNS, 1};
   else if (people->columns != MULTI_COLUMNS || !(model->named || people->rows == MULTI_PEOPLE))
     return FALSE;
-  *reading = (TdlReading){g_steal_pointer(&people), defaults, .n_classes = 1,
-                          .n_keypoints = N_KEYPOINTS, .label = "person"};
+  *reading =
+      (TdlReading){NULL, defaults, .n_classes = 1, .n_keypoints = N_KEYPOINTS, .label = "person"};
+  tdl_reading_set_plan(reading, people, sizeof *people);
   return TRUE;
 }
 

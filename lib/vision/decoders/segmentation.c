@@ -75,7 +75,7 @@ static gboolean shows_family(const TdlModelView *model, const Plan *plan, guint 
 }
 
 static gboolean fits(const TdlModelView *model, TdlReading *reading) {
-  g_autofree Plan *plan = g_new(Plan, 1);
+  Plan *plan = &(Plan){0};
   if (!find_map(model, &plan->map) || plan->map.table.columns > MAX_CLASSES)
     return FALSE;
   const guint steps = tdl_column_origin(model, &plan->map.table, 0).steps;
@@ -87,7 +87,7 @@ static gboolean fits(const TdlModelView *model, TdlReading *reading) {
   else if (plan->kind != MAP_OF_NUMBERS)
     *reading = (TdlReading){NULL, foreground_defaults, .n_classes = 2, .has_background = TRUE,
                             .label = "foreground"};
-  reading->plan = g_steal_pointer(&plan);
+  tdl_reading_set_plan(reading, plan, sizeof *plan);
   return TRUE;
 }
 
@@ -132,12 +132,13 @@ static void classify_row(const Plan *plan, const TdlDecodeJob *job, int first, i
 /* The classes of some cells, column by column as run lengths go. */
 static gint16 *classify_cells(const Plan *plan, const TdlDecodeJob *job, TdlRect cells) {
   gint16 *classes = g_new0(gint16, (gsize)cells.width * cells.height);
-  g_autofree gint32 *row = g_new0(gint32, cells.width);
+  gint32 *row = g_new0(gint32, cells.width);
   for (int y = 0; y < cells.height; y++) {
     classify_row(plan, job, (cells.y + y) * plan->map.width + cells.x, cells.width, row);
     for (int x = 0; x < cells.width; x++)
       classes[(gsize)x * cells.height + y] = (gint16)row[x];
   }
+  g_free(row);
   return classes;
 }
 
@@ -173,7 +174,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   cut_border(picture->x, picture->width, placement->input_width, width, &cells.x, &cells.width);
   cut_border(picture->y, picture->height, placement->input_height, height, &cells.y, &cells.height);
 
-  g_autofree gint16 *classes = classify_cells(plan, job, cells);
+  gint16 *classes = classify_cells(plan, job, cells);
   g_autoptr(GArray) segments = g_array_new(FALSE, TRUE, sizeof(Segment));
   const guint32 total = (guint32)cells.width * cells.height;
   for (guint32 start = 0, end = 0; start < total; start = end) {
@@ -182,6 +183,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
     if (tdl_class_is_wanted(job, classes[start]))
       add_run(segments, classes[start], start, end);
   }
+  g_free(classes);
   g_array_sort(segments, by_size);
 
   const TdlCorners covered = {picture->x, picture->y, picture->x + picture->width,

@@ -45,8 +45,7 @@ static gboolean fits(const TdlModelView *model, TdlReading *reading) {
     Plan plan;
     if (model->outputs[output].shape.rank == 3 && tdl_table_of(model, output, FALSE, &plan.boxes) &&
         plan.boxes.columns == 4 && find_lists(model, &plan)) {
-      Plan *copy = reading->plan = g_new(Plan, 1);
-      *copy = plan;
+      tdl_reading_set_plan(reading, &plan, sizeof plan);
       reading->defaults = defaults;
       reading->n_classes = model->ssd_classes;
       return TRUE;

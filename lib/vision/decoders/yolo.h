@@ -56,7 +56,7 @@ TdlCorners tdl_yolo_box(const TdlYoloPlan *plan, const TdlDecodeJob *job, TdlUni
 /* Suppresses, and reports those that are kept with their masks and keypoints. */
 void tdl_yolo_report(const TdlYoloPlan *plan, TdlCandidates *candidates, TdlUnits units);
 /* For rows that have a score for each class. */
-void tdl_yolo_decode(gconstpointer plan, const TdlDecodeJob *job);
+void tdl_yolo_decode(gconstpointer data, const TdlDecodeJob *job);
 
 /* The mask of one candidate at the input's resolution, or NULL if no pixel is in it. */
 const TidlInferMask *tdl_yolo_mask(const TdlYoloPlan *plan, const TdlDecodeJob *job,

@@ -15,12 +15,6 @@ typedef struct {
   Tap *taps;
 } Span;
 
-static void span_clear(Span *span) {
-  g_free(span->taps);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Span, span_clear)
-
 /* The picture takes up `size` of the input's `side` pixels, from `start` on. */
 static Span span_new(float from, float to, int start, int size, int side, int cells) {
   Span span = {.first_pixel = (int)ceilf(CLAMP(from, start, start + size))};
@@ -62,7 +56,7 @@ static float between(const Tap *tap, const float *values) {
 
 static GArray *encode_runs(const float *sums, const Span *x, const Span *y) {
   GArray *counts = g_array_new(FALSE, FALSE, sizeof(guint32));
-  g_autofree float *column = g_new0(float, y->n_cells);
+  float *column = g_new0(float, y->n_cells);
   gboolean inside = FALSE;
   guint32 run = 0;
   for (int i = 0; i < x->n_pixels; i++) {
@@ -75,6 +69,7 @@ static GArray *encode_runs(const float *sums, const Span *x, const Span *y) {
         run = 0;
       }
   }
+  g_free(column);
   return g_array_append_val(counts, run);
 }
 
@@ -82,15 +77,19 @@ const TidlInferMask *tdl_yolo_mask(const TdlYoloPlan *plan, const TdlDecodeJob *
                                    const TdlCandidate *candidate) {
   const TdlRect *picture = &job->placement->target;
   const TdlCorners *box = &candidate->corners;
-  g_auto(Span) x = span_new(box->x1, box->x2, picture->x, picture->width,
-                            job->placement->input_width, plan->prototypes.width);
-  g_auto(Span) y = span_new(box->y1, box->y2, picture->y, picture->height,
-                            job->placement->input_height, plan->prototypes.height);
-  if (x.n_pixels <= 0 || y.n_pixels <= 0)
-    return NULL;
-  g_autofree float *sums = weigh_prototypes(plan, job, candidate->row, &x, &y);
-  g_autoptr(GArray) counts = encode_runs(sums, &x, &y);
-  if (counts->len == 1)
+  const Span x = span_new(box->x1, box->x2, picture->x, picture->width, job->placement->input_width,
+                          plan->prototypes.width);
+  const Span y = span_new(box->y1, box->y2, picture->y, picture->height,
+                          job->placement->input_height, plan->prototypes.height);
+  g_autoptr(GArray) counts = NULL;
+  if (x.n_pixels > 0 && y.n_pixels > 0) {
+    float *sums = weigh_prototypes(plan, job, candidate->row, &x, &y);
+    counts = encode_runs(sums, &x, &y);
+    g_free(sums);
+  }
+  g_free(x.taps);
+  g_free(y.taps);
+  if (counts == NULL || counts->len == 1)
     return NULL;
   const TdlCorners covered = {x.first_pixel, y.first_pixel, x.first_pixel + x.n_pixels,
                               y.first_pixel + y.n_pixels};

@@ -111,8 +111,7 @@ gboolean tdl_yolo_find_keypoints(const TdlModelView *model, TdlYoloPlan *plan) {
 }
 
 gboolean tdl_yolo_accept(const TdlYoloPlan *plan, const TdlSetting *defaults, TdlReading *reading) {
-  TdlYoloPlan *copy = reading->plan = g_new(TdlYoloPlan, 1);
-  *copy = *plan;
+  tdl_reading_set_plan(reading, plan, sizeof *plan);
   reading->defaults = defaults;
   reading->n_classes = plan->n_classes;
   reading->n_keypoints = plan->n_keypoints;
