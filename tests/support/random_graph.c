@@ -100,8 +100,9 @@ static void note_doubts(TestGenerator *generator, TdlValue *value, const TdlTens
   g_autoptr(TdlTensor) tolerances = test_tensor_new(&real->type);
   for (gsize i = 0; i < count_of(real); i++) {
     const double exact = to_steps(&stored.type, test_tensor_real(real, i));
-    if (distance_to_tie(exact) < TIE_MARGIN || round(exact) != test_tensor_real(&steps, i))
-      ((float *)tolerances->data)[i] = 1.001f * stored.type.quant.scale;
+    const double doubt =
+        fabs(round(exact) - test_tensor_real(&steps, i)) + (distance_to_tie(exact) < TIE_MARGIN);
+    ((float *)tolerances->data)[i] = (float)(1.001 * doubt * stored.type.quant.scale);
   }
   if (largest_in(tolerances) > 0)
     g_hash_table_insert(generator->doubts, value, g_steal_pointer(&tolerances));

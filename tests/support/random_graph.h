@@ -4,7 +4,8 @@
  * useful bound was left. So the generator runs each layer as it adds it, and looks for an output
  * scale under which no element is near a tie and the format's own rounding agrees with rounding
  * once. Every correct back end must then give exactly the same integers, at any depth. Where no
- * such scale is found, nothing reads the tensor, and only its doubtful elements may be a step off.
+ * such scale is found, nothing reads the tensor, and each of its elements may be as far from
+ * `ref` as rounding once is, and a step more if it is near a tie.
  */
 #pragma once
 
