@@ -78,14 +78,17 @@ static TdlValue *convert_split(TdlOnnxNode *node) {
 static TdlValue *convert_concat(TdlOnnxNode *node) {
   /* Exporters join empty tensors of any rank. */
   guint count = 0;
-  for (guint i = 0; i < node->n_inputs; i++)
-    if (node->inputs[i] != NULL && tdl_shape_count(&node->inputs[i]->type.shape) > 0)
+  for (guint i = 0; i < node->n_inputs; i++) {
+    if (node->inputs[i] == NULL)
+      return tdl_onnx_invalid(node, "input %u is missing", i);
+    if (tdl_shape_count(&node->inputs[i]->type.shape) > 0)
       node->inputs[count++] = node->inputs[i];
+  }
   count = count > 0 ? count : node->n_inputs;
 
   const TdlType first = node->inputs[0]->type;
   gboolean alike = TRUE;
-  for (guint i = 1; i < count && node->inputs[i] != NULL; i++)
+  for (guint i = 1; i < count; i++)
     alike &= node->inputs[i]->type.dtype == first.dtype &&
              tdl_quant_equal(node->inputs[i]->type.quant, first.quant);
   for (guint i = 0; i < count && !alike; i++)

@@ -85,7 +85,7 @@ static void read_axes(TdlOnnxNode *node, gboolean crops, Axis *axes) {
     if (sizes.length == 0)
       scale_axis(node, chosen[i], scales.at[i], floorf);
   }
-  apply_sizes(node, chosen, sizes);
+  apply_sizes(node, chosen, (TdlOnnxInts){MIN(sizes.length, count), sizes.at});
 }
 
 static TdlValue *resize_planes(TdlOnnxNode *node, TdlValue *x, TdlResizeAttrs resize,
@@ -122,7 +122,7 @@ static TdlValue *convert_resize(TdlOnnxNode *node) {
   TdlValue *x = node->inputs[0];
   const TdlShape shape = x->type.shape;
   const TdlResizeAttrs resize = read_method(node);
-  Axis axes[TDL_MAX_RANK];
+  Axis axes[TDL_MAX_RANK] = {0};
   read_axes(node, resize.coordinates == TDL_COORDINATES_TF_CROP_AND_RESIZE, axes);
   guint changed = 0;
   for (int axis = 0; axis < shape.rank; axis++)
