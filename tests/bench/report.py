@@ -98,7 +98,7 @@ def chart(figures: Figures, machine: str) -> str:
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="12" y="22" font-size="15" font-weight="bold">'
         "Speed on one core, against the fastest of ONNX Runtime, OpenVINO and LiteRT</text>",
-        f'<text x="12" y="40" fill="#555">{html.escape(machine)}. Blue is float, orange 8-bit.</text>',
+        f'<text x="12" y="40" fill="#555">{html.escape(machine)}. Orange is 8-bit.</text>',
     ]
     for row, model in enumerate(sorted(ratios, key=lambda name: (is_8_bit(name), -ratios[name]))):
         y, width = top + row * step, ratios[model] * unit
