@@ -11,9 +11,9 @@
 
 #define EMULATED static __attribute__((unused))
 
-EMULATED void store_masked(void *to, uint64_t mask, const void *vector, int bytes, int size) {
-  for (int i = 0; i < bytes; i++)
-    if (mask >> (i / size) & 1)
+EMULATED void store_masked(void *to, uint64_t mask, const void *vector) {
+  for (int i = 0; i < 64; i++)
+    if (mask >> i & 1)
       ((uint8_t *)to)[i] = ((const uint8_t *)vector)[i];
 }
 
@@ -60,18 +60,18 @@ typedef uint8_t EmulatedBytes32 __attribute__((vector_size(32)));
 #define _mm512_cvtepu8_epi32(x) __builtin_convertvector((EmulatedBytes16)(x), EmulatedInts)
 #undef _mm512_cvtepu8_epi16
 #define _mm512_cvtepu8_epi16(x) __builtin_convertvector((EmulatedBytes32)(x), EmulatedShorts)
-#undef _mm512_mask_storeu_ps
-#define _mm512_mask_storeu_ps(to, mask, x) store_masked(to, mask, &(x), 64, 4)
+#undef _mm_mask_storeu_epi8
+#define _mm_mask_storeu_epi8(to, mask, x) store_masked(to, mask, (__m128i[]){x})
 #undef _mm512_mask_storeu_epi8
-#define _mm512_mask_storeu_epi8(to, mask, x) store_masked(to, mask, &(x), 64, 1)
+#define _mm512_mask_storeu_epi8(to, mask, x) store_masked(to, mask, &(x))
 #undef _mm256_mask_storeu_epi8
-#define _mm256_mask_storeu_epi8(to, mask, x) store_masked(to, mask, &(x), 32, 1)
+#define _mm256_mask_storeu_epi8(to, mask, x) store_masked(to, mask, (__m256i[]){x})
 #undef _mm512_maskz_loadu_epi8
-#define _mm512_maskz_loadu_epi8(mask, from)   \
-  __extension__({                             \
-    __m512i loaded = {0};                     \
-    store_masked(&loaded, mask, from, 64, 1); \
-    loaded;                                   \
+#define _mm512_maskz_loadu_epi8(mask, from) \
+  __extension__({                           \
+    __m512i loaded = {0};                   \
+    store_masked(&loaded, mask, from);      \
+    loaded;                                 \
   })
 #undef _mm512_reduce_ps
 #define _mm512_reduce_ps(x, mode) EACH_LANE(EmulatedFloats, fraction((x)[i]))

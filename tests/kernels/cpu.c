@@ -79,7 +79,7 @@ static TdlValue *random_constant(TdlGraph *graph, TdlType type, float range) {
 
 /* Images go in and out channels-last, so that kernels touch the ports themselves. */
 static TdlValue *add_image(TdlGraph *graph, TdlDType dtype, int channels, int height, int width) {
-  const TdlType type = random_type(dtype, TDL_SHAPE(1, 1, height, width, channels), 0.02f);
+  const TdlType type = random_type(dtype, TDL_SHAPE(1, 1, height, width, channels), 1.0f / 64);
   TdlValue *x = tdl_graph_add_input(graph, "x", &type);
   x = tdl_add_reshape(graph, x, TDL_SHAPE(1, height, width, channels));
   return tdl_add_transpose(graph, x, (int[]){0, 3, 1, 2});
@@ -136,6 +136,7 @@ static TdlUnary random_activation(gboolean only_clamps) {
 typedef struct {
   int inputs, outputs, size[2];
   TdlConvAttrs attrs;
+  int least_output; /* Rows and columns. */
 } ConvShape;
 
 static TdlValue *random_weights(TdlGraph *graph, const TdlConvKernels *set, TdlShape shape) {
@@ -158,7 +159,7 @@ static void check_convolution(const TdlConvKernels *set, ConvShape shape, const 
   for (int axis = 0; axis < 2; axis++) {
     const int span = (shape.size[axis] - 1) * window->dilation[axis] + 1 -
                      window->pad_before[axis] - window->pad_after[axis];
-    in[axis] = MAX(span, 1) + between(0, axis == 0 ? 4 : 24);
+    in[axis] = MAX(span, 1) + shape.least_output + between(0, axis == 0 ? 4 : 24);
     out[axis] = (in[axis] - span) / window->stride[axis] + 1;
   }
   const TdlDType dtype = is_float ? TDL_F32 : TDL_U8;
@@ -213,9 +214,20 @@ static void test_gemm(const TestKernelSet *tested) {
                             shape.outputs,
                             {between(1, 4), between(1, 4)},
                             {random_window(), groups}};
+      /* A single pixel would go to the dense kernel. */
+      shape.least_output = 3;
       g_autofree char *kernel = g_strdup_printf("conv%dx%d", shape.size[0], shape.size[1]);
       check_convolution(set, shape, kernel);
     }
+  }
+}
+
+static void test_winograd(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(12); i++) {
+    ConvShape shape = {between(40, 70), between(40, 140), {3, 3}, {random_window(), 1}, 6};
+    for (int axis = 0; axis < 2; axis++)
+      shape.attrs.window.stride[axis] = shape.attrs.window.dilation[axis] = 1;
+    check_convolution(set->conv, shape, "winograd3x3");
   }
 }
 
@@ -309,6 +321,48 @@ static void test_along_axes(const TestKernelSet *set) {
   }
 }
 
+static void test_dense(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(20); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int inputs = between(16, 200), outputs = between(1, 50);
+    TdlValue *x = tdl_graph_add_input(graph, "x", &(TdlType){TDL_F32, TDL_SHAPE(1, inputs)});
+    TdlValue *weights =
+        random_constant(graph, (TdlType){TDL_F32, TDL_SHAPE(outputs, inputs)}, 0.2f);
+    TdlValue *bias = random_constant(graph, (TdlType){TDL_F32, TDL_SHAPE(outputs)}, 1);
+    check(graph,
+          tdl_graph_add_node(graph,
+                             &(TdlNodeSpec){TDL_OP_DENSE, .activation = random_activation(FALSE),
+                                            TDL_INPUTS(x, weights, bias)}),
+          (Expectation){"dense_f32", 1, 1e-5});
+  }
+}
+
+static TdlValue *add_arg_max(TdlGraph *graph, TdlValue *x, int axis) {
+  return tdl_graph_add_node(
+      graph, &(TdlNodeSpec){TDL_OP_ARG_REDUCE, {.arg_reduce = {axis}}, TDL_INPUTS(x)});
+}
+
+/* Bytes tie often. Enlarging twice blends them exactly, so no rounding can change the winner. */
+static void test_arg_max(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(40); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const TdlDType dtype = i % 2 ? TDL_U8 : TDL_F32;
+    if (i % 4 < 2) {
+      check(graph, add_arg_max(graph, add_rows(graph, dtype, between(1, 9), between(2, 600)), 3),
+            (Expectation){"arg_reduce_f32", 1});
+      continue;
+    }
+    const int height = between(1, 5), width = between(1, 40);
+    TdlValue *x = add_image(graph, dtype, between(2, 30), height, width);
+
+    const TdlResizeAttrs resize = {.size = {2 * height, 2 * width}, .mode = TDL_RESIZE_LINEAR};
+    x = tdl_graph_add_node(
+        graph,
+        &(TdlNodeSpec){TDL_OP_RESIZE, {.resize = resize}, TDL_INPUTS(x), .result = &x->type});
+    check(graph, add_arg_max(graph, x, 1), (Expectation){"bilinear_arg_max", 1});
+  }
+}
+
 static void test_look_up(const TestKernelSet *set) {
   for (int i = 0; i < repeats(20); i++) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
@@ -372,11 +426,15 @@ int main(int argc, char **argv) {
     if (set.conv != NULL) {
       add_case(set.conv->dot == 1 ? "gemm-f32" : "gemm-u8", (Case){test_gemm, set});
       add_case(set.conv->dot == 1 ? "depthwise-f32" : "depthwise-u8", (Case){test_depthwise, set});
+      if (set.conv->dot == 1)
+        add_case("winograd", (Case){test_winograd, set});
       continue;
     }
     add_case("unary", (Case){test_unary, set});
     add_case("binary", (Case){test_binary, set});
     add_case("along-axes", (Case){test_along_axes, set});
+    add_case("dense", (Case){test_dense, set});
+    add_case("arg-max", (Case){test_arg_max, set});
     add_case("look-up", (Case){test_look_up, set});
     add_case("bilinear", (Case){test_bilinear, set});
   }

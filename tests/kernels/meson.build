@@ -15,13 +15,13 @@ endforeach
 
 emulated_kernels = []
 if host_machine.cpu_family() == 'x86_64' and cc.has_header('simde/x86/avx512.h')
-  foreach name : ['float_avx512', 'integer_avx512', 'rows_avx512', 'integer_vnni',
+  foreach name : ['float_avx512', 'float_avx512_256', 'integer_avx512', 'rows_avx512', 'integer_vnni',
                   'integer_vnni256', 'rows_vbmi']
     emulated_kernels += static_library('emulated-' + name,
       meson.project_source_root() / 'lib/backend/cpu/x86' / name + '.c',
       c_args: avx2_args + ['-w', '-Wno-psabi', '-include', 'emulators/avx512.h',
                            '-Dtdl_@0@=emulated_@0@'.format(name)] +
-              (name.endswith('avx512') ? [] : ['-DEMULATE_VNNI']),
+              (name.contains('avx512') ? [] : ['-DEMULATE_VNNI']),
       override_options: ['optimization=1'], dependencies: support_dep)
   endforeach
 endif

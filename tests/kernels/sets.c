@@ -18,12 +18,15 @@ static void add_table(GArray *sets, const TdlKernels *table, gboolean emulated) 
 }
 
 #ifdef EMULATES_AVX512
-extern const TdlConvKernels emulated_float_avx512, emulated_integer_avx512, emulated_integer_vnni,
-    emulated_integer_vnni256;
+extern const TdlConvKernels emulated_float_avx512, emulated_float_avx512_256,
+    emulated_integer_avx512, emulated_integer_vnni, emulated_integer_vnni256;
 extern const TdlRowKernels emulated_rows_avx512, emulated_rows_vbmi;
 
 static const TdlKernels emulated_tables[] = {
-    {TDL_ISA_AVX512, &emulated_rows_avx512, {&emulated_float_avx512}, {&emulated_integer_avx512}},
+    {TDL_ISA_AVX512,
+     &emulated_rows_avx512,
+     {&emulated_float_avx512, &emulated_float_avx512_256},
+     {&emulated_integer_avx512}},
     {TDL_ISA_AVX512_VNNI,
      &emulated_rows_vbmi,
      {NULL},

@@ -16,6 +16,8 @@ typedef enum {
 } TdlMethod;
 
 TdlMethod tdl_cpu_method(const TdlNode *node);
+/* Whether it is an ARG_REDUCE in the one form that has kernels. */
+gboolean tdl_is_plain_arg_max(const TdlNode *node);
 /* The mask of the axes that a node of TDL_METHOD_ALONG_AXES works along. */
 guint tdl_cpu_inner_axes(const TdlNode *node);
 

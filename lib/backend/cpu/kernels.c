@@ -8,8 +8,8 @@ extern const TdlConvKernels tdl_float_c, tdl_integer_c;
 extern const TdlRowKernels tdl_rows_c;
 
 #ifdef __x86_64__
-extern const TdlConvKernels tdl_float_avx2, tdl_float_avx512, tdl_integer_avx2, tdl_integer_avx512,
-    tdl_integer_vnni, tdl_integer_vnni256;
+extern const TdlConvKernels tdl_float_avx2, tdl_float_avx512, tdl_float_avx512_256,
+    tdl_integer_avx2, tdl_integer_avx512, tdl_integer_vnni, tdl_integer_vnni256;
 extern const TdlRowKernels tdl_rows_avx2, tdl_rows_avx512, tdl_rows_vbmi;
 
 /* Zen 4 runs a 512-bit instruction as two halves. */
@@ -29,7 +29,7 @@ TdlKernels tdl_kernels(TdlIsa isa) {
   if (isa >= TDL_ISA_AVX512)
     kernels = (TdlKernels){isa,
                            &tdl_rows_avx512,
-                           {&tdl_float_avx512, &tdl_float_avx2},
+                           {&tdl_float_avx512, &tdl_float_avx512_256},
                            {&tdl_integer_avx512, &tdl_integer_avx2},
                            splits_wide_vectors()};
   if (isa >= TDL_ISA_AVX512_VNNI) {

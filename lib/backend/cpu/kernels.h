@@ -78,6 +78,18 @@ typedef enum {
   TDL_N_DEPTHWISE_SHAPES,
 } TdlDepthwiseShape;
 
+/* Winograd's F(2x2, 3x3) makes 2x2 pixels from 16 products, each in a plane of its own. */
+typedef struct {
+  const guint8 *sums;
+  gssize plane_stride;
+  const float *biases;
+  /* The pixels in row order. An output outside the image is NULL, and so is an absent residual. */
+  guint8 *outputs[4];
+  const guint8 *residuals[4];
+  int channels;
+  const TdlEpilogue *epilogue;
+} TdlWinogradArgs;
+
 typedef struct _TdlConvKernels TdlConvKernels;
 
 /* The convolution kernels of one arithmetic and vector width. */
@@ -91,6 +103,10 @@ struct _TdlConvKernels {
   void (*depthwise[TDL_N_DEPTHWISE_SHAPES])(const TdlDepthwiseArgs *args);
   /* Does nothing but multiply and add in registers. Returns how many it did. */
   guint64 (*spin)(int rounds);
+  /* Float only. The first transforms 4x4 pixels, in row order, and writes whole vectors. */
+  void (*to_winograd)(const guint8 *const *pixels, int channels, guint8 *planes,
+                      gssize plane_stride);
+  void (*from_winograd)(const TdlWinogradArgs *args);
 };
 
 /* Rows of contiguous elements. An input whose `repeats` is set has one element for each row. */
@@ -131,17 +147,25 @@ typedef struct {
   void (*normalize)(const TdlRowArgs *args, float epsilon);
   /* Gives one element for each row. */
   void (*reduce)(const TdlRowArgs *args, TdlReduceKind kind);
+  /* For each row of a, the int64 index of its first largest element. A NaN may or may not win. */
+  void (*arg_max)(const TdlRowArgs *args);
+  /* For each row of a, its product with b. It reads nothing past a row of a, which must hold at
+   * least TDL_OVERREAD bytes. */
+  void (*dot_rows)(const TdlRowArgs *args);
   void (*blend_pixels)(const TdlBlendArgs *args);
   /* a * a_weight + b * b_weight */
   void (*blend_rows)(const TdlRowArgs *args, float a_weight, float b_weight);
+  /* For each column, the int64 index of the first row whose blend is largest. Blends are first
+   * rounded as steps from `zero`, unless that is negative. */
+  void (*blend_arg_max)(const TdlRowArgs *args, float a_weight, float b_weight, int zero);
 
   /* uint8. */
   void (*look_up)(const TdlRowArgs *args, const guint8 *table);
   void (*add_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);
   void (*multiply_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);
   void (*blend_byte_pixels)(const TdlBlendArgs *args);
-  /* From float32 rows, rounded. */
-  void (*blend_rows_to_bytes)(const TdlRowArgs *args, float a_weight, float b_weight);
+  /* From float32 rows, rounded as steps from `zero`. */
+void (*blend_rows_to_bytes)(const TdlRowArgs *args, float a_weight, float b_weight, int zero);
   /* To int16; a vector past each output row may be written. */
   void (*widen)(const TdlRowArgs *args);
   /* For each pixel of a product, `factor` times the sum of the first `bytes` of each tap. */

@@ -1,11 +1,13 @@
 #include "backend/cpu/layer.h"
 
+#include <string.h>
+
 #include "compile/match.h"
 
 const TdlLayerKind *tdl_layer_kind(const TdlNode *node) {
-  static const TdlLayerKind *const kinds[] = {&tdl_depthwise_layer, &tdl_conv_layer,
-                                              &tdl_pool_layer, &tdl_nearest_layer,
-                                              &tdl_bilinear_layer};
+  static const TdlLayerKind *const kinds[] = {
+      &tdl_dense_layer, &tdl_winograd_layer, &tdl_depthwise_layer, &tdl_conv_layer,
+      &tdl_pool_layer,  &tdl_nearest_layer,  &tdl_bilinear_layer};
   for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
     if (kinds[i]->takes(node))
       return kinds[i];
@@ -31,6 +33,15 @@ TdlEpilogue tdl_conv_epilogue(const TdlNode *conv) {
   if (tdl_is_float(conv->outputs[0]))
     return (TdlEpilogue){conv->activation, conv->attrs.conv.residual_first};
   return tdl_byte_epilogue(conv);
+}
+
+gboolean tdl_layer_takes_table(const TdlNode *node, const TdlNode *follower) {
+  return follower->op == TDL_OP_LOOKUP && tdl_cpu_method(follower) == TDL_METHOD_ELEMENT_WISE;
+}
+
+const guint8 *tdl_layer_table(TdlBuilder *builder, const TdlLayerSpec *spec) {
+  guint8 *table = spec->follower != NULL ? tdl_builder_allocate(builder, 256) : NULL;
+  return table ? memcpy(table, tdl_value_tensor(spec->follower->inputs[1]).data, 256) : NULL;
 }
 
 void tdl_layer_translate(const TdlRowKernels *kernels, const guint8 *table, guint8 *data,

@@ -30,6 +30,8 @@ typedef struct {
 
 typedef struct _TdlLayer TdlLayer;
 
+#define TDL_ALL_ROWS G_MAXINT
+
 /* Each kind of layer puts this at the start of its own structure. */
 struct _TdlLayer {
   void (*run)(const TdlLayer *layer, const TdlLayerJob *job);
@@ -40,8 +42,9 @@ struct _TdlLayer {
   /* Output row y reads `extent` input rows from y * stride - pad on, and they may lie in a ring.
    * An extent of 0 means that it needs the whole input. */
   int stride, pad, extent;
-  /* It should not be asked for a few rows at a time. */
-  gboolean all_rows_at_once;
+  /* The rows that it would best be asked for at a time in a chain: 0 for any number, or
+   * TDL_ALL_ROWS, which keeps it out of chains. */
+  int band;
   /* Threads do better to share each row than to take rows of their own. */
   gboolean splits_within_rows;
 };
@@ -50,19 +53,20 @@ struct _TdlLayer {
 typedef struct {
   const TdlNode *node;
   TdlRows input, residual, output;
-  /* NULL, or 256 bytes that translate the output. They live as long as the program. */
-  const guint8 *table;
+  /* NULL, or the node after it, whose work the layer has offered to do as well. */
+  const TdlNode *follower;
 } TdlLayerSpec;
 
 typedef struct {
   gboolean (*takes)(const TdlNode *node);
   /* May return NULL if the builder has failed. */
   TdlLayer *(*build)(TdlBuilder *builder, const TdlLayerSpec *spec);
-  gboolean takes_table;
+  /* Whether it can also do the only node that reads its output. May be NULL. */
+  gboolean (*takes_follower)(const TdlNode *node, const TdlNode *follower);
 } TdlLayerKind;
 
-extern const TdlLayerKind tdl_depthwise_layer, tdl_conv_layer, tdl_pool_layer, tdl_nearest_layer,
-    tdl_bilinear_layer;
+extern const TdlLayerKind tdl_dense_layer, tdl_winograd_layer, tdl_depthwise_layer, tdl_conv_layer,
+    tdl_pool_layer, tdl_nearest_layer, tdl_bilinear_layer;
 
 /* NULL if no layer runs the node. */
 const TdlLayerKind *tdl_layer_kind(const TdlNode *node);
@@ -73,6 +77,10 @@ TdlLayer tdl_convolving_layer(const TdlNode *conv,
                               void (*run)(const TdlLayer *, const TdlLayerJob *));
 TdlEpilogue tdl_conv_epilogue(const TdlNode *conv);
 
+/* For a layer that can translate its output: the `takes_follower` of its kind, and the 256 bytes
+ * of the follower, or NULL. */
+gboolean tdl_layer_takes_table(const TdlNode *node, const TdlNode *follower);
+const guint8 *tdl_layer_table(TdlBuilder *builder, const TdlLayerSpec *spec);
 /* Applies a table, in place, to pixels that were just written. */
 void tdl_layer_translate(const TdlRowKernels *kernels, const guint8 *table, guint8 *data,
                          gssize pixel_stride, int pixels, int channels);

@@ -264,7 +264,7 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
       .row_kernels = kernels->rows,
       .window = *window,
       .epilogue = tdl_conv_epilogue(node),
-      .table = spec->table,
+      .table = tdl_layer_table(builder, spec),
       .input_size = {in[2], in[3]},
       .output_width = out[3],
       .input_channels = in[1],
@@ -291,4 +291,4 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   return &((Conv *)g_steal_pointer(&conv))->layer;
 }
 
-const TdlLayerKind tdl_conv_layer = {tdl_conv_has_kernel, build_conv, .takes_table = TRUE};
+const TdlLayerKind tdl_conv_layer = {tdl_conv_has_kernel, build_conv, tdl_layer_takes_table};

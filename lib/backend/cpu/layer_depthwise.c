@@ -138,7 +138,7 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
                .input_zero = zero,
                .weight_offset = (gint8)(set->dot == 4 ? weights.offset : 0)},
       .epilogue = tdl_conv_epilogue(node),
-      .table = spec->table,
+      .table = tdl_layer_table(builder, spec),
       .padding_row = padding_row,
       .input_height = in[2],
       .row_dilation = window->dilation[0],
@@ -147,4 +147,4 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
   return &depthwise->layer;
 }
 
-const TdlLayerKind tdl_depthwise_layer = {takes_depthwise, build_depthwise, .takes_table = TRUE};
+const TdlLayerKind tdl_depthwise_layer = {takes_depthwise, build_depthwise, tdl_layer_takes_table};

@@ -1,12 +1,19 @@
 /* Runs the pooling operator as a layer. */
+#include <string.h>
+
 #include "backend/cpu/layer.h"
 #include "backend/cpu/pooling.h"
 #include "compile/match.h"
+
+/* The tallest window with which it follows another layer row by row. */
+#define MOST_CHAINED_ROWS 3
 
 typedef struct {
   TdlLayer layer;
   TdlPooling *pooling;
   gssize element_size;
+  int input_height;
+  gsize workspace_bytes;
 } Pool;
 
 static gboolean describe(const TdlNode *node, TdlPoolingInfo *info) {
@@ -29,9 +36,25 @@ static gboolean takes_pool(const TdlNode *node) {
   return node->op == TDL_OP_POOL && describe(node, &info) && tdl_pooling_validate(&info) == NULL;
 }
 
+/* The input rows under output row y, evenly spaced. Their order does not matter, so a ring that
+ * holds just these will do as it is. */
+static const guint8 *window_rows(const Pool *pool, const TdlLayerJob *job, int y) {
+  const int top = y * pool->layer.stride - pool->layer.pad, first = MAX(top, 0);
+  const int count = MIN(top + pool->layer.extent, pool->input_height) - first;
+  if (count <= tdl_rows_before_wrap(&job->input, first))
+    return tdl_row(&job->input, first);
+  if (count == job->input.ring)
+    return job->input.data;
+  guint8 *copy = job->scratch + pool->workspace_bytes;
+  for (int i = 0; i < count; i++)
+    memcpy(copy + i * job->input.row_stride, tdl_row(&job->input, first + i),
+           job->input.row_stride);
+  return copy;
+}
+
 static void run_pool(const TdlLayer *layer, const TdlLayerJob *job) {
   const Pool *pool = (const Pool *)layer;
-  const TdlPoolingBuffers buffers = {
+  TdlPoolingBuffers buffers = {
       .input = job->input.data,
       .input_row_stride = job->input.row_stride / pool->element_size,
       .input_pixel_stride = job->input.pixel_stride / pool->element_size,
@@ -39,7 +62,15 @@ static void run_pool(const TdlLayer *layer, const TdlLayerJob *job) {
       .output_row_stride = job->output.row_stride / pool->element_size,
       .output_pixel_stride = job->output.pixel_stride / pool->element_size,
   };
-  tdl_pooling_run(pool->pooling, &buffers, job->scratch, job->part, job->parts);
+  if (layer->band == TDL_ALL_ROWS) {
+    tdl_pooling_run(pool->pooling, &buffers, job->scratch, job->part, job->parts);
+    return;
+  }
+  for (int y = job->first_row; y < job->end_row; y++) {
+    buffers.input = window_rows(pool, job, y);
+    buffers.output = tdl_row(&job->output, y);
+    tdl_pooling_run_row(pool->pooling, &buffers, job->scratch, y);
+  }
 }
 
 static void clear_pool(TdlLayer *layer) {
@@ -52,12 +83,25 @@ static TdlLayer *build_pool(TdlBuilder *builder, const TdlLayerSpec *spec) {
   Pool *pool = g_new(Pool, 1);
   pool->pooling = tdl_pooling_configure(&info, builder->program->kernels.isa);
   pool->element_size = (gssize)tdl_dtype_size(info.dtype);
+  pool->input_height = info.input_size[0];
+  pool->workspace_bytes = tdl_pooling_workspace(pool->pooling);
   pool->layer = (TdlLayer){.run = run_pool,
                            .clear = clear_pool,
                            .kernel = g_strdup(tdl_pooling_kernel_name(pool->pooling)),
-                           .scratch_bytes = tdl_pooling_workspace(pool->pooling),
-                           .all_rows_at_once = TRUE,
+                           .scratch_bytes = pool->workspace_bytes,
+                           .band = TDL_ALL_ROWS,
                            .splits_within_rows = TRUE};
+  const TdlWindow *window = &info.attrs.window;
+  const int height = info.attrs.size[0];
+  if (height <= MOST_CHAINED_ROWS && info.input_size[0] > MOST_CHAINED_ROWS * height &&
+      window->dilation[0] == 1 && MAX(window->pad_before[0], window->pad_after[0]) < height) {
+    pool->layer.stride = window->stride[0];
+    pool->layer.pad = window->pad_before[0];
+    pool->layer.extent = height;
+    pool->layer.band = 1;
+    pool->layer.splits_within_rows = FALSE;
+    pool->layer.scratch_bytes += (height - 1) * spec->input.row_stride;
+  }
   return &pool->layer;
 }
 

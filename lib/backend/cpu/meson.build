@@ -5,9 +5,11 @@ lib_sources += files(
   'kernels.c',
   'layer.c',
   'layer_conv.c',
+  'layer_dense.c',
   'layer_depthwise.c',
   'layer_pool.c',
   'layer_resize.c',
+  'layer_winograd.c',
   'layout.c',
   'method.c',
   'panels.c',
@@ -36,6 +38,7 @@ avx2_sources += files(
 )
 avx512_sources += files(
   'x86/float_avx512.c',
+  'x86/float_avx512_256.c',
   'x86/integer_avx512.c',
   'x86/pooling_avx512.c',
   'x86/rows_avx512.c',

@@ -43,7 +43,16 @@ static gboolean has_element_wise_kernel(const TdlNode *node) {
   }
 }
 
+gboolean tdl_is_plain_arg_max(const TdlNode *node) {
+  /* The kernel counts in float32. */
+  return node->op == TDL_OP_ARG_REDUCE && !node->attrs.arg_reduce.smallest &&
+         !node->attrs.arg_reduce.last_index && node->outputs[0]->type.dtype == TDL_I64 &&
+         node->inputs[0]->type.shape.dims[node->attrs.arg_reduce.axis] < 1 << 24;
+}
+
 static gboolean has_kernel_along_axes(const TdlNode *node) {
+  if (node->op == TDL_OP_ARG_REDUCE)
+    return tdl_is_plain_arg_max(node) && tdl_is_float(node->inputs[0]);
   return tdl_all_values(node, tdl_is_float) &&
          (node->op == TDL_OP_NORMALIZE ||
           (node->op == TDL_OP_SOFTMAX && !node->attrs.softmax.log) ||
@@ -71,10 +80,12 @@ TdlMethod tdl_cpu_method(const TdlNode *node) {
   if (has_kernel_along_axes(node))
     return TDL_METHOD_ALONG_AXES;
   return node->op == TDL_OP_MATMUL && tdl_all_values(node, tdl_is_float) ? TDL_METHOD_MATMUL
-                                                                     : TDL_METHOD_REFERENCE;
+                                                                         : TDL_METHOD_REFERENCE;
 }
 
 guint tdl_cpu_inner_axes(const TdlNode *node) {
+  if (node->op == TDL_OP_ARG_REDUCE)
+    return 1u << node->attrs.arg_reduce.axis;
   if (node->op == TDL_OP_NORMALIZE)
     return ~0u << node->attrs.normalize.axis;
   return node->op == TDL_OP_SOFTMAX ? 1u << node->attrs.softmax.axis : node->attrs.reduce.axes;

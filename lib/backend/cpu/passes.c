@@ -1,8 +1,8 @@
 /* The passes that shape a graph for the kernels, and their order. */
+#include "compile/passes.h"
 #include "backend/cpu/builder.h"
 #include "backend/cpu/layer.h"
 #include "compile/match.h"
-#include "compile/passes.h"
 
 static void lower_dense(TdlGraph *graph) {
   for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
@@ -37,9 +37,24 @@ static TdlValue *widen(TdlGraph *graph, TdlNode *node) {
                             node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_REDUCE;
   if (!computes || tdl_cpu_method(node) != TDL_METHOD_REFERENCE || tdl_all_values(node, is_plain) ||
       !is_real(node->outputs[0]) ||
-      (node->op == TDL_OP_UNARY && tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0])))
+      (node->op == TDL_OP_UNARY && tdl_is_unsigned_byte(node->inputs[0]) &&
+       tdl_is_unsigned_byte(node->outputs[0])))
     return NULL;
   return tdl_compute_in_float(graph, node);
+}
+
+/* The kernels give int64 and, unless a resize comes before, read floats. */
+static TdlValue *plain_arg_max(TdlGraph *graph, TdlNode *node) {
+  if (node->op != TDL_OP_ARG_REDUCE)
+    return NULL;
+  TdlValue *x = node->inputs[0];
+  const TdlType *type = &node->outputs[0]->type;
+  if (tdl_is_unsigned_byte(x) &&
+      (!tdl_made_only_by(x, TDL_OP_RESIZE) || node->attrs.arg_reduce.axis != 1))
+    x = tdl_add_dequantize(graph, x);
+  else if (type->dtype == TDL_I64)
+    return NULL;
+  return tdl_add_cast(graph, tdl_add_again(graph, node, &x, NULL), type->dtype);
 }
 
 /* Takes an activation that no kernel applies out of its node. */
@@ -121,6 +136,7 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"plain-moves", tdl_rule_plain_moves},
       {"absorb-input", tdl_rule_absorb_input},
       {"widen", widen},
+      {"plain-arg-max", plain_arg_max},
       {"split-activations", split_activation},
       {"fold-affine", tdl_rule_fold_affine},
       {"fuse-epilogues", fuse_epilogue},

@@ -267,9 +267,8 @@ static void pool_row(const TdlPooling *pooling, Pixels input, Pixels output, int
                        .finish = pooling->unchanged,
                        .scratch =
                            used_rows ? workspace_row(pooling, workspace, used_rows) : workspace};
-  input.data += span->first * input.row_step;
+
   input.row_step = step_along(pooling, DOWN, info->attrs.window.dilation[DOWN], input.row_step);
-  output.data += y * output.row_step;
 
   if (pooling->separable) {
     const Pixels columns = {workspace, 0, dense_step};
@@ -289,6 +288,18 @@ static void pool_row(const TdlPooling *pooling, Pixels input, Pixels output, int
     run.finish = pooling->finish;
     pool_windows(pooling, run, input, output, span->counted);
   }
+}
+
+static Pixels input_of(const TdlPooling *pooling, const TdlPoolingBuffers *buffers) {
+  const gssize size = (gssize)tdl_dtype_size(pooling->info.dtype);
+  return (Pixels){(guint8 *)buffers->input, buffers->input_row_stride * size,
+                  buffers->input_pixel_stride * size};
+}
+
+static Pixels output_of(const TdlPooling *pooling, const TdlPoolingBuffers *buffers) {
+  const gssize size = (gssize)tdl_dtype_size(pooling->info.dtype);
+  return (Pixels){buffers->output, buffers->output_row_stride * size,
+                  buffers->output_pixel_stride * size};
 }
 
 static int share(int total, int part, int parts) {
@@ -311,10 +322,16 @@ void tdl_pooling_run(const TdlPooling *pooling, const TdlPoolingBuffers *buffers
     return;
 
   const gssize size = (gssize)tdl_dtype_size(info->dtype);
-  const Pixels input = {(guint8 *)buffers->input + first_channel * size,
-                        buffers->input_row_stride * size, buffers->input_pixel_stride * size};
-  const Pixels output = {(guint8 *)buffers->output + first_channel * size,
-                         buffers->output_row_stride * size, buffers->output_pixel_stride * size};
-  for (int y = top; y < bottom; y++)
+  for (int y = top; y < bottom; y++) {
+    Pixels input = input_of(pooling, buffers), output = output_of(pooling, buffers);
+    input.data += pooling->spans[DOWN][y].first * input.row_step + first_channel * size;
+    output.data += y * output.row_step + first_channel * size;
     pool_row(pooling, input, output, y, channels, workspace);
+  }
+}
+
+void tdl_pooling_run_row(const TdlPooling *pooling, const TdlPoolingBuffers *buffers,
+                         void *workspace, int y) {
+  pool_row(pooling, input_of(pooling, buffers), output_of(pooling, buffers), y,
+           pooling->info.channels, workspace);
 }

@@ -42,3 +42,7 @@ gsize tdl_pooling_workspace(const TdlPooling *pooling);
  * elements and the workspace. */
 void tdl_pooling_run(const TdlPooling *pooling, const TdlPoolingBuffers *buffers, void *workspace,
                      int part, int parts);
+/* Makes output row y alone. The buffers start at that row, and at the first input row in its
+ * window. */
+void tdl_pooling_run_row(const TdlPooling *pooling, const TdlPoolingBuffers *buffers,
+                         void *workspace, int y);

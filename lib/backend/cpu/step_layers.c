@@ -1,6 +1,5 @@
 /* The step that runs a chain of layers. Where the image between two layers is too large for the
  * cache, they run depth first: each makes a few rows at a time into a small ring. */
-#include <string.h>
 
 #include "backend/cpu/layer.h"
 #include "compile/match.h"
@@ -121,7 +120,9 @@ static void lay_out_scratch(Chain *chain) {
   for (int i = 0; i < chain->n_links; i++) {
     Link *link = &chain->links[i];
     const int width = (int)(link->output.row_stride / link->output.pixel_stride);
-    link->band = chain->n_links > 1 ? tdl_divide_up(BAND_PIXELS, MAX(width, 1)) : link->height;
+    link->band = chain->n_links == 1     ? link->height
+                 : link->layer->band > 0 ? link->layer->band
+                                         : tdl_divide_up(BAND_PIXELS, MAX(width, 1));
     if (i == 0)
       continue;
     Link *before = link - 1;
@@ -143,7 +144,7 @@ static Chain *chain_to_extend(const TdlBuilder *builder, const TdlView *input,
       tdl_value_only_user(value) == NULL || !tdl_view_equal(&chain->output, input))
     return NULL;
   const gsize image_bytes = tdl_view_bytes(input) / input->shape.dims[0];
-  return layer->extent > 0 && !chain->links[0].layer->all_rows_at_once &&
+  return layer->extent > 0 && chain->links[0].layer->band != TDL_ALL_ROWS &&
                  chain->n_links < TDL_MAX_STAGES && image_bytes >= LARGE_IMAGE_BYTES &&
                  chain->weight_bytes + layer->weight_bytes <= MOST_CHAIN_WEIGHT_BYTES
              ? chain
@@ -157,18 +158,17 @@ static TdlView image_view(TdlBuilder *builder, const TdlValue *value) {
   return tdl_builder_rearrange(builder, &view, TDL_ORDER_CHANNELS_LAST);
 }
 
-/* If a table follows the node and the layer can apply it, returns the table's output instead. */
-static const TdlValue *take_table(TdlBuilder *builder, TdlLayerSpec *spec) {
+/* Gives the layer the node after it, if it can do that too. Returns the value that it writes. */
+static const TdlValue *take_follower(TdlBuilder *builder, const TdlLayerKind *kind,
+                                     TdlLayerSpec *spec) {
   const TdlValue *result = spec->node->outputs[0];
   const TdlNode *user = tdl_value_only_user(result);
-  if (user == NULL || user->op != TDL_OP_LOOKUP || !tdl_layer_kind(spec->node)->takes_table ||
-      tdl_cpu_method(user) != TDL_METHOD_ELEMENT_WISE)
+  if (user == NULL || kind->takes_follower == NULL || !kind->takes_follower(spec->node, user))
     return result;
   const TdlView place = tdl_builder_view(builder, user->outputs[0]);
-  guint8 *table = tdl_view_is_image(&place) ? tdl_builder_allocate(builder, 256) : NULL;
-  if (table == NULL)
+  if (!tdl_view_is_image(&place) || (user->op != TDL_OP_LOOKUP && !tdl_view_is_row_major(&place)))
     return result;
-  spec->table = memcpy(table, tdl_value_tensor(user->inputs[1]).data, 256);
+  spec->follower = user;
   builder->slots[user->outputs[0]->id].written = TRUE;
   return user->outputs[0];
 }
@@ -182,11 +182,12 @@ void tdl_add_layer_steps(TdlBuilder *builder) {
     link.residual = image_view(builder, node->inputs[3]);
     spec.residual = strides_of(&link.residual);
   }
-  const TdlValue *result = take_table(builder, &spec);
+  const TdlLayerKind *kind = tdl_layer_kind(node);
+  const TdlValue *result = take_follower(builder, kind, &spec);
   const TdlView output = tdl_builder_view(builder, result);
   link.output = spec.output = strides_of(&output);
   link.height = output.shape.dims[2];
-  link.layer = tdl_layer_kind(node)->build(builder, &spec);
+  link.layer = kind->build(builder, &spec);
   if (link.layer == NULL)
     return;
 

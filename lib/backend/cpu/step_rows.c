@@ -38,6 +38,9 @@ static void run_float(const TdlStep *step, const TdlRowArgs *args) {
   case TDL_OP_SOFTMAX:
     rows->kernels->softmax(args);
     break;
+  case TDL_OP_ARG_REDUCE:
+    rows->kernels->arg_max(args);
+    break;
   case TDL_OP_NORMALIZE:
     rows->kernels->normalize(args, rows->attrs.normalize.epsilon);
     break;
@@ -107,18 +110,33 @@ static void add_row_step(TdlBuilder *builder, TdlRowLoop loop) {
   tdl_builder_add_stage(builder, "%s_%s_%s", name, reads_float ? "f32" : "u8", rows->kernels->name);
 }
 
+/* If rows are short, the axis that would join them into longer ones were a constant repeated along
+ * it; else -1. */
+static int axis_to_merge(const TdlView *output, int axis) {
+  enum { SHORT_ROW = 32, LONGEST_ROW = 1 << 16 };
+  const int *dims = output->shape.dims;
+  for (int i = 0; i < output->shape.rank && dims[axis] < SHORT_ROW; i++)
+    if (dims[i] > 1 && output->strides[i] == dims[axis] && dims[i] * dims[axis] <= LONGEST_ROW)
+      return i;
+  return -1;
+}
+
 /* An input, in the output's shape and running along the same axis as it. */
 static TdlView operand(TdlBuilder *builder, const TdlValue *value, const TdlView *output) {
   const TdlView view = tdl_builder_view(builder, value);
   const TdlView broadcast = tdl_view_broadcast(&view, &output->shape);
   const int axis = tdl_contiguous_axis(output);
-  if (axis < 0 || broadcast.strides[axis] == 1 ||
-      (broadcast.strides[axis] == 0 && builder->node->op == TDL_OP_BINARY))
+  if (axis < 0)
+    return broadcast;
+  const int repeated = tdl_value_is_constant(value) ? axis_to_merge(output, axis) : -1;
+  if ((repeated < 0 || tdl_shape_count(&view.shape) == 1) &&
+      (broadcast.strides[axis] == 1 ||
+       (broadcast.strides[axis] == 0 && builder->node->op == TDL_OP_BINARY)))
     return broadcast;
 
   TdlShape shape = output->shape;
   for (int i = 0; i < shape.rank; i++)
-    shape.dims[i] = broadcast.strides[i] == 0 && i != axis ? 1 : shape.dims[i];
+    shape.dims[i] = broadcast.strides[i] == 0 && i != axis && i != repeated ? 1 : shape.dims[i];
   TdlView distinct = broadcast;
   distinct.shape = shape;
   distinct = tdl_builder_rearrange(

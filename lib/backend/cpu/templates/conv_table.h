@@ -25,4 +25,7 @@ const TdlConvKernels CONV_KERNELS = {
     .depthwise = {depthwise_3x3, depthwise_3x3_stride_2, depthwise_5x5, depthwise_5x5_stride_2,
                   depthwise_any},
     .spin = spin,
+#ifdef MORE_CONV_KERNELS
+    MORE_CONV_KERNELS,
+#endif
 };

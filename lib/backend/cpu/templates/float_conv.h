@@ -30,6 +30,25 @@ TDL_INLINE void add_residual(vf *sums, const TdlGemmArgs *args, int first, int r
     sums[i] += vf_load(residual + i / vectors * args->residual_stride + i % vectors * VEC_BYTES);
 }
 
+/* Each pixel has `vectors` of sums; of the last, at most `last_lanes` are stored. */
+TDL_INLINE void store_pixels(const vf *sums, const int pixels, const int vectors, guint8 *output,
+                             gssize stride, int last_lanes) {
+  TDL_UNROLL
+  for (int i = 0; i < pixels * vectors; i++)
+    if (i % vectors < vectors - 1)
+      vf_store(output + i / vectors * stride + i % vectors * VEC_BYTES, sums[i]);
+  output += (vectors - 1) * VEC_BYTES;
+  if (G_LIKELY(last_lanes >= VEC_LANES)) {
+    TDL_UNROLL
+    for (int pixel = 0; pixel < pixels; pixel++)
+      vf_store(output + pixel * stride, sums[pixel * vectors + vectors - 1]);
+  } else {
+    TDL_UNROLL
+    for (int pixel = 0; pixel < pixels; pixel++)
+      vf_store_part(output + pixel * stride, sums[pixel * vectors + vectors - 1], last_lanes);
+  }
+}
+
 TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {
   if (args->residual != NULL && args->epilogue->residual_first)
     add_residual(sums, args, first, rows, vectors);
@@ -37,16 +56,8 @@ TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int r
   if (args->residual != NULL && !args->epilogue->residual_first)
     add_residual(sums, args, first, rows, vectors);
 
-  const gssize stride = args->output_stride;
-  const int last_lanes = args->channels - (vectors - 1) * VEC_LANES;
-  guint8 *output = args->output + first * stride;
-  TDL_UNROLL
-  for (int row = 0; row < rows; row++, output += stride) {
-    TDL_UNROLL
-    for (int v = 0; v < vectors; v++)
-      vf_store_up_to(output + v * VEC_BYTES, sums[row * vectors + v],
-                     v == vectors - 1 ? last_lanes : VEC_LANES);
-  }
+  store_pixels(sums, rows, vectors, args->output + first * args->output_stride, args->output_stride,
+               args->channels - (vectors - 1) * VEC_LANES);
 }
 
 #define MAX_DEPTHWISE_PIXELS 7
@@ -93,10 +104,8 @@ TDL_INLINE void depthwise_run(const TdlDepthwiseArgs *args, int first, const int
         depthwise_line(sums, args->rows[row] + left * input_stride + offset, input_stride, weights,
                        -left, end, pixels, size, stride);
     activate(sums, pixels, &args->epilogue->activation);
-    guint8 *output = args->output + first * output_stride + offset;
-    TDL_UNROLL
-    for (int pixel = 0; pixel < pixels; pixel++)
-      vf_store_up_to(output + pixel * output_stride, sums[pixel], channels - channel);
+    store_pixels(sums, pixels, 1, args->output + first * output_stride + offset, output_stride,
+                 channels - channel);
   }
 }
 
@@ -133,4 +142,7 @@ static void depthwise_any(const TdlDepthwiseArgs *args) {
   }
 }
 
+#include "backend/cpu/templates/winograd.h"
+
+#define MORE_CONV_KERNELS .to_winograd = to_winograd, .from_winograd = from_winograd
 #include "backend/cpu/templates/conv_table.h"

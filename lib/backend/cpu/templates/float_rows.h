@@ -82,11 +82,14 @@ static void binary(const TdlRowArgs *args, TdlBinaryKind kind, const TdlUnary *a
     binary_of_kind(args, kind, *activation);
 }
 
+static const float lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
 /* Replaces the lanes from `count` on. */
 TDL_INLINE vf keep_first(vf x, int count, float filler) {
-  static const float lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return count >= VEC_LANES ? x
-                            : vf_if_less(vf_load(lanes), vf_set((float)count), x, vf_set(filler));
+
+  return count >= VEC_LANES
+             ? x
+             : vf_if_less(vf_load(lane_numbers), vf_set((float)count), x, vf_set(filler));
 }
 
 /* The largest of the row's elements times `sign`. */
@@ -157,6 +160,46 @@ static void reduce(const TdlRowArgs *args, TdlReduceKind kind) {
   }
 }
 
+static void arg_max(const TdlRowArgs *args) {
+  FOR_EACH_ROW(args) {
+    const vf largest = vf_set(row_largest(a, at.columns, 1));
+    /* Negated, so that the first is the largest. */
+    vf first = vf_set(-INFINITY);
+    for (int column = 0; column < at.columns; column += VEC_LANES) {
+      const vf x = keep_first(vf_load(FLOAT_AT(a, column)), at.columns - column, -INFINITY);
+      const vf index = -(float)column - vf_load(lane_numbers);
+      first = vf_max(first, vf_if_less(x, largest, first, index));
+    }
+    *(gint64 *)output = (gint64)-vf_largest(first);
+  }
+}
+
+static void dot_rows(const TdlRowArgs *args) {
+  enum { STREAMS = 4 };
+  const int whole = args->columns / VEC_LANES * VEC_LANES, last = args->columns - VEC_LANES;
+  for (int first = 0; first < args->rows; first += STREAMS) {
+    const guint8 *rows[STREAMS];
+    vf sums[STREAMS];
+    TDL_UNROLL
+    for (int i = 0; i < STREAMS; i++) {
+      rows[i] = args->a + MIN(first + i, args->rows - 1) * args->a_stride;
+      /* The last vector overlaps the one before it. */
+      const vf tail = vf_load(FLOAT_AT(rows[i], last)) * vf_load(FLOAT_AT(args->b, last));
+      sums[i] = vf_if_less(vf_load(lane_numbers), vf_set((float)(whole - last)), vf_set(0), tail);
+    }
+    for (int column = 0; column < whole; column += VEC_LANES) {
+      TDL_UNROLL
+      for (int i = 0; i < STREAMS; i++)
+        sums[i] =
+            vf_fma(vf_load(FLOAT_AT(rows[i], column)), vf_load(FLOAT_AT(args->b, column)), sums[i]);
+    }
+    TDL_UNROLL
+    for (int i = 0; i < STREAMS; i++)
+      *(float *)(args->output + MIN(first + i, args->rows - 1) * args->output_stride) =
+          vf_sum(sums[i]);
+  }
+}
+
 TDL_INLINE vf load_channels(const guint8 *pixel, int channel, const gboolean bytes) {
   return bytes ? vi_to_float(vi_load_bytes(pixel + channel)) : vf_load(FLOAT_AT(pixel, channel));
 }
@@ -187,5 +230,34 @@ static void blend_rows(const TdlRowArgs *args, float a_weight, float b_weight) {
     for (int column = 0; column < at.columns; column += VEC_LANES)
       vf_store_up_to(FLOAT_AT(output, column), blend(a, b, column, a_weight, b_weight),
                      at.columns - column);
+  }
+}
+
+static void blend_arg_max(const TdlRowArgs *args, float a_weight, float b_weight, int zero) {
+  /* Two vectors at a time, since each comparison waits for the one before. */
+  enum { VECTORS = 2 };
+  typedef gint64 Indices __attribute__((vector_size(2 * sizeof(vi))));
+  /* A float this large has no fraction. */
+const vf rounder = vf_set(zero >= 0 ? 0x1.8p23f - (float)zero : 0);
+  for (int column = 0; column < args->columns; column += VECTORS * VEC_LANES) {
+    vf largest[VECTORS] = {vf_set(-INFINITY), vf_set(-INFINITY)}, best[VECTORS] = {0};
+    int number = 0;
+    FOR_EACH_ROW(args) {
+      const vf index = (vf)vi_set(number++);
+      TDL_UNROLL
+      for (int v = 0; v < VECTORS; v++) {
+        const vf x = blend(a, b, column + v * VEC_LANES, a_weight, b_weight) + rounder;
+        best[v] = vf_if_less(largest[v], x, index, best[v]);
+        largest[v] = vf_max(x, largest[v]);
+      }
+    }
+    Indices indices[VECTORS];
+    TDL_UNROLL
+    for (int v = 0; v < VECTORS; v++)
+      indices[v] = __builtin_convertvector((vi)best[v], Indices);
+    if (column + VECTORS * VEC_LANES <= args->columns)
+      memcpy((gint64 *)args->output + column, indices, sizeof indices);
+    else
+      memcpy((gint64 *)args->output + column, indices, (args->columns - column) * sizeof(gint64));
   }
 }

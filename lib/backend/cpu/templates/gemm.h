@@ -17,8 +17,10 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
   const guint8 *weights = start_tile(sums, args, first, rows, vectors);
   const guint8 *pixels[MAX_TILE_ROWS];
   TDL_UNROLL
-  for (int row = 0; row < rows; row++)
+  for (int row = 0; row < rows; row++) {
     pixels[row] = args->input + args->pixel_offsets[first + row];
+    TDL_OPAQUE(pixels[row]);
+  }
 
   const gint32 *tap = args->tap_offsets, *const taps_end = tap + args->taps;
   do {
@@ -38,6 +40,8 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
               multiply_add(sums[row * vectors + v], pixels[row] + at, line[v]);
       }
       at += 4;
+      TDL_OPAQUE(at);
+      TDL_OPAQUE(weights);
     } while (at != end);
   } while (++tap != taps_end);
   finish_tile(sums, args, first, rows, vectors);

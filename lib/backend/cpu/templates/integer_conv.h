@@ -39,6 +39,7 @@ TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int r
   const guint8 *scales = (const guint8 *)args->panel + vectors * VEC_BYTES;
   const gssize stride = args->output_stride;
   const int channels = args->channels;
+  TDL_ASSUME(channels > (vectors - 1) * VEC_LANES && channels <= vectors * VEC_LANES);
   guint8 *output = args->output + first * stride;
   TDL_UNROLL
   for (int row = 0; row < rows; row++, output += stride, sums += vectors) {

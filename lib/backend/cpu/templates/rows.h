@@ -18,21 +18,30 @@ TDL_INLINE vf load_centred(const guint8 *row, int column, gboolean repeats, int 
   return vi_to_float((repeats ? vi_set(*row) : vi_load_bytes(row + column)) - zero);
 }
 
+TDL_INLINE vb combine_bytes(const TdlRowArgs *at, const guint8 *a, const guint8 *b, int column,
+                            const TdlByteArithmetic *how, const gboolean multiplies,
+                            const int vectors) {
+  vi results[4];
+  TDL_UNROLL
+  for (int v = 0; v < vectors; v++) {
+    const vf x = load_centred(a, column + v * VEC_LANES, at->a_repeats, how->a_zero);
+    const vf y = load_centred(b, column + v * VEC_LANES, at->b_repeats, how->b_zero);
+    results[v] = vf_round(multiplies ? x * y * (how->a_scale * how->b_scale)
+                                     : vf_fma(x, vf_set(how->a_scale), y * how->b_scale));
+  }
+  return vb_clamp(vb_narrow(results, vectors, how->zero), how->min, how->max);
+}
+
 TDL_INLINE void byte_arithmetic(const TdlRowArgs *args, const TdlByteArithmetic how,
                                 const gboolean multiplies) {
   FOR_EACH_ROW(args) {
-    for (int column = 0; column < at.columns; column += VEC_BYTES) {
-      vi results[4];
-      TDL_UNROLL
-      for (int v = 0; v < 4; v++) {
-        const vf x = load_centred(a, column + v * VEC_LANES, at.a_repeats, how.a_zero);
-        const vf y = load_centred(b, column + v * VEC_LANES, at.b_repeats, how.b_zero);
-        results[v] = vf_round(multiplies ? x * y * (how.a_scale * how.b_scale)
-                                         : vf_fma(x, vf_set(how.a_scale), y * how.b_scale));
-      }
-      vb_store_part(output + column, vb_clamp(vb_narrow(results, 4, how.zero), how.min, how.max),
-                    MIN(at.columns - column, VEC_BYTES));
-    }
+    int column = 0;
+    for (; column + VEC_BYTES <= at.columns; column += VEC_BYTES)
+      vb_store_part(output + column, combine_bytes(&at, a, b, column, &how, multiplies, 4),
+                    VEC_BYTES);
+    for (; column < at.columns; column += VEC_LANES)
+      vb_store_part(output + column, combine_bytes(&at, a, b, column, &how, multiplies, 1),
+                    MIN(at.columns - column, VEC_LANES));
   }
 }
 
@@ -48,19 +57,19 @@ static void blend_byte_pixels(const TdlBlendArgs *args) {
   blend_pixels_of(*args, TRUE);
 }
 
-static void blend_rows_to_bytes(const TdlRowArgs *args, float a_weight, float b_weight) {
+static void blend_rows_to_bytes(const TdlRowArgs *args, float a_weight, float b_weight, int zero) {
   FOR_EACH_ROW(args) {
     int column = 0;
     for (; column + VEC_BYTES <= at.columns; column += VEC_BYTES) {
       vi results[4];
       TDL_UNROLL
       for (int v = 0; v < 4; v++)
-        results[v] = vf_round(blend(a, b, column + v * VEC_LANES, a_weight, b_weight));
-      vb_store_part(output + column, vb_narrow(results, 4, 0), VEC_BYTES);
+        results[v] = vf_round(blend(a, b, column + v * VEC_LANES, a_weight, b_weight) - (float)zero);
+      vb_store_part(output + column, vb_narrow(results, 4, zero), VEC_BYTES);
     }
     for (; column < at.columns; column += VEC_LANES) {
-      const vi result = vf_round(blend(a, b, column, a_weight, b_weight));
-      vb_store_part(output + column, vb_narrow(&result, 1, 0), MIN(at.columns - column, VEC_LANES));
+      const vi result = vf_round(blend(a, b, column, a_weight, b_weight) - (float)zero);
+      vb_store_part(output + column, vb_narrow(&result, 1, zero), MIN(at.columns - column, VEC_LANES));
     }
   }
 }
@@ -92,8 +101,11 @@ const TdlRowKernels ROW_KERNELS = {
     .softmax = softmax,
     .normalize = normalize,
     .reduce = reduce,
+    .arg_max = arg_max,
+    .dot_rows = dot_rows,
     .blend_pixels = blend_pixels,
     .blend_rows = blend_rows,
+    .blend_arg_max = blend_arg_max,
     .look_up = look_up,
     .add_bytes = add_bytes,
     .multiply_bytes = multiply_bytes,

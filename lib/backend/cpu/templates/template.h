@@ -15,6 +15,12 @@
 #define TDL_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Hides how a variable was computed. Left to itself, gcc rewrites the counters of nested loops in
+ * terms of each other, and then spends more on finding them again than a short loop takes. */
+#define TDL_OPAQUE(variable) __asm__("" : "+r"(variable))
+
+#define TDL_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
+
 #define VEC_BYTES ((gssize)sizeof(vf))
 
 /* Stores as many of `count` lanes as a vector has. */

@@ -33,7 +33,11 @@ static inline void vf_store(void *to, vf x) {
 
 static inline void vb_store_part(guint8 *to, vb x, int count) {
 #ifdef __AVX512VL__
-  _mm256_mask_storeu_epi8(to, (__mmask32)((G_GUINT64_CONSTANT(1) << count) - 1), x);
+  const __mmask32 mask = G_MAXUINT32 >> (32 - count);
+  if (count > 16)
+    _mm256_mask_storeu_epi8(to, mask, x);
+  else
+    _mm_mask_storeu_epi8(to, (__mmask16)mask, _mm256_castsi256_si128(x));
 #else
   /* In pieces, since AVX2's masked store is very slow on AMD processors. */
   if (count == 32) {

@@ -25,8 +25,22 @@ static inline void vf_store(void *to, vf x) {
   _mm512_storeu_ps(to, x);
 }
 
+static inline __mmask64 first_bytes(int count) {
+  return G_MAXUINT64 >> (64 - count);
+}
+
+/* The narrowest store that serves: one that spans two cache lines is slow, masked or not. */
+static inline void vb_store_part(guint8 *to, vb x, int count) {
+  if (count > 32)
+    _mm512_mask_storeu_epi8(to, first_bytes(count), x);
+  else if (count > 16)
+    _mm256_mask_storeu_epi8(to, (__mmask32)first_bytes(count), _mm512_castsi512_si256(x));
+  else
+    _mm_mask_storeu_epi8(to, (__mmask16)first_bytes(count), _mm512_castsi512_si128(x));
+}
+
 static inline void vf_store_part(void *to, vf x, int count) {
-  _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), x);
+  vb_store_part(to, (vb)x, 4 * count);
 }
 
 static inline vf vf_set(float x) {
@@ -119,14 +133,6 @@ static inline vb vb_narrow_interleaved(const vi *vectors, int zero) {
   const vb bytes = narrow_in_lanes(vectors, VEC_DOT, zero);
   const vi order = {0, 1, 4, 5, 8, 9, 12, 13};
   return VEC_DOT == 4 ? bytes : _mm512_permutexvar_epi32((__m512i)order, bytes);
-}
-
-static inline __mmask64 first_bytes(int count) {
-  return G_MAXUINT64 >> (64 - count);
-}
-
-static inline void vb_store_part(guint8 *to, vb x, int count) {
-  _mm512_mask_storeu_epi8(to, first_bytes(count), x);
 }
 
 static inline vi vi_add_bytes(vi sums, const guint8 *from, int count) {
