@@ -2,5 +2,7 @@
  * in registers. */
 #pragma once
 
+#ifndef TDL_INLINE
 #define TDL_INLINE static inline __attribute__((always_inline))
 #define TDL_UNROLL _Pragma("GCC unroll 32")
+#endif

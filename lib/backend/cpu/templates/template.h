@@ -9,11 +9,7 @@
 #include <string.h>
 
 #include "backend/cpu/kernels.h"
-
-#ifndef TDL_INLINE
-#define TDL_INLINE static inline __attribute__((always_inline))
-#define TDL_UNROLL _Pragma("GCC unroll 32")
-#endif
+#include "simd/unroll.h"
 
 /* Hides how a variable was computed. Left to itself, gcc rewrites the counters of nested loops in
  * terms of each other, and then spends more on finding them again than a short loop takes. */
