@@ -102,11 +102,12 @@ static void admit(TdlInfer *self, TdlFrame *frame) {
 
   g_mutex_lock(&self->lock);
   self->stats.frames_in++;
-  g_autoptr(TidlInferStream) retired = retire_stream(self, pool);
+  TidlInferStream *retired = retire_stream(self, pool);
   GstMessage *late = is_due ? judge_lateness(self, frame, &arrival) : NULL;
   g_autoptr(TidlInferStream) stream = is_due && !late ? ref_stream(self, pool) : NULL;
   const gboolean needs_buffers = outgrew_promise(self);
   g_mutex_unlock(&self->lock);
+  g_clear_object(&retired);
 
   if (stream) {
     self->frames_since_inferred = 0;

@@ -53,9 +53,11 @@ static TidlInferImage *refuse(GstBuffer *buffer, const GstVideoInfo *info, GErro
 }
 
 TidlInferImage *tdl_image_from_buffer(GstBuffer *buffer, const GstVideoInfo *info, GError **error) {
-  g_autofree GstVideoFrame *frame = g_new(GstVideoFrame, 1);
-  if (!meta_fits_caps(buffer, info) || !gst_video_frame_map(frame, info, buffer, GST_MAP_READ))
+  GstVideoFrame *frame = g_new(GstVideoFrame, 1);
+  if (!meta_fits_caps(buffer, info) || !gst_video_frame_map(frame, info, buffer, GST_MAP_READ)) {
+    g_free(frame);
     return refuse(buffer, info, error);
+  }
 
   /* Without a crop meta, whatever a video meta adds to the size in the caps is padding. */
   const GstVideoCropMeta *crop = gst_buffer_get_video_crop_meta(buffer);
@@ -68,10 +70,9 @@ TidlInferImage *tdl_image_from_buffer(GstBuffer *buffer, const GstVideoInfo *inf
                                 frame, error)
           : refuse(buffer, info, error);
   if (!image) {
-    gst_video_frame_unmap(frame);
+    unmap_frame(frame);
     return NULL;
   }
-  frame = NULL;
 
   set_colour(image, info);
   if (crop && !tidlinfer_image_set_crop(image, (int)crop->x, (int)crop->y, (int)crop->width,

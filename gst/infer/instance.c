@@ -110,9 +110,11 @@ static TdlSettings *copy_settings(TdlInfer *member, TdlProperties *changed) {
 
 static void set_instance(TdlInfer *member, TdlInstance *instance) {
   GST_OBJECT_LOCK(member);
-  g_autoptr(TdlInstance) old = member->instance;
+  TdlInstance *old = member->instance;
   member->instance = instance ? instance_ref(instance) : NULL;
   GST_OBJECT_UNLOCK(member);
+  if (old)
+    instance_unref(old);
 }
 
 static TdlInstance *ref_instance_of(TdlInfer *member) {
@@ -128,10 +130,11 @@ static TdlInstance *ref_instance_of(TdlInfer *member) {
 /* Takes `setup`, which may be NULL. */
 static void use_setup(TdlInfer *member, TdlSetup *setup) {
   g_mutex_lock(&member->lock);
-  g_autoptr(TdlSetup) old = member->setup;
+  TdlSetup *old = member->setup;
   member->setup = setup;
   g_cond_broadcast(&member->cond);
   g_mutex_unlock(&member->lock);
+  g_clear_pointer(&old, tdl_setup_unref);
 }
 
 /* What the engine will have been made with, if every change succeeds. */
@@ -234,12 +237,12 @@ static gpointer load_changes(gpointer data) {
 static gboolean ask_for_engine(TdlInstance *instance, TdlInfer *asker, const TdlSettings *settings,
                                GError **error) {
   if (!instance->loading) {
-    GThread *loader = g_thread_try_new("tidl-load", load_changes, instance_ref(instance), error);
+    GThread *loader = g_thread_try_new("tidl-load", load_changes, instance, error);
     instance->loading = loader != NULL;
-    if (loader)
+    if (loader) {
+      instance_ref(instance); /* For the loader, which is waiting for the lock. */
       g_thread_unref(loader);
-    else
-      instance_unref(instance);
+    }
   }
   if (instance->loading) {
     Change *change = g_new(Change, 1);

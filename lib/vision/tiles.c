@@ -73,8 +73,8 @@ static int cell_at(float position, float start, float length, int count) {
 
 static void paint(Grid *grid, const TdlMaskPiece *piece) {
   const TidlInferMask *mask = piece->mask;
-  g_autofree guint8 *source = expand_runs(mask);
-  g_autofree int *source_rows = g_new(int, grid->rows);
+  guint8 *source = expand_runs(mask);
+  int *source_rows = g_new(int, grid->rows);
   for (int row = 0; row < grid->rows; row++) {
     const float y = grid->box.y + (row + 0.5f) * grid->box.height / grid->rows;
     const gboolean counts = cell_at(y, piece->part.y, piece->part.height, 1) == 0;
@@ -90,6 +90,8 @@ static void paint(Grid *grid, const TdlMaskPiece *piece) {
     for (int row = 0; row < grid->rows; row++)
       to[row] |= source_rows[row] >= 0 && from[source_rows[row]];
   }
+  g_free(source_rows);
+  g_free(source);
 }
 
 static TidlInferMask *compress(const Grid *grid, float *coverage) {
@@ -126,11 +128,12 @@ TidlInferMask *tdl_stitch_masks(const TidlInferBox *box, const TdlMaskPiece *pie
       grid.rows = MAX(grid.rows, cells_for(box->height, mask->rows / mask->box.height));
     }
   }
-  g_autofree guint8 *cells = g_malloc0((gsize)grid.columns * grid.rows);
-  grid.cells = cells;
+  grid.cells = g_malloc0((gsize)grid.columns * grid.rows);
   for (guint i = 0; i < count; i++) {
     if (has_cells(pieces[i].mask))
       paint(&grid, &pieces[i]);
   }
-  return compress(&grid, coverage);
+  TidlInferMask *stitched = compress(&grid, coverage);
+  g_free(grid.cells);
+  return stitched;
 }

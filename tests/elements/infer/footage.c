@@ -81,7 +81,7 @@ static void test_cascade(void) {
     }
   }
   g_assert_cmpuint(g_hash_table_size(tracks), >=, 2);
-  g_assert_cmpuint(g_hash_table_size(tracks), <=, 2 * most_people);
+  g_assert_cmpuint(g_hash_table_size(tracks), <=, 2 * (guint64)most_people);
 }
 
 static void note_status(GstElement *element, int status, const char *path, GAsyncQueue *statuses) {

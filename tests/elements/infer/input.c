@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-#define ECHO_PIXELS (ECHO_WIDTH * ECHO_HEIGHT)
-#define ECHO_VALUES (3 * ECHO_PIXELS)
+enum { ECHO_PIXELS = ECHO_WIDTH * ECHO_HEIGHT, ECHO_VALUES = 3 * ECHO_PIXELS };
 
 static guint8 *sample(GstVideoFrame *frame, int c, int x, int y) {
   return GST_VIDEO_FRAME_COMP_DATA(frame, c) + (gsize)y * GST_VIDEO_FRAME_COMP_STRIDE(frame, c) +
@@ -59,9 +58,10 @@ static void assert_flat(const TdlMeta *meta, const double rgb[3]) {
 }
 
 static void assert_same_input(const TdlMeta *a, const TdlMeta *b) {
-  fail_unless(memcmp(entry_values(TDL_META_ENTRY(a, 0), ECHO_VALUES),
-                     entry_values(TDL_META_ENTRY(b, 0), ECHO_VALUES),
-                     ECHO_VALUES * sizeof(float)) == 0);
+  const float *ours = entry_values(TDL_META_ENTRY(a, 0), ECHO_VALUES);
+  const float *theirs = entry_values(TDL_META_ENTRY(b, 0), ECHO_VALUES);
+  for (int i = 0; i < ECHO_VALUES; i++)
+    fail_unless(ours[i] == theirs[i], "value %d is %g, not %g", i, ours[i], theirs[i]);
 }
 
 static const char *const formats[] = {"NV12", "NV21", "I420", "YV12", "Y42B", "Y444", "YUY2",
@@ -114,9 +114,10 @@ GST_START_TEST(padded_and_tight_frames_give_the_same_tensor) {
       GstBuffer *buffer = new_frame(&info, 255, noise);
       add_video_meta(buffer, &info);
       /* As behind a tee, where it is not writable. */
-      g_autoptr(GstBuffer) shared = padding > 2 ? gst_buffer_ref(buffer) : NULL;
+      GstBuffer *shared = padding > 2 ? gst_buffer_ref(buffer) : NULL;
       g_autoptr(TdlMeta) padded = rig_infer(rig, buffer);
       assert_same_input(padded, tight);
+      gst_clear_buffer(&shared);
     }
   }
 }

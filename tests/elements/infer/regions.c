@@ -145,17 +145,17 @@ GST_END_TEST
 static void assert_balls(const TdlMeta *meta, const float balls[][2], guint count, float radius) {
   assert_equals_int(meta->objects->len, count);
   for (guint i = 0; i < count; i++) {
-    const TidlInferBox *nearest = NULL;
+    TidlInferBox nearest = {0};
     float least = INFINITY;
     for (guint id = 0; id < count; id++) {
       const TidlInferBox *box = &TDL_META_OBJECT(meta, id)->box;
       const float distance = hypotf(box->x + radius - balls[i][0], box->y + radius - balls[i][1]);
       if (distance < least) {
         least = distance;
-        nearest = box;
+        nearest = *box;
       }
     }
-    assert_near_box(*nearest, ball_box(balls[i][0], balls[i][1], radius), radius / 4);
+    assert_near_box(nearest, ball_box(balls[i][0], balls[i][1], radius), radius / 4);
   }
 }
 

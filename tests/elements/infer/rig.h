@@ -29,7 +29,7 @@ Rig *rig_new_live(const char *model, const char *properties);
 void rig_free(Rig *rig);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rig, rig_free)
 
-void rig_set_caps(Rig *rig, const char *caps);
+void rig_set_caps(Rig *rig, const char *text);
 void rig_set_size(Rig *rig, const char *format, int width, int height);
 void rig_send(Rig *rig, GstEvent *event);
 /* The next frame to pull is the next to be pushed. */

@@ -9,9 +9,8 @@
 #define CLIP_FRAMES 40
 
 typedef struct {
-  guint number;
   GRand *random;
-  guint steps;
+  guint number, steps;
   GstElement *pipeline, *infer;
 
   GMutex lock;
@@ -224,7 +223,7 @@ GST_START_TEST(every_frame_comes_out_once_and_in_order_or_is_flushed) {
   GThread *threads[STREAMS];
   current_model = test_model("colours");
   for (guint i = 0; i < STREAMS; i++) {
-    streams[i] = (Stream){i, g_rand_new_with_seed(seed * STREAMS + i),
+    streams[i] = (Stream){g_rand_new_with_seed(seed * STREAMS + i), i,
                           number_from_environment("TIDLINFER_STRESS_STEPS", 100)};
     g_mutex_init(&streams[i].lock);
     threads[i] = g_thread_new("stream", run_stream, &streams[i]);
