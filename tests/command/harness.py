@@ -108,6 +108,7 @@ def read_frames(width, height, *source):
 
 
 def read_video(path, width, height):
+    """The file must have no sound: with a track left unlinked, decodebin may never end."""
     return read_frames(width, height, "filesrc", f"location={path}", "! decodebin ! video/x-raw")
 
 

@@ -59,7 +59,8 @@ def test_every_ball_is_found(centres):
 def test_video_gives_a_line_a_frame_and_ignores_sound(clip, batch_size):
     lines = run("ball", clip, "--batch-size", batch_size)
     assert [line["frame"] for line in lines] == list(range(10))
-    for line, frame in zip(lines, read_video(clip, 320, 240), strict=True):
+    source = "videotestsrc pattern=ball num-buffers=10 ! video/x-raw,format=I420,framerate=30/1"
+    for line, frame in zip(lines, read_frames(320, 240, source), strict=True):
         assert line["pts"] == pytest.approx(line["frame"] * 1e9 / 30, abs=1e6)
         assert_balls(line, [bright_centre(frame)])
 
