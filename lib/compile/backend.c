@@ -1,6 +1,5 @@
 #include "compile/backend.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 TdlPort tdl_port_dense(const TdlType *type) {
@@ -15,20 +14,6 @@ gboolean tdl_port_is_dense(const TdlPort *port) {
     if (port->type.shape.dims[axis] > 1 && port->strides[axis] != dense.strides[axis])
       return dense.bytes == 0;
   return TRUE;
-}
-
-void *tdl_aligned_alloc(gsize bytes, GError **error) {
-  void *memory = NULL;
-  if (posix_memalign(&memory, TDL_PORT_ALIGNMENT, MAX(bytes, 1)) == 0)
-    return memory;
-  g_autofree char *size = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
-              "there is no memory for another %s; use a smaller model or fewer devices", size);
-  return NULL;
-}
-
-void tdl_aligned_free(void *memory) {
-  free(memory);
 }
 
 gint64 tdl_now_ns(void) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "graph/memory.h"
 
 typedef struct _TdlBackend TdlBackend;
 
@@ -30,7 +31,7 @@ typedef struct {
   gboolean scale_per_frame;
 } TdlPort;
 
-#define TDL_PORT_ALIGNMENT 64
+#define TDL_PORT_ALIGNMENT TDL_ALIGNMENT
 
 /* Back ends put these two at the start of their own structures. */
 typedef struct {
@@ -126,11 +127,6 @@ struct _TdlBackend {
 /* A port that is dense and row-major. */
 TdlPort tdl_port_dense(const TdlType *type);
 gboolean tdl_port_is_dense(const TdlPort *port);
-
-/* Memory for a port or for working, aligned to TDL_PORT_ALIGNMENT and not cleared. Returns NULL
- * with TIDLINFER_ERROR_LIMIT if there is not enough. */
-void *tdl_aligned_alloc(gsize bytes, GError **error);
-void tdl_aligned_free(void *memory);
 
 /* Monotonic time. */
 gint64 tdl_now_ns(void);

@@ -60,12 +60,16 @@ static gboolean has_integer_form(const TdlNode *node) {
   return node->op == TDL_OP_POOL || node->op == TDL_OP_RESIZE || node->op == TDL_OP_CONCAT;
 }
 
-static TdlValue *fuse_with_quantize(TdlGraph *graph, const TdlNode *quantize) {
-  const TdlType *result = &quantize->outputs[0]->type;
-  const TdlValue *real = quantize->inputs[0];
-  TdlValue *bytes = bytes_behind(real);
-  if (bytes != NULL)
-    return tdl_same_elements(&bytes->type, result) && bytes->channels == NULL ? bytes : NULL;
+/* Computes `real` on integers, in the type of `result`, or returns NULL. It looks through a few
+ * reshapes and transposes, as those of a channel shuffle. */
+static TdlValue *integer_form(TdlGraph *graph, const TdlValue *real, const TdlType *result,
+                              int most_moves) {
+  const TdlNode *move = tdl_made_only_by(real, TDL_OP_RESHAPE);
+  move = move != NULL ? move : tdl_made_only_by(real, TDL_OP_TRANSPOSE);
+  if (move != NULL && most_moves > 0) {
+    TdlValue *bytes = integer_form(graph, move->inputs[0], result, most_moves - 1);
+    return bytes != NULL ? tdl_add_again(graph, move, &bytes, result) : NULL;
+  }
 
   const TdlNode *clip = tdl_made_only_by(real, TDL_OP_UNARY);
   if (clip != NULL && clip->attrs.unary.kind != TDL_UNARY_CLIP)
@@ -93,6 +97,14 @@ static TdlValue *fuse_with_quantize(TdlGraph *graph, const TdlNode *quantize) {
     spec.activation = clip->attrs.unary;
   tdl_graph_set_origin(graph, node->name, node->source_layer);
   return tdl_graph_add_node(graph, &spec);
+}
+
+static TdlValue *fuse_with_quantize(TdlGraph *graph, const TdlNode *quantize) {
+  const TdlType *result = &quantize->outputs[0]->type;
+  TdlValue *bytes = bytes_behind(quantize->inputs[0]);
+  if (bytes == NULL)
+    return integer_form(graph, quantize->inputs[0], result, 4);
+  return tdl_same_elements(&bytes->type, result) && bytes->channels == NULL ? bytes : NULL;
 }
 
 TdlValue *tdl_rule_fuse_quantization(TdlGraph *graph, TdlNode *node) {

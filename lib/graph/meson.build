@@ -6,6 +6,7 @@ lib_sources += files(
   'extract.c',
   'fold.c',
   'graph.c',
+  'memory.c',
   'op_binary.c',
   'op_conv.c',
   'op_detect.c',

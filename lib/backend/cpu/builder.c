@@ -27,13 +27,18 @@ gboolean tdl_builder_fits(TdlBuilder *builder, guint64 bytes) {
 void *tdl_builder_allocate(TdlBuilder *builder, guint64 size) {
   if (!tdl_builder_fits(builder, size))
     return NULL;
-  const gsize bytes = (gsize)size;
-  void *memory = tdl_aligned_alloc(bytes + TDL_OVERREAD, &builder->graph->error);
-  if (memory == NULL)
+  const gsize bytes = tdl_align_up((gsize)size + TDL_OVERREAD);
+  guint8 *memory = builder->slab;
+  if (bytes <= builder->slab_bytes) {
+    builder->slab += bytes;
+    builder->slab_bytes -= bytes;
+  } else if ((memory = tdl_aligned_alloc(bytes, &builder->graph->error)) != NULL) {
+    g_ptr_array_add(builder->program->memory, memory);
+  } else {
     return NULL;
-  g_ptr_array_add(builder->program->memory, memory);
+  }
   builder->program->base.weight_bytes += bytes;
-  return memset(memory, 0, bytes + TDL_OVERREAD);
+  return memset(memory, 0, bytes);
 }
 
 TdlView tdl_builder_new_view(TdlBuilder *builder, const TdlType *type, TdlOrder order) {

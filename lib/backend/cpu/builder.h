@@ -36,6 +36,9 @@ typedef struct {
   TdlCpuProgram *program;
   TdlSlot *slots;      /* By value id. */
   const TdlNode *node; /* Whose steps are being added. */
+  /* What is left of one block that holds most packed weights, so that they get huge pages. */
+  guint8 *slab;
+  gsize slab_bytes;
 } TdlBuilder;
 
 /* Sets every slot's order and the views of inputs, and gives a view to each value that can be

@@ -49,10 +49,11 @@ typedef struct {
 
 /* One output row of a depthwise convolution. */
 typedef struct {
-  /* The first pixel of the input row under each row of the window. Where that is padding, a float
-   * kernel takes NULL and an integer kernel a row of zero points. */
+  /* The first pixel of the input row under each row of the window. Where that is padding it is
+   * `padding_row`, which holds zeros or zero points. */
   const guint8 *rows[TDL_MAX_DEPTHWISE_SIZE];
   gssize input_stride;
+  const guint8 *padding_row;
   int input_width, pad_left;
   /* Read only by the kernels for any shape. */
   int height, width, stride, dilation;
@@ -165,7 +166,7 @@ typedef struct {
   void (*multiply_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);
   void (*blend_byte_pixels)(const TdlBlendArgs *args);
   /* From float32 rows, rounded as steps from `zero`. */
-void (*blend_rows_to_bytes)(const TdlRowArgs *args, float a_weight, float b_weight, int zero);
+  void (*blend_rows_to_bytes)(const TdlRowArgs *args, float a_weight, float b_weight, int zero);
   /* To int16; a vector past each output row may be written. */
   void (*widen)(const TdlRowArgs *args);
   /* For each pixel of a product, `factor` times the sum of the first `bytes` of each tap. */

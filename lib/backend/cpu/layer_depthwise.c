@@ -11,7 +11,7 @@ typedef struct {
   const TdlRowKernels *row_kernels;
   TdlDepthwiseArgs args; /* What is the same for every row. */
   TdlEpilogue epilogue;
-  const guint8 *table, *padding_row;
+  const guint8 *table;
   int input_height, row_dilation;
   /* A dilated window on all columns is a plain one on each set of every so many. */
   int phases;
@@ -33,7 +33,7 @@ static void run_depthwise(const TdlLayer *layer, const TdlLayerJob *job) {
         const int row = y * layer->stride - layer->pad + tap * depthwise->row_dilation;
         args.rows[tap] = row >= 0 && row < depthwise->input_height
                              ? tdl_row(&job->input, row) + phase * job->input.pixel_stride
-                             : depthwise->padding_row;
+                             : args.padding_row;
       }
       if (phases > 1) {
         args.input_width = tdl_divide_up(whole->input_width - phase, phases);
@@ -108,12 +108,11 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
 
   TdlLayer layer = tdl_convolving_layer(node, run_depthwise);
   const void *packed = pack(builder, &weights, set, kernel[2], kernel[3], &layer.weight_bytes);
-  const guint64 row_bytes = (guint64)in[3] * spec->input.pixel_stride + in[1];
-  guint8 *padding_row = weights.is_float ? NULL : tdl_builder_allocate(builder, row_bytes);
+  const guint64 row_bytes = (guint64)in[3] * spec->input.pixel_stride + in[1] * sizeof(float);
+  guint8 *padding_row = tdl_builder_allocate(builder, row_bytes);
   if (builder->graph->error != NULL)
     return NULL;
-  if (padding_row != NULL)
-    memset(padding_row, zero, (gsize)row_bytes);
+  memset(padding_row, zero, (gsize)row_bytes);
   g_autofree char *name =
       shape == TDL_DEPTHWISE_ANY
           ? g_strdup("")
@@ -126,7 +125,8 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
       .layer = layer,
       .kernel = set->depthwise[shape],
       .row_kernels = kernels->rows,
-      .args = {.input_width = in[3],
+      .args = {.padding_row = padding_row,
+               .input_width = in[3],
                .pad_left = window->pad_before[1] / phases,
                .height = kernel[2],
                .width = kernel[3],
@@ -139,7 +139,7 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
                .weight_offset = (gint8)(set->dot == 4 ? weights.offset : 0)},
       .epilogue = tdl_conv_epilogue(node),
       .table = tdl_layer_table(builder, spec),
-      .padding_row = padding_row,
+
       .input_height = in[2],
       .row_dilation = window->dilation[0],
       .phases = phases,

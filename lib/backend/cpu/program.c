@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/backends.h"
+#include "backend/cpu/layer.h"
 
 static TdlView reshaped_view(TdlBuilder *builder, const TdlNode *node, const TdlView *input) {
   const TdlValue *output = node->outputs[0];
@@ -130,6 +131,21 @@ static void plan_memory(TdlBuilder *builder) {
   program->base.working_bytes = (gsize)total;
 }
 
+/* Packed weights are at least as large as the graph's, so all of the slab gets used. */
+static void make_slab(TdlBuilder *builder) {
+  guint64 bytes = 0;
+  TDL_FOR_EACH_NODE (node, builder->graph) {
+    if (node->op == TDL_OP_CONV && tdl_layer_kind(node) != NULL &&
+        tdl_layer_kind(node) != &tdl_dense_layer)
+      bytes += tdl_type_bytes(&node->inputs[1]->type);
+  }
+  builder->slab = bytes <= TDL_MAX_TENSOR_BYTES ? tdl_aligned_alloc((gsize)bytes, NULL) : NULL;
+  if (builder->slab == NULL)
+    return;
+  builder->slab_bytes = (gsize)bytes;
+  g_ptr_array_add(builder->program->memory, builder->slab);
+}
+
 static void free_step(gpointer data) {
   TdlStep *step = data;
   if (step->clear != NULL)
@@ -169,6 +185,7 @@ TdlProgram *tdl_cpu_compile(TdlGraph *graph, const TdlKernels *kernels,
 
   g_autofree TdlSlot *slots = g_new0(TdlSlot, graph->values->len);
   TdlBuilder builder = {graph, new_program(graph, kernels, options->gang), slots};
+  make_slab(&builder);
   tdl_cpu_lay_out(&builder);
   for (const TdlNode *node = graph->first; node != NULL && graph->error == NULL; node = node->next)
     add_steps(&builder, node);

@@ -25,15 +25,29 @@ static double integer_bias(const TdlNode *node, int output) {
   return rint(tdl_value_real(bias, output) / sum_scale(node, output));
 }
 
-/* No sum may pass the range of int32, before or after it is scaled. */
+static float output_scale(const TdlNode *node, int output) {
+  return sum_scale(node, output) / node->outputs[0]->type.quant.scale;
+}
+
+/* No sum may pass the range of int32, before or after it is scaled. Quantisers give a dead channel
+ * a tiny scale, and with it a bias that fills the range. Its weights cannot move its result, so
+ * they and the bias may be divided by a power of two. Returns that divisor, or 0 if none helps. */
+static double sum_divisor(const TdlNode *node, int output) {
+  const int *dims = node->inputs[1]->type.shape.dims;
+  const double largest_inputs = 255.0 * dims[1] * dims[2] * dims[3];
+  const double largest = 255 * largest_inputs + fabs(integer_bias(node, output));
+  const double scale = output_scale(node, output), range = 0x1.fffp30;
+  if (largest * MAX(scale, 1) < range)
+    return 1;
+  const double divisor = exp2(ceil(log2(largest / range)) + 1);
+  const double error_in_steps = largest_inputs * MIN(divisor / 2, 255) * scale;
+  return divisor < 0x1p40 && largest * scale < range && error_in_steps < 0.05 ? divisor : 0;
+}
+
 static gboolean sums_fit(const TdlNode *node) {
-  const TdlShape *shape = &node->inputs[1]->type.shape;
-  const double products = 255.0 * 255 * shape->dims[1] * shape->dims[2] * shape->dims[3];
-  for (int output = 0; output < shape->dims[0]; output++) {
-    const double scale = sum_scale(node, output) / node->outputs[0]->type.quant.scale;
-    if (!((products + fabs(integer_bias(node, output))) * MAX(scale, 1) < 0x1.fffp30))
+  for (int output = 0; output < node->inputs[1]->type.shape.dims[0]; output++)
+    if (sum_divisor(node, output) == 0)
       return FALSE;
-  }
   return TRUE;
 }
 
@@ -49,8 +63,9 @@ gboolean tdl_conv_has_kernel(const TdlNode *node) {
            (bias == NULL || tdl_is_float(bias)) && (residual == NULL || tdl_is_float(residual)) &&
            tdl_activation_fuses(node->activation.kind);
   float min, max;
-  return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]) && residual == NULL &&
-         tdl_is_quantized_byte(weights) && (!weights->channels || weights->channels->axis == 0) &&
+  return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]) &&
+         residual == NULL && tdl_is_quantized_byte(weights) &&
+         (!weights->channels || weights->channels->axis == 0) &&
          tdl_clamp_range(&node->activation, &min, &max) && sums_fit(node);
 }
 
@@ -60,19 +75,23 @@ static void read_integers(TdlWeights *weights, const TdlNode *node) {
   const int flip = value->type.dtype == TDL_I8 ? 128 : 0, depth = weights->depth;
   gint16 *centred = weights->integers = g_new(gint16, (gsize)weights->outputs * depth);
   weights->scales = g_new(float, weights->outputs);
-  int min = 0, max = 0;
+  gint16 min = 0, max = 0;
   for (int output = 0; output < weights->outputs; output++, stored += depth, centred += depth) {
     const int zero = weight_quant(value, output).zero_point + flip;
-    gint32 sum = 0;
-    for (int i = 0; i < depth; i++) {
+    const double divisor = sum_divisor(node, output);
+    for (int i = 0; i < depth; i++)
       centred[i] = (gint16)((stored[i] ^ flip) - zero);
-      sum += centred[i];
+    for (int i = 0; i < depth && divisor > 1; i++)
+      centred[i] = (gint16)rint(centred[i] / divisor);
+    guint32 sum = 0;
+    for (int i = 0; i < depth; i++) {
+      sum += (guint32)centred[i];
       min = MIN(min, centred[i]);
       max = MAX(max, centred[i]);
     }
-    weights->biases[output] = (guint32)(gint32)integer_bias(node, output) -
-                              (guint32)sum * (guint32)node->inputs[0]->type.quant.zero_point;
-    weights->scales[output] = sum_scale(node, output) / node->outputs[0]->type.quant.scale;
+    weights->biases[output] = (guint32)(gint32)rint(integer_bias(node, output) / divisor) -
+                              sum * (guint32)node->inputs[0]->type.quant.zero_point;
+    weights->scales[output] = output_scale(node, output) * (float)divisor;
   }
   weights->offset = max > G_MAXINT8 ? max - G_MAXINT8 : MIN(min - G_MININT8, 0);
   weights->fit_bytes = max - min <= G_MAXUINT8 && weights->offset <= G_MAXINT8;

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "graph/memory.h"
+
 static GBytes *fail_to_read(GError **error, const char *cause) {
   g_set_error_literal(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE, cause);
   return NULL;
@@ -26,12 +28,13 @@ static GBytes *read_descriptor(int fd, gsize limit, GError **error) {
     return NULL;
   }
   const gsize size = status.st_size;
-  g_autofree char *data = g_try_malloc(size + 1);
+  char *data = tdl_aligned_alloc(size, NULL);
   if (data == NULL) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
                 "there is not enough memory to read the file");
     return NULL;
   }
+  g_autoptr(GBytes) block = g_bytes_new_with_free_func(data, size, tdl_aligned_free, data);
   gsize done = 0;
   while (done < size) {
     const gssize count = read(fd, data + done, size - done);
@@ -41,7 +44,7 @@ static GBytes *read_descriptor(int fd, gsize limit, GError **error) {
       return fail_to_read(error, g_strerror(errno));
     done += MAX(count, 0);
   }
-  return g_bytes_new_take(g_steal_pointer(&data), done);
+  return g_bytes_new_from_bytes(block, 0, done);
 }
 
 GBytes *tdl_read_file(const char *path, gsize limit, GError **error) {

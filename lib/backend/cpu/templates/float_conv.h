@@ -100,7 +100,7 @@ TDL_INLINE void depthwise_run(const TdlDepthwiseArgs *args, int first, const int
       sums[pixel] = vf_load(weights);
     weights += VEC_BYTES;
     for (int row = 0; row < size; row++, weights += size * VEC_BYTES)
-      if (args->rows[row] != NULL)
+      if (args->rows[row] != args->padding_row)
         depthwise_line(sums, args->rows[row] + left * input_stride + offset, input_stride, weights,
                        -left, end, pixels, size, stride);
     activate(sums, pixels, &args->epilogue->activation);
@@ -109,7 +109,63 @@ TDL_INLINE void depthwise_run(const TdlDepthwiseArgs *args, int first, const int
   }
 }
 
+/* A 3x3 window's weights fit the registers, so it slides along the row with one vector of channels.
+ * Each column is loaded once, and added to the pixels that it feeds. */
+TDL_INLINE void slide_3x3(const TdlDepthwiseArgs *args, const int stride,
+                          const TdlUnary activation) {
+  const int pending = stride == 1 ? 3 : 2, pixels = args->pixels, width = args->input_width;
+  const gssize input_stride = args->input_stride, output_stride = args->output_stride;
+  const guint8 *const rows[3] = {args->rows[0], args->rows[1], args->rows[2]};
+  const guint8 *weights = args->weights;
+  for (int channel = 0; channel < args->channels; channel += VEC_LANES) {
+    const int lanes = args->channels - channel;
+    vf taps[10], sums[3];
+    TDL_UNROLL
+    for (int i = 0; i < 10; i++, weights += VEC_BYTES)
+      taps[i] = vf_load(weights);
+    sums[0] = sums[1] = sums[2] = taps[0];
+    guint8 *output = args->output + channel * (gssize)sizeof(float);
+    int x = (2 - pending) * stride - args->pad_left + 3 - 2 * stride;
+    gssize at = x * input_stride + channel * (gssize)sizeof(float);
+    for (int pixel = 1 - pending; pixel < pixels; pixel++) {
+      TDL_UNROLL
+      for (int tap = 3 - stride; tap < 3; tap++, x++, at += input_stride) {
+        if (G_UNLIKELY((guint)x >= (guint)width))
+          continue;
+        TDL_UNROLL
+        for (int row = 0; row < 3; row++) {
+          const vf cell = vf_load(rows[row] + at);
+          TDL_UNROLL
+          for (int i = 0; i * stride <= tap; i++)
+            sums[i] = vf_fma(cell, taps[1 + 3 * row + tap - i * stride], sums[i]);
+        }
+      }
+      if (G_LIKELY(pixel >= 0)) {
+        activate(sums, 1, &activation);
+        vf_store_up_to(output, sums[0], lanes);
+        output += output_stride;
+      }
+      sums[0] = sums[1];
+      sums[1] = pending == 3 ? sums[2] : taps[0];
+      sums[2] = taps[0];
+    }
+  }
+}
+
 TDL_INLINE void depthwise(const TdlDepthwiseArgs *args, const int size, const int stride) {
+  const TdlUnary *activation = &args->epilogue->activation;
+  /* Sliding reads a cache line of each pixel in turn, and takes a few pixels to get going. */
+  if (size == 3 && VEC_BYTES == 64 && args->pixels >= 20) {
+    if (activation->kind == TDL_UNARY_NONE)
+      slide_3x3(args, stride, (TdlUnary){TDL_UNARY_NONE});
+    else if (activation->kind == TDL_UNARY_CLIP)
+      slide_3x3(args, stride, (TdlUnary){TDL_UNARY_CLIP, activation->alpha, activation->beta});
+    else if (activation->kind == TDL_UNARY_SILU)
+      slide_3x3(args, stride, (TdlUnary){TDL_UNARY_SILU});
+    else
+      slide_3x3(args, stride, *activation);
+    return;
+  }
   int done = 0;
   for (; done + MAX_DEPTHWISE_PIXELS <= args->pixels; done += MAX_DEPTHWISE_PIXELS)
     depthwise_run(args, done, MAX_DEPTHWISE_PIXELS, size, stride);
@@ -130,7 +186,7 @@ static void depthwise_any(const TdlDepthwiseArgs *args) {
         vf line = vf_set(0);
         int x = pixel * args->stride - args->pad_left;
         for (int tap = 0; tap < args->width; tap++, x += args->dilation, weights += VEC_BYTES)
-          if (args->rows[row] != NULL && x >= 0 && x < args->input_width)
+          if (args->rows[row] != args->padding_row && x >= 0 && x < args->input_width)
             line = vf_fma(vf_load(args->rows[row] + x * args->input_stride + offset),
                           vf_load(weights), line);
         sum += line;

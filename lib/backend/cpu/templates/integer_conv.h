@@ -86,11 +86,10 @@ TDL_INLINE Block load_column(const TdlDepthwiseArgs *args, const guint8 *const *
   return column;
 }
 
-TDL_INLINE void add_products(Block *sums, const Block *column, const guint8 *weights) {
+TDL_INLINE void add_products(Block *sums, const Block *column, Block weights) {
   TDL_UNROLL
   for (int v = 0; v < VEC_DOT; v++)
-    sums->vectors[v] =
-        vi_dot(sums->vectors[v], column->vectors[v], vi_load(weights + v * VEC_BYTES));
+    sums->vectors[v] = vi_dot(sums->vectors[v], column->vectors[v], weights.vectors[v]);
 }
 
 /* Adds the products with the weights' offset. */
@@ -114,7 +113,12 @@ TDL_INLINE void depthwise_block(const TdlDepthwiseArgs *args, const TdlEpilogue 
                                 const int stride, const gboolean has_offset) {
   const int pending = (size + stride - 1) / stride;
   const int channels = MIN(args->channels - channel, BLOCK_CHANNELS);
-  Block sums[5];
+  /* Whether the weights can stay in registers. */
+  const gboolean held = size == 3 && VEC_REGISTERS == 32;
+  Block sums[5], taps[3 * ROW_GROUPS(3)];
+  TDL_UNROLL
+  for (int i = 0; held && i < 3 * ROW_GROUPS(3); i++)
+    taps[i] = load_block(weights + (2 + i) * BLOCK_BYTES);
   TDL_UNROLL
   for (int i = 0; i < pending; i++)
     sums[i] = load_block(weights);
@@ -129,8 +133,9 @@ TDL_INLINE void depthwise_block(const TdlDepthwiseArgs *args, const TdlEpilogue 
                                          pixel * stride - args->pad_left + tap, channel);
         TDL_UNROLL
         for (int i = 0; i * stride <= tap; i++) {
+          const int index = (tap - i * stride) * ROW_GROUPS(size) + group;
           add_products(&sums[i], &column,
-                       weights + (2 + (tap - i * stride) * ROW_GROUPS(size) + group) * BLOCK_BYTES);
+                       held ? taps[index] : load_block(weights + (2 + index) * BLOCK_BYTES));
           if (has_offset)
             add_offset(&sums[i], &column, args->weight_offset, count);
         }
@@ -177,7 +182,7 @@ static void depthwise_any(const TdlDepthwiseArgs *args) {
         for (int row = 0; row < args->height; row += VEC_DOT, weights += BLOCK_BYTES) {
           const int count = MIN(args->height - row, VEC_DOT);
           const Block column = load_column(args, &args->rows[row], count, x, channel);
-          add_products(&sums, &column, weights);
+          add_products(&sums, &column, load_block(weights));
           if (VEC_DOT == 4 && args->weight_offset != 0)
             add_offset(&sums, &column, args->weight_offset, count);
         }
