@@ -12,6 +12,7 @@ add_project_arguments(
   # A fused multiply-add rounds differently, so kernels ask for one by name.
   '-ffp-contract=off',
   '-fno-math-errno',
+  cc.get_supported_arguments('-fvect-cost-model=cheap'),
   cc.get_supported_arguments('-Wmissing-prototypes', '-Wshadow', '-Wvla', '-Wno-unused-parameter',
                              '-Wno-missing-field-initializers'),
   language: 'c')

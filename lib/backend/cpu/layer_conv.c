@@ -6,6 +6,7 @@
 #include "backend/cpu/layer.h"
 #include "backend/cpu/panels.h"
 #include "backend/cpu/weights.h"
+#include "compile/convert.h"
 
 /* Pixels go through all panels in chunks, sized for the first-level cache if the weights leave
  * room there, and else for the second. */
@@ -214,6 +215,27 @@ static int *place_weights(const Conv *conv, const int *kernel, int dot) {
   return places;
 }
 
+/* Puts the words of a few outputs in order and then turns them, which writes whole cache lines. */
+static void pack_lines(const Conv *conv, const TdlWeights *weights, int dot, const int *places,
+                       const Panel *panel, guint8 *lines, gsize line_bytes) {
+  const int words = conv->taps * conv->depth, at_once = MIN(panel->channels, 16);
+  guint32 *rows = g_new0(guint32, (gsize)at_once * words);
+  for (int first = 0; first < panel->channels; first += at_once) {
+    const int count = MIN(at_once, panel->channels - first);
+    for (int i = 0; i < count; i++) {
+      guint8 *row = (guint8 *)(rows + (gsize)i * words);
+      if (places != NULL)
+        tdl_weights_pack(weights, panel->first_channel + first + i, places, dot, row, sizeof *rows);
+      else
+        tdl_weights_pack_in_order(weights, panel->first_channel + first + i, dot, row);
+    }
+    tdl_copy_strided(&TDL_SHAPE(count, words), sizeof *rows, rows, (gssize[]){words, 1},
+                     lines + first * sizeof *rows,
+                     (gssize[]){1, (gssize)(line_bytes / sizeof *rows)});
+  }
+  g_free(rows);
+}
+
 static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node,
                             const TdlWeights *weights, const TdlConvKernels *set) {
   const int groups = node->attrs.conv.groups, group_outputs = weights->outputs / groups;
@@ -229,6 +251,7 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
   conv->layer.weight_bytes = (gsize)bytes;
 
   g_autofree int *places = place_weights(conv, node->inputs[1]->type.shape.dims, set->dot);
+  const gboolean in_order = weights->depth == node->inputs[1]->type.shape.dims[1];
   for (int i = 0; i < conv->n_panels; i++) {
     const TdlPanel panel = tdl_panel(set, group_outputs, i % per_group);
     const int first = i / per_group * group_outputs + panel.first_channel;
@@ -238,9 +261,8 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
     memcpy(packed, weights->biases + first, panel.channels * sizeof(guint32));
     if (!weights->is_float)
       memcpy(packed + line, weights->scales + first, panel.channels * sizeof(float));
-    for (int lane = 0; lane < panel.channels; lane++)
-      tdl_weights_pack(weights, first + lane, places, set->dot,
-                       packed + header * line + lane * sizeof(guint32), line);
+    pack_lines(conv, weights, set->dot, in_order ? NULL : places, &panels[i],
+               packed + header * line, line);
     packed += lines * line;
   }
   return TRUE;

@@ -12,7 +12,7 @@ typedef struct {
   TdlResizeTaps taps[2]; /* Rows, columns. */
   int width, channels, element_size;
   int zero; /* The zero point of bytes; -1 for floats. */
-gboolean finds_largest;
+  gboolean finds_largest;
   gsize line_bytes;
 } Resize;
 
@@ -126,7 +126,7 @@ static TdlLayer *build_resize(TdlBuilder *builder, const TdlLayerSpec *spec) {
                      .channels = input->shape.dims[1],
                      .element_size = (int)tdl_dtype_size(input->dtype),
                      .zero = input->dtype == TDL_U8 ? input->quant.zero_point : -1,
-.finds_largest = spec->follower != NULL,
+                     .finds_largest = spec->follower != NULL,
                      .line_bytes = (gsize)line_bytes + 2 * (gsize)TDL_OVERREAD};
   for (int axis = 0; axis < 2; axis++)
     tdl_resize_taps_init(&resize->taps[axis], attrs, axis, input->shape.dims[2 + axis]);

@@ -135,8 +135,8 @@ static void plan_memory(TdlBuilder *builder) {
 static void make_slab(TdlBuilder *builder) {
   guint64 bytes = 0;
   TDL_FOR_EACH_NODE (node, builder->graph) {
-    if (node->op == TDL_OP_CONV && tdl_layer_kind(node) != NULL &&
-        tdl_layer_kind(node) != &tdl_dense_layer)
+    const TdlLayerKind *kind = node->op == TDL_OP_CONV ? tdl_layer_kind(node) : NULL;
+    if (kind != NULL && kind != &tdl_dense_layer)
       bytes += tdl_type_bytes(&node->inputs[1]->type);
   }
   builder->slab = bytes <= TDL_MAX_TENSOR_BYTES ? tdl_aligned_alloc((gsize)bytes, NULL) : NULL;

@@ -11,42 +11,54 @@ static TdlQuant weight_quant(const TdlValue *weights, int output) {
                   : weights->type.quant;
 }
 
-static float sum_scale(const TdlNode *node, int output) {
-  return node->inputs[0]->type.quant.scale * weight_quant(node->inputs[1], output).scale;
-}
+/* What an integer convolution's sums depend on. */
+typedef struct {
+  const TdlValue *weights;
+  TdlTensor bias; /* int32 or float32; its data is NULL if there is none. */
+  float input_scale, output_scale;
+  double largest_inputs; /* The most that one sum's inputs can add up to. */
+} Sums;
 
-/* In steps of the sum. */
-static double integer_bias(const TdlNode *node, int output) {
+static Sums sums_of(const TdlNode *node) {
   const TdlValue *bias = tdl_node_input(node, 2);
-  if (bias == NULL)
-    return 0;
-  if (bias->type.dtype == TDL_I32)
-    return ((const gint32 *)tdl_value_tensor(bias).data)[output];
-  return rint(tdl_value_real(bias, output) / sum_scale(node, output));
+  const int *dims = node->inputs[1]->type.shape.dims;
+  return (Sums){node->inputs[1], bias != NULL ? tdl_value_tensor(bias) : (TdlTensor){.data = NULL},
+                node->inputs[0]->type.quant.scale, node->outputs[0]->type.quant.scale,
+                255.0 * dims[1] * dims[2] * dims[3]};
 }
 
-static float output_scale(const TdlNode *node, int output) {
-  return sum_scale(node, output) / node->outputs[0]->type.quant.scale;
+/* The real value of one step of a sum. */
+static float sum_step(const Sums *sums, int output) {
+  return sums->input_scale * weight_quant(sums->weights, output).scale;
+}
+
+static double bias_in_steps(const Sums *sums, int output) {
+  if (sums->bias.data == NULL)
+    return 0;
+  if (sums->bias.type.dtype == TDL_I32)
+    return ((const gint32 *)sums->bias.data)[output];
+  return (double)((const float *)sums->bias.data)[output] / sum_step(sums, output);
 }
 
 /* No sum may pass the range of int32, before or after it is scaled. Quantisers give a dead channel
  * a tiny scale, and with it a bias that fills the range. Its weights cannot move its result, so
  * they and the bias may be divided by a power of two. Returns that divisor, or 0 if none helps. */
-static double sum_divisor(const TdlNode *node, int output) {
-  const int *dims = node->inputs[1]->type.shape.dims;
-  const double largest_inputs = 255.0 * dims[1] * dims[2] * dims[3];
-  const double largest = 255 * largest_inputs + fabs(integer_bias(node, output));
-  const double scale = output_scale(node, output), range = 0x1.fffp30;
+static double sum_divisor(const Sums *sums, int output) {
+  const double largest = 255 * sums->largest_inputs + fabs(bias_in_steps(sums, output));
+  const double scale = sum_step(sums, output) / sums->output_scale, range = 0x1.fffp30;
   if (largest * MAX(scale, 1) < range)
     return 1;
   const double divisor = exp2(ceil(log2(largest / range)) + 1);
-  const double error_in_steps = largest_inputs * MIN(divisor / 2, 255) * scale;
+  const double error_in_steps = sums->largest_inputs * MIN(divisor / 2, 255) * scale;
   return divisor < 0x1p40 && largest * scale < range && error_in_steps < 0.05 ? divisor : 0;
 }
 
 static gboolean sums_fit(const TdlNode *node) {
-  for (int output = 0; output < node->inputs[1]->type.shape.dims[0]; output++)
-    if (sum_divisor(node, output) == 0)
+  const Sums sums = sums_of(node);
+  if (sums.bias.data != NULL && sums.bias.type.dtype != TDL_I32 && sums.bias.type.dtype != TDL_F32)
+    return FALSE;
+  for (int output = 0; output < sums.weights->type.shape.dims[0]; output++)
+    if (sum_divisor(&sums, output) == 0)
       return FALSE;
   return TRUE;
 }
@@ -75,10 +87,11 @@ static void read_integers(TdlWeights *weights, const TdlNode *node) {
   const int flip = value->type.dtype == TDL_I8 ? 128 : 0, depth = weights->depth;
   gint16 *centred = weights->integers = g_new(gint16, (gsize)weights->outputs * depth);
   weights->scales = g_new(float, weights->outputs);
+  const Sums sums = sums_of(node);
   gint16 min = 0, max = 0;
   for (int output = 0; output < weights->outputs; output++, stored += depth, centred += depth) {
     const int zero = weight_quant(value, output).zero_point + flip;
-    const double divisor = sum_divisor(node, output);
+    const double divisor = sum_divisor(&sums, output);
     for (int i = 0; i < depth; i++)
       centred[i] = (gint16)((stored[i] ^ flip) - zero);
     for (int i = 0; i < depth && divisor > 1; i++)
@@ -89,9 +102,9 @@ static void read_integers(TdlWeights *weights, const TdlNode *node) {
       min = MIN(min, centred[i]);
       max = MAX(max, centred[i]);
     }
-    weights->biases[output] = (guint32)(gint32)rint(integer_bias(node, output) / divisor) -
+    weights->biases[output] = (guint32)(gint32)rint(bias_in_steps(&sums, output) / divisor) -
                               sum * (guint32)node->inputs[0]->type.quant.zero_point;
-    weights->scales[output] = output_scale(node, output) * (float)divisor;
+    weights->scales[output] = sum_step(&sums, output) / sums.output_scale * (float)divisor;
   }
   weights->offset = max > G_MAXINT8 ? max - G_MAXINT8 : MIN(min - G_MININT8, 0);
   weights->fit_bytes = max - min <= G_MAXUINT8 && weights->offset <= G_MAXINT8;
@@ -134,5 +147,20 @@ void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, 
       memcpy(lane + place / 2 * stride + place % 2 * sizeof(gint16), &from[i], sizeof(gint16));
     else
       lane[place / 4 * stride + place % 4] = (guint8)(from[i] - offset);
+  }
+}
+
+void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot,
+                               guint8 *restrict words) {
+  const int depth = weights->depth, offset = weights->offset;
+  const gsize first = (gsize)output * depth;
+  if (dot == 1) {
+    memcpy(words, weights->floats + first * sizeof(float), depth * sizeof(float));
+  } else if (dot == 2) {
+    memcpy(words, weights->integers + first, depth * sizeof(gint16));
+  } else {
+    const gint16 *restrict from = weights->integers + first;
+    for (int i = 0; i < depth; i++)
+      words[i] = (guint8)(from[i] - offset);
   }
 }

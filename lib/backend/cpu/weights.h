@@ -32,3 +32,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlWeights, tdl_weights_clear)
  * `dot` inputs every `stride` bytes. */
 void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
                       guint8 *lane, gsize stride);
+/* The same where weight i is input i, and the words are adjacent. */
+void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot, guint8 *restrict words);
