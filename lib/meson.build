@@ -14,6 +14,8 @@ avx2_sources = []
 avx512_sources = []
 avx512vnni_sources = []
 avx512vbmi_sources = []
+neon_sources = []
+neondot_sources = []
 
 subdir('simd')
 subdir('graph')
@@ -22,6 +24,9 @@ subdir('compile')
 subdir('backend')
 subdir('vision')
 subdir('runtime')
+
+# gcc's first scheduling pass moves loads up until the registers run out.
+neon_args = cc.get_supported_arguments('-fno-schedule-insns')
 
 instruction_sets = {}
 if host_machine.cpu_family() == 'x86_64'
@@ -33,6 +38,17 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512vnni': [avx512vnni_sources, avx512_args + ['-mavx512vnni']],
     'avx512vbmi': [avx512vbmi_sources, avx512_args + ['-mavx512vbmi']],
   }
+elif host_machine.cpu_family() == 'aarch64'
+  instruction_sets = {
+    'neon': [neon_sources, neon_args],
+    'neondot': [neondot_sources, neon_args + ['-march=armv8.2-a+dotprod']],
+  }
+elif cc.get_define('__ARM_PCS_VFP') != '' and cc.get_define('__ARM_ARCH').to_int() >= 7
+  # ARMv7's NEON flushes denormals, so gcc puts float operators on it only as "unsafe math". The
+  # other flags take back the liberties that come with that.
+  neon_args += ['-mfpu=neon', '-funsafe-math-optimizations', '-fno-associative-math',
+                '-fno-reciprocal-math', '-fsigned-zeros', '-ftrapping-math']
+  instruction_sets = {'neon': [neon_sources, neon_args]}
 endif
 
 kernel_libs = []

@@ -1,10 +1,22 @@
 #include "simd/isa.h"
 
+#ifdef TDL_HAVE_NEON
+#include <sys/auxv.h>
+#endif
+
 static const char *const names[TDL_N_ISAS] = {
     [TDL_ISA_C] = "c",
+#ifdef __x86_64__
     [TDL_ISA_AVX2] = "avx2",
     [TDL_ISA_AVX512] = "avx512",
     [TDL_ISA_AVX512_VNNI] = "avx512vnni",
+#endif
+#ifdef TDL_HAVE_NEON
+    [TDL_ISA_NEON] = "neon",
+#endif
+#ifdef __aarch64__
+    [TDL_ISA_NEON_DOT] = "neondot",
+#endif
 };
 
 const char *tdl_isa_name(TdlIsa isa) {
@@ -24,6 +36,14 @@ gboolean tdl_isa_supported(TdlIsa isa) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   case TDL_ISA_AVX512_VNNI:
     return tdl_isa_supported(TDL_ISA_AVX512) && __builtin_cpu_supports("avx512vnni");
+#elif defined(__aarch64__)
+  case TDL_ISA_NEON:
+    return TRUE;
+  case TDL_ISA_NEON_DOT:
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#elif defined(TDL_HAVE_NEON)
+  case TDL_ISA_NEON:
+    return (getauxval(AT_HWCAP) & HWCAP_ARM_NEON) != 0;
 #endif
   default:
     return FALSE;

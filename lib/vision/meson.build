@@ -11,6 +11,7 @@ lib_sources += files(
 )
 subdir('decoders')
 avx2_sources += files('pixel_kernels_avx2.c')
+neon_sources += files('pixel_kernels_neon.c')
 
 # What only the elements need. It is linked into the plugin, and is no part of the library's API.
 vision_lib = static_library('tidlinfer-vision',

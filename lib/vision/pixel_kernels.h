@@ -95,7 +95,7 @@ typedef struct {
                     int count, gssize ahead);
 } TdlPixelKernels;
 
-extern const TdlPixelKernels tdl_pixel_kernels_c, tdl_pixel_kernels_avx2;
+extern const TdlPixelKernels tdl_pixel_kernels_c, tdl_pixel_kernels_avx2, tdl_pixel_kernels_neon;
 
 const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa);
 

@@ -21,6 +21,11 @@ static gboolean splits_wide_vectors(void) {
 }
 #endif
 
+#ifdef TDL_HAVE_NEON
+extern const TdlConvKernels tdl_float_neon, tdl_integer_neon, tdl_integer_neondot;
+extern const TdlRowKernels tdl_rows_neon;
+#endif
+
 TdlKernels tdl_kernels(TdlIsa isa) {
   TdlKernels kernels = {isa, &tdl_rows_c, {&tdl_float_c}, {&tdl_integer_c}};
 #ifdef __x86_64__
@@ -38,6 +43,14 @@ TdlKernels tdl_kernels(TdlIsa isa) {
     if (__builtin_cpu_supports("avx512vbmi"))
       kernels.rows = &tdl_rows_vbmi;
   }
+#endif
+#ifdef TDL_HAVE_NEON
+  if (isa >= TDL_ISA_NEON)
+    kernels = (TdlKernels){isa, &tdl_rows_neon, {&tdl_float_neon}, {&tdl_integer_neon}};
+#endif
+#ifdef __aarch64__
+  if (isa >= TDL_ISA_NEON_DOT)
+    kernels.integers[1] = &tdl_integer_neondot;
 #endif
   return kernels;
 }

@@ -100,6 +100,10 @@ struct _TdlConvKernels {
   /* The inputs in a word: 1 float, 2 widened to int16 against int16 weights, or 4 uint8 against
    * int8 weights. The sums are exact. */
   int dot;
+  /* Where `dot` is 2: four lanes of weights lie as their first halves, then their second. */
+  gboolean splits_words;
+  /* The kernels take this from each input before they multiply; the biases make up for it. */
+  int input_shift;
   TdlGemmKernel gemm[TDL_MAX_TILE_VECTORS]; /* By the number of vectors, less one. */
   void (*depthwise[TDL_N_DEPTHWISE_SHAPES])(const TdlDepthwiseArgs *args);
   /* Does nothing but multiply and add in registers. Returns how many it did. */

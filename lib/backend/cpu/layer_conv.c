@@ -263,6 +263,7 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
       memcpy(packed + line, weights->scales + first, panel.channels * sizeof(float));
     pack_lines(conv, weights, set->dot, in_order ? NULL : places, &panels[i],
                packed + header * line, line);
+    tdl_weights_split_words(set, packed + header * line, (gsize)(lines - header) * line);
     packed += lines * line;
   }
   return TRUE;
@@ -279,6 +280,7 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlConvKernels *set =
       tdl_choose_kernels(kernels, weights.is_float ? kernels->floats : kernels->integers,
                          out[1] / node->attrs.conv.groups, FALSE, weights.fit_bytes);
+  tdl_weights_shift_inputs(&weights, set, weights.offset);
 
   g_autofree Conv *conv = g_new(Conv, 1);
   *conv = (Conv){

@@ -89,6 +89,8 @@ static const void *pack(TdlBuilder *builder, const TdlWeights *weights, const Td
       memcpy(lane + line, &weights->scales[channel], sizeof(float));
     tdl_weights_pack(weights, channel, places, dot, lane + header * line, line);
   }
+  for (guint8 *block = packed; block < packed + bytes; block += block_bytes)
+    tdl_weights_split_words(set, block + header * line, (gsize)block_bytes - header * line);
   return packed;
 }
 
@@ -102,6 +104,7 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
   const TdlConvKernels *set =
       tdl_choose_kernels(kernels, weights.is_float ? kernels->floats : kernels->integers, in[1],
                          TRUE, weights.fit_bytes);
+  tdl_weights_shift_inputs(&weights, set, 0);
   const TdlDepthwiseShape shape = shape_of(node);
   const int phases = shape != TDL_DEPTHWISE_ANY ? window->dilation[1] : 1;
   const guint8 zero = (guint8)node->inputs[0]->type.quant.zero_point;

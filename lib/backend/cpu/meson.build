@@ -50,3 +50,12 @@ avx512vnni_sources += files(
 avx512vbmi_sources += files(
   'x86/rows_vbmi.c',
 )
+neon_sources += files(
+  'arm/float_neon.c',
+  'arm/integer_neon.c',
+  'arm/pooling_neon.c',
+  'arm/rows_neon.c',
+)
+neondot_sources += files(
+  'arm/integer_neondot.c',
+)

@@ -153,6 +153,9 @@ static const TdlPoolingKernels *kernels_for(TdlIsa isa) {
     return &tdl_pooling_kernels_avx512;
   if (isa >= TDL_ISA_AVX2)
     return &tdl_pooling_kernels_avx2;
+#elif defined(TDL_HAVE_NEON)
+  if (isa >= TDL_ISA_NEON)
+    return &tdl_pooling_kernels_neon;
 #endif
   return &tdl_pooling_kernels_orc;
 }

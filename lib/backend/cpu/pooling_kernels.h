@@ -55,4 +55,4 @@ typedef struct {
 } TdlPoolingKernels;
 
 extern const TdlPoolingKernels tdl_pooling_kernels_orc, tdl_pooling_kernels_avx2,
-    tdl_pooling_kernels_avx512;
+    tdl_pooling_kernels_avx512, tdl_pooling_kernels_neon;

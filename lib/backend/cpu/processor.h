@@ -1,10 +1,16 @@
 /* What the back end needs from the processor and the system, besides arithmetic. */
 #pragma once
 
-#include <glib.h>
+#include "simd/isa.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
+#elif defined(__aarch64__)
+#define TDL_READ_MODES "mrs %0, fpcr"
+#define TDL_WRITE_MODES "msr fpcr, %0"
+#elif defined(TDL_HAVE_NEON)
+#define TDL_READ_MODES "vmrs %0, fpscr"
+#define TDL_WRITE_MODES "vmsr fpscr, %0"
 #endif
 
 /* The cores that this process may use: its affinity, capped by its control group's quota. */
@@ -19,6 +25,12 @@ static inline guint tdl_processor_flush_denormals(void) {
   /* All exceptions masked, rounding to nearest, denormal inputs and results zero. */
   _mm_setcsr(0x9fc0);
   return modes;
+#elif defined(TDL_HAVE_NEON)
+  gsize modes;
+  __asm__ volatile(TDL_READ_MODES : "=r"(modes));
+  /* No traps, rounding to nearest, and the bit that flushes. */
+  __asm__ volatile(TDL_WRITE_MODES : : "r"((gsize)1 << 24) : "memory");
+  return (guint)modes;
 #else
   return 0;
 #endif
@@ -27,6 +39,8 @@ static inline guint tdl_processor_flush_denormals(void) {
 static inline void tdl_processor_restore_modes(guint modes) {
 #ifdef __x86_64__
   _mm_setcsr(modes);
+#elif defined(TDL_HAVE_NEON)
+  __asm__ volatile(TDL_WRITE_MODES : : "r"((gsize)modes) : "memory");
 #endif
 }
 
@@ -34,5 +48,7 @@ static inline void tdl_processor_restore_modes(guint modes) {
 static inline void tdl_processor_relax(void) {
 #ifdef __x86_64__
   _mm_pause();
+#elif defined(TDL_HAVE_NEON)
+  __asm__ volatile("yield");
 #endif
 }

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "backend/cpu/kernels.h"
 #include "compile/match.h"
 
 static TdlQuant weight_quant(const TdlValue *weights, int output) {
@@ -130,6 +129,13 @@ void tdl_weights_clear(TdlWeights *weights) {
   g_free(weights->biases);
 }
 
+void tdl_weights_shift_inputs(TdlWeights *weights, const TdlConvKernels *set, int offset) {
+  const gint16 *weight = weights->integers;
+  for (int output = 0; output < weights->outputs && set->input_shift != 0; output++)
+    for (int i = 0; i < weights->depth; i++)
+      weights->biases[output] += (guint32)((*weight++ - offset) * set->input_shift);
+}
+
 void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
                       guint8 *lane, gsize stride) {
   const int depth = weights->depth, offset = weights->offset;
@@ -162,5 +168,13 @@ void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot,
     const gint16 *restrict from = weights->integers + first;
     for (int i = 0; i < depth; i++)
       words[i] = (guint8)(from[i] - offset);
+  }
+}
+
+void tdl_weights_split_words(const TdlConvKernels *set, guint8 *vectors, gsize bytes) {
+  gint16 w[8];
+  for (gsize at = 0; at < bytes && set->splits_words; at += sizeof w) {
+    memcpy(w, vectors + at, sizeof w);
+    memcpy(vectors + at, (gint16[]){w[0], w[2], w[4], w[6], w[1], w[3], w[5], w[7]}, sizeof w);
   }
 }

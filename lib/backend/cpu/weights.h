@@ -1,6 +1,7 @@
 /* A convolution's constants, read into the form from which its kernels' are packed. */
 #pragma once
 
+#include "backend/cpu/kernels.h"
 #include "graph/graph.h"
 
 /* Whether the convolution kernels can run the node, in float or in integers. */
@@ -28,9 +29,16 @@ void tdl_weights_read(TdlWeights *weights, const TdlNode *node);
 void tdl_weights_clear(TdlWeights *weights);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlWeights, tdl_weights_clear)
 
+/* Makes the biases up for a set's `input_shift`, where the shifted inputs are multiplied by the
+ * weights less `offset`. */
+void tdl_weights_shift_inputs(TdlWeights *weights, const TdlConvKernels *set, int offset);
+
 /* Stores each weight i of one output as input `places[i]` of a packed lane. A lane holds a word of
  * `dot` inputs every `stride` bytes. */
 void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
                       guint8 *lane, gsize stride);
 /* The same where weight i is input i, and the words are adjacent. */
-void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot, guint8 *restrict words);
+void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot,
+                               guint8 *restrict words);
+/* Rearranges packed vectors of weights, if the set `splits_words`. */
+void tdl_weights_split_words(const TdlConvKernels *set, guint8 *vectors, gsize bytes);

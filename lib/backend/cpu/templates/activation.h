@@ -22,7 +22,7 @@ TDL_INLINE vf sigmoid_divisor(vf x) {
 }
 
 TDL_INLINE vf clip(vf x, vf min, vf max) {
-  return vf_min(max, vf_max(min, x));
+  return vf_at_most(vf_at_least(x, min), max);
 }
 
 TDL_INLINE vf hard_sigmoid(vf x, vf alpha, vf beta) {
@@ -43,15 +43,15 @@ TDL_INLINE void activate(vf *vectors, const int count, const TdlUnary *activatio
   switch (activation->kind) {
   case TDL_UNARY_CLIP:
     if (activation->beta == INFINITY) {
-      MAP_VECTORS(vf_max(alpha, x));
+      MAP_VECTORS(vf_at_least(x, alpha));
     }
     MAP_VECTORS(clip(x, alpha, beta));
   case TDL_UNARY_LEAKY_RELU:
     MAP_VECTORS(vf_if_less(x, vf_set(0), x * alpha, x));
   case TDL_UNARY_SIGMOID:
-    MAP_VECTORS(1 / sigmoid_divisor(x));
+    MAP_VECTORS(vf_divide(vf_set(1), sigmoid_divisor(x)));
   case TDL_UNARY_SILU:
-    MAP_VECTORS(x / sigmoid_divisor(x));
+    MAP_VECTORS(vf_divide(x, sigmoid_divisor(x)));
   case TDL_UNARY_HARD_SWISH:
     MAP_VECTORS(x * hard_sigmoid(x, alpha, beta));
   default:
@@ -79,12 +79,12 @@ TDL_INLINE vf exp_minus_one(vf x) {
 
 TDL_INLINE vf hyperbolic_tangent(vf x) {
   const vf t = exp_minus_one(absolute(x) * -2);
-  return with_sign_of(absolute(t / (t + 2)), x);
+  return with_sign_of(absolute(vf_divide(t, t + 2)), x);
 }
 
 /* 1 - erf(x) for x >= 0, within 2e-7: Abramowitz and Stegun's formula 7.1.26. */
 TDL_INLINE vf erf_complement(vf x) {
-  const vf t = 1 / vf_fma(x, vf_set(0.3275911f), vf_set(1));
+  const vf t = vf_divide(vf_set(1), vf_fma(x, vf_set(0.3275911f), vf_set(1)));
   vf p = vf_fma(t, vf_set(1.061405429f), vf_set(-1.453152027f));
   p = vf_fma(p, t, vf_set(1.421413741f));
   p = vf_fma(p, t, vf_set(-0.284496736f));
@@ -108,7 +108,7 @@ TDL_INLINE vf gelu(vf x) {
 /* x * tanh(log(1 + e^x)), with the logarithm cancelled. */
 TDL_INLINE vf mish(vf x) {
   const vf power = power_of_two(vf_min(vf_set(20), x) * LOG2_E), n = power * (power + 2);
-  return x * (n / (n + 2));
+  return x * vf_divide(n, n + 2);
 }
 
 /* Applies any function that tdl_unary_has_kernel(). */
@@ -122,7 +122,8 @@ TDL_INLINE void apply_unary(vf *vectors, const int count, const TdlUnary *unary)
   case TDL_UNARY_GELU:
     MAP_VECTORS(gelu(x));
   case TDL_UNARY_GELU_TANH:
-    MAP_VECTORS(x / sigmoid_divisor(x * vf_fma(x * x, vf_set(0.07135482f), vf_set(1.5957691f))));
+    MAP_VECTORS(
+        vf_divide(x, sigmoid_divisor(x * vf_fma(x * x, vf_set(0.07135482f), vf_set(1.5957691f)))));
   case TDL_UNARY_ELU:
     MAP_VECTORS(beta * vf_if_less(x, vf_set(0), alpha * exp_minus_one(x), x));
   case TDL_UNARY_MISH:

@@ -12,6 +12,10 @@ TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int firs
 TDL_INLINE Sum multiply_add(Sum sum, const guint8 *word, Sum weights);
 TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors);
 
+#ifdef OWN_GEMM_TILE
+/* A header with another gemm_tile(), and the TILE_ROWS that suit it. */
+#include OWN_GEMM_TILE
+#else
 TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, const int vectors) {
   Sum sums[MAX_TILE_ROWS * TDL_MAX_TILE_VECTORS];
   const guint8 *weights = start_tile(sums, args, first, rows, vectors);
@@ -46,6 +50,7 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
   } while (++tap != taps_end);
   finish_tile(sums, args, first, rows, vectors);
 }
+#endif
 
 TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors) {
   int done = 0;
@@ -69,17 +74,22 @@ TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors)
   }
 
 /* A tile's sums, a line of weights and an input word fill the registers. */
+#if !defined(OWN_GEMM_TILE) && VEC_REGISTERS == 32
 #define TILE_ROWS_1 8
-#if VEC_REGISTERS == 32
 #define TILE_ROWS_2 8
 #define TILE_ROWS_3 8
 #define TILE_ROWS_4 6
+#elif !defined(OWN_GEMM_TILE)
+#define TILE_ROWS_1 8
+#define TILE_ROWS_2 6
+#define TILE_ROWS_3 (4 - NEEDS_PRODUCT_REGISTER)
+#endif
+
+#ifdef TILE_ROWS_4
 DEFINE_GEMM(4)
 #define WIDEST_GEMM \
   { gemm_4, TILE_ROWS_4 }
 #else
-#define TILE_ROWS_2 6
-#define TILE_ROWS_3 (4 - NEEDS_PRODUCT_REGISTER)
 #define WIDEST_GEMM \
   { NULL, 0 }
 #endif

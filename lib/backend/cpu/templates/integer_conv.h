@@ -86,10 +86,11 @@ TDL_INLINE Block load_column(const TdlDepthwiseArgs *args, const guint8 *const *
   return column;
 }
 
-TDL_INLINE void add_products(Block *sums, const Block *column, Block weights) {
+TDL_INLINE void add_products(Block *sums, const Block *column, int count, Block weights) {
   TDL_UNROLL
   for (int v = 0; v < VEC_DOT; v++)
-    sums->vectors[v] = vi_dot(sums->vectors[v], column->vectors[v], weights.vectors[v]);
+    sums->vectors[v] =
+        vi_dot_first(sums->vectors[v], column->vectors[v], weights.vectors[v], count);
 }
 
 /* Adds the products with the weights' offset. */
@@ -134,7 +135,7 @@ TDL_INLINE void depthwise_block(const TdlDepthwiseArgs *args, const TdlEpilogue 
         TDL_UNROLL
         for (int i = 0; i * stride <= tap; i++) {
           const int index = (tap - i * stride) * ROW_GROUPS(size) + group;
-          add_products(&sums[i], &column,
+          add_products(&sums[i], &column, count,
                        held ? taps[index] : load_block(weights + (2 + index) * BLOCK_BYTES));
           if (has_offset)
             add_offset(&sums[i], &column, args->weight_offset, count);
@@ -182,7 +183,7 @@ static void depthwise_any(const TdlDepthwiseArgs *args) {
         for (int row = 0; row < args->height; row += VEC_DOT, weights += BLOCK_BYTES) {
           const int count = MIN(args->height - row, VEC_DOT);
           const Block column = load_column(args, &args->rows[row], count, x, channel);
-          add_products(&sums, &column, load_block(weights));
+          add_products(&sums, &column, count, load_block(weights));
           if (VEC_DOT == 4 && args->weight_offset != 0)
             add_offset(&sums, &column, args->weight_offset, count);
         }

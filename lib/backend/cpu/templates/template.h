@@ -19,6 +19,21 @@
 
 #define VEC_BYTES ((gssize)sizeof(vf))
 
+/* A set may have quicker ways for these cases. */
+#ifndef vf_at_least
+/* The bound is a number. NaN gives NaN. */
+#define vf_at_least(x, min) vf_max(min, x)
+#define vf_at_most(x, max) vf_min(max, x)
+#endif
+#ifndef vf_divide
+/* The divisor is 1 or more, and the last two bits may be wrong. */
+#define vf_divide(x, divisor) ((x) / (divisor))
+#endif
+#ifndef vi_dot_first
+/* The weights of each lane are 0 from `count` on. */
+#define vi_dot_first(sum, x, weights, count) vi_dot(sum, x, weights)
+#endif
+
 /* Stores as many of `count` lanes as a vector has. */
 TDL_INLINE void vf_store_up_to(void *to, vf x, int count) {
   if (G_LIKELY(count >= VEC_LANES))
