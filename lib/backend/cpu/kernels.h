@@ -37,6 +37,9 @@ typedef struct {
   gssize residual_stride;
   /* Integer kernels; may be NULL. Added to all sums of each pixel. */
   const gint32 *pixel_bias;
+  /* Memory that will be read soon: so many bytes of it are fetched beside each pixel. */
+  guintptr upcoming;
+  int upcoming_bytes;
   const TdlEpilogue *epilogue;
 } TdlGemmArgs;
 

@@ -11,6 +11,7 @@
 /* Pixels go through all panels in chunks, sized for the first-level cache if the weights leave
  * room there, and else for the second. */
 #define SMALL_WEIGHT_BYTES (16 * 1024)
+
 #define SMALL_CHUNK_BYTES (16 * 1024)
 #define LARGE_CHUNK_BYTES (192 * 1024)
 /* A multiple of every tile's rows. */
@@ -34,7 +35,7 @@ typedef struct {
   guint8 input_zero;
   int weight_offset;
 
-  gboolean staged;
+  gboolean looks_ahead, staged;
   int staged_width;
   gsize pixel_bias_offset; /* In scratch, after the staged rows. */
   int band, chunk;         /* Output rows, and pixels. */
@@ -97,6 +98,7 @@ static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmAr
   const int end = tdl_share_start(conv->n_panels, job->part + 1, job->parts);
   gint32 *pixel_bias = (gint32 *)(job->scratch + conv->pixel_bias_offset);
   TdlGemmArgs call = *args;
+  call.upcoming_bytes /= MAX(end - first, 1);
   for (int i = first; i < end; i++) {
     const Panel *panel = &conv->panels[i];
     const gssize offset = (gssize)panel->first_channel * conv->element_size;
@@ -110,12 +112,30 @@ static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmAr
     call.output = args->output + offset;
     call.residual = args->residual != NULL ? args->residual + offset : NULL;
     panel->kernel(&call);
+    call.upcoming += (gsize)call.upcoming_bytes * call.pixels;
   }
   if (conv->table != NULL && first < end) {
     const int start = conv->panels[first].first_channel;
     tdl_layer_translate(conv->row_kernels, conv->table, args->output + start, args->output_stride,
                         args->pixels, conv->panels[end - 1].first_channel + call.channels - start);
   }
+}
+
+/* Has the kernels fetch the input that follows theirs, which is rarely in a near cache. */
+static void look_ahead(const Conv *conv, const TdlLayerJob *job, int next_row, int done,
+                       TdlGemmArgs *args) {
+  const TdlLayer *layer = &conv->layer;
+
+  if (job->input.ring != G_MAXINT || !conv->looks_ahead)
+    return;
+  args->upcoming_bytes = (int)(job->input.row_stride * layer->stride / conv->output_width);
+  if (conv->staged) {
+    const gssize unread = (next_row - 1) * layer->stride - layer->pad + layer->extent;
+    args->upcoming = (guintptr)job->input.data + unread * job->input.row_stride;
+  } else {
+    args->upcoming = (guintptr)args->input + (gsize)args->pixels * args->upcoming_bytes;
+  }
+  args->upcoming += (gsize)done * args->upcoming_bytes;
 }
 
 static void run_conv(const TdlLayer *layer, const TdlLayerJob *job) {
@@ -143,6 +163,7 @@ static void run_conv(const TdlLayer *layer, const TdlLayerJob *job) {
       args.output = tdl_row(&job->output, y) + done * args.output_stride;
       if (job->residual.data != NULL)
         args.residual = tdl_row(&job->residual, y) + done * args.residual_stride;
+      look_ahead(conv, job, y + rows, done, &args);
       run_panels(conv, job, &args);
     }
   }
@@ -300,6 +321,10 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   };
   conv->staged = set->dot == 2 || kernel[2] > 1 || window->pad_before[0] > 0 ||
                  window->pad_after[0] > 0 || window->pad_before[1] > 0 || window->pad_after[1] > 0;
+  conv->looks_ahead = spec->input.pixel_stride == (gssize)in[1] * conv->element_size &&
+                      rows_are_adjacent(&spec->input, in[3]) &&
+                      conv->layer.extent >= conv->layer.stride &&
+                      tdl_type_bytes(&node->inputs[0]->type) > LARGE_CHUNK_BYTES;
   size_bands(conv, spec, tdl_type_bytes(&node->inputs[1]->type));
   if (!make_offsets(builder, conv, spec, set->dot) ||
       !pack_panels(builder, conv, node, &weights, set))

@@ -53,9 +53,13 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
 #endif
 
 TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors) {
+  guintptr upcoming = args->upcoming;
   int done = 0;
-  for (; done + rows <= args->pixels; done += rows)
+  for (; done + rows <= args->pixels; done += rows) {
+    for (; upcoming < args->upcoming + (gsize)(done + rows) * args->upcoming_bytes; upcoming += 64)
+      __builtin_prefetch((const void *)upcoming, 0, 2);
     gemm_tile(args, done, rows, vectors);
+  }
   if (rows > 4 && done + 4 <= args->pixels) {
     gemm_tile(args, done, 4, vectors);
     done += 4;
