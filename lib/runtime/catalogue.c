@@ -134,6 +134,16 @@ static gboolean read_entry(TdlCatalogueEntry *entry, const char *folder, GError 
   return has_model && read_labels(entry, folder, error);
 }
 
+/* A built-in model is described by the same .modelinfo that serves it when it is loaded by path. */
+static void read_embedded_modelinfo(GKeyFile *catalogue, TdlCatalogueEntry *entry) {
+  g_autofree char *model = g_key_file_get_value(catalogue, entry->name, "embedded", NULL);
+  g_autofree char *name = model ? g_strconcat(g_strstrip(model), ".modelinfo", NULL) : NULL;
+  g_autofree char *text = name != NULL ? embedded_text(name, NULL) : NULL;
+  g_autoptr(GKeyFile) file = text != NULL ? tdl_parse_key_file(text, NULL) : NULL;
+  if (file != NULL)
+    tdl_read_key_group(file, "tidlinfer", entry->description->values);
+}
+
 static GPtrArray *parse_catalogue(const char *text, const char *folder, GError **error) {
   g_autoptr(GKeyFile) file = tdl_parse_key_file(text, error);
   if (file == NULL)
@@ -145,6 +155,7 @@ static GPtrArray *parse_catalogue(const char *text, const char *folder, GError *
     g_ptr_array_add(entries, entry);
     entry->name = g_strdup(*name);
     entry->description = tdl_hints_new();
+    read_embedded_modelinfo(file, entry);
     tdl_read_key_group(file, *name, entry->description->values);
     if (!read_entry(entry, folder, error)) {
       g_prefix_error(error, "[%s]: ", *name);

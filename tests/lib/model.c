@@ -130,6 +130,8 @@ static void test_embedded_model(void) {
   g_assert_true(is_available("ball"));
   assert_described("ball", "", "std", "255 (modelinfo)");
   assert_described("ball", "classes=ball", "decoder", "yolox (modelinfo)");
+  g_autofree char *by_path = g_test_build_filename(G_TEST_DIST, "models/ball/model.onnx", NULL);
+  assert_described(by_path, "classes=ball", "std", "255 (modelinfo)");
   assert_refused("yolox-s", "", TIDLINFER_ERROR_FILE, "tidlinfer fetch yolox-s");
   assert_refused("yolox-xxl", "", TIDLINFER_ERROR_FILE, "catalogue");
 }
