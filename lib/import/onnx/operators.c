@@ -30,10 +30,18 @@ static void refuse_unread_attributes(TdlOnnxNode *node) {
   }
 }
 
+/* Layers on float16 are computed in float32, so rounding their input would only lose time. */
+static TdlValue *unrounded(TdlValue *x) {
+  const TdlNode *cast = x != NULL && x->type.dtype == TDL_F16 ? x->producer : NULL;
+  return cast != NULL && cast->op == TDL_OP_CAST ? cast->inputs[0] : x;
+}
+
 void tdl_onnx_apply(const TdlOnnxOperator *op, TdlOnnxNode *node) {
   for (guint i = 0; i < op->needed_inputs; i++)
     if (tdl_onnx_input(node, i) == NULL)
       tdl_onnx_invalid(node, "input %u is missing", i);
+  for (guint i = 0; i < node->n_inputs && !(op->flags & TDL_ONNX_SEES_ROUNDING); i++)
+    node->inputs[i] = unrounded(node->inputs[i]);
   if (!(op->flags & TDL_ONNX_KEEPS_ALL))
     for (guint i = op->flags & TDL_ONNX_KEEPS_FIRST ? 1 : 0; i < node->n_inputs; i++)
       node->inputs[i] = tdl_onnx_plain(node->graph, node->inputs[i]);

@@ -13,6 +13,8 @@ typedef enum {
   TDL_ONNX_ROWWISE = 1 << 2,
   /* It only selects, adds or subtracts elements of its first input, or of all with KEEPS_ALL. */
   TDL_ONNX_LINEAR = 1 << 3,
+  /* It gets the result of a cast to float16, where others get what was cast. */
+  TDL_ONNX_SEES_ROUNDING = 1 << 4,
   TDL_ONNX_MOVE = TDL_ONNX_KEEPS_FIRST | TDL_ONNX_ROWWISE | TDL_ONNX_LINEAR,
 } TdlOnnxFlags;
 

@@ -61,13 +61,14 @@ static TdlValue *convert_where(TdlOnnxNode *node) {
   return tdl_onnx_where(node->graph, node->inputs[0], node->inputs[1], node->inputs[2]);
 }
 
-/* Every float type is computed in float32, so a cast to another one would only lose time. */
 static TdlValue *convert_cast(TdlOnnxNode *node) {
   const gint64 to = tdl_onnx_int(node, "to", 0);
   TdlDType dtype = TDL_F32;
-  if (to != TDL_ONNX_DOUBLE && to != TDL_ONNX_FLOAT16)
+  if (to != TDL_ONNX_DOUBLE)
     tdl_onnx_dtype(node->graph, to, "the result of Cast", &dtype);
-  return tdl_add_cast(node->graph, node->inputs[0], dtype);
+  TdlValue *x = node->inputs[0];
+  return tdl_add_cast(node->graph, dtype == TDL_F16 ? tdl_add_cast(node->graph, x, TDL_F32) : x,
+                      dtype);
 }
 
 static TdlValue *convert_cast_like(TdlOnnxNode *node) {
@@ -79,7 +80,7 @@ static TdlValue *convert_cast_like(TdlOnnxNode *node) {
 static const TdlOnnxOperator operators[] = {
     {"Add", convert_binary, 2, TDL_ONNX_ROWWISE | TDL_ONNX_LINEAR, TDL_BINARY_ADD},
     {"And", convert_binary, 2, TDL_ONNX_ROWWISE, TDL_BINARY_AND},
-    {"Cast", convert_cast, 1, TDL_ONNX_ROWWISE | TDL_ONNX_LINEAR},
+    {"Cast", convert_cast, 1, TDL_ONNX_ROWWISE | TDL_ONNX_LINEAR | TDL_ONNX_SEES_ROUNDING},
     {"CastLike", convert_cast_like, 2, TDL_ONNX_ROWWISE},
     {"Div", convert_binary, 2, TDL_ONNX_ROWWISE, TDL_BINARY_DIV},
     {"Equal", convert_binary, 2, TDL_ONNX_ROWWISE, TDL_BINARY_EQUAL},
