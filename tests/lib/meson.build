@@ -22,6 +22,7 @@ lib_tests = [
   'tiles',
   'tracker',
   'partition',
+  'passes',
   'pool',
   'requests',
   'stream',
