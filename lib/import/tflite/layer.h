@@ -32,7 +32,7 @@ typedef struct {
 /* Each ends with an entry that has no name. */
 extern const TdlTfliteOperator tdl_tflite_image_operators[], tdl_tflite_math_operators[],
     tdl_tflite_reduce_operators[], tdl_tflite_shape_operators[], tdl_tflite_slice_operators[],
-    tdl_tflite_space_operators[], tdl_tflite_detect_operators[];
+    tdl_tflite_space_operators[], tdl_tflite_detect_operators[], tdl_tflite_unpool_operators[];
 
 static inline TdlValue *tdl_tflite_input(const TdlTfliteLayer *layer, guint index) {
   return index < layer->n_inputs ? layer->inputs[index] : NULL;

@@ -12,6 +12,7 @@ lib_sources += files(
   'ops_shape.c',
   'ops_slice.c',
   'ops_space.c',
+  'ops_unpool.c',
   'reader.c',
   'sparse.c',
   'tensors.c',

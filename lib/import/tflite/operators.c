@@ -8,9 +8,9 @@ enum { CODE_SMALL_BUILTIN, CODE_CUSTOM, CODE_BUILTIN = 3 };
 #define MAX_NAME_BYTES 64
 
 static const TdlTfliteOperator *const families[] = {
-    tdl_tflite_image_operators,  tdl_tflite_math_operators,  tdl_tflite_reduce_operators,
-    tdl_tflite_shape_operators,  tdl_tflite_slice_operators, tdl_tflite_space_operators,
-    tdl_tflite_detect_operators,
+    tdl_tflite_image_operators,  tdl_tflite_math_operators,   tdl_tflite_reduce_operators,
+    tdl_tflite_shape_operators,  tdl_tflite_slice_operators,  tdl_tflite_space_operators,
+    tdl_tflite_detect_operators, tdl_tflite_unpool_operators,
 };
 
 /* By operator code. */

@@ -109,6 +109,34 @@ def mediapipe_transposed_convolution(m):
 
 
 @case()
+def mediapipe_unpooling(m):
+    """LiteRT lacks the operators; built-in ones put new values where the maxima were."""
+    twin, shape, small = Model(), [1, 4, 6, 3], [1, 2, 2, 3]
+    data = np.random.default_rng(2).permutation(72) - 50
+    window = {"strideH": 2, "strideW": 3, "filterHeight": 2, "filterWidth": 3}
+    x, values = twin.input(shape, data=data), twin.input(small)
+    largest, grown = (
+        twin.op("RESIZE_NEAREST_NEIGHBOR", [source, [4, 6]], "ResizeNearestNeighbor")
+        for source in (twin.op("MAX_POOL_2D", [x], "Pool2D", **window), values)
+    )
+    twin.op("MAX_POOL_2D", [x], "Pool2D", **window)
+    is_largest = twin.op("EQUAL", [x, largest], out=BOOL)
+    twin.op("SELECT_V2", [is_largest, grown, twin.constant([0], "float32")], out=F32)
+
+    options = struct.pack("<10i", 1, 3, 2, 3, 2, 0, 0, 0, 0, 0)
+    x, values = m.input(shape, data=data), m.input(small)
+    _, places = m.op("MaxPoolingWithArgmax2D", [x], out=[F32, F32], custom=options)
+    m.op("MaxUnpooling2D", [values, places], custom=options)
+    return twin.run()
+
+
+@case(error="as large as their stride")
+def mediapipe_overlapping_windows(m):
+    options = struct.pack("<10i", 1, 2, 2, 3, 3, 0, 0, 0, 0, 0)
+    m.op("MaxPoolingWithArgmax2D", [m.input([1, 6, 6, 3])], out=[F32, F32], custom=options)
+
+
+@case()
 def int8_weights_with_float_activations(m):
     """LiteRT would quantise the activations too, so it is given the weights dequantised."""
     twin = Model()
