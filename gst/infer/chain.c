@@ -25,27 +25,27 @@ void tdl_refresh_upstream_latency(TdlInfer *self) {
   self->next_latency_query = answered ? gst_util_get_timestamp() + LATENCY_QUERY_PERIOD : 0;
 }
 
-static GstClockTime running_time_now(TdlInfer *self) {
+GstClockTime tdl_running_time_now(TdlInfer *self) {
   GST_OBJECT_LOCK(self);
   const gboolean playing = self->playing;
   GST_OBJECT_UNLOCK(self);
   return playing ? gst_element_get_current_running_time(GST_ELEMENT(self)) : GST_CLOCK_TIME_NONE;
 }
 
-static GstClockTime running_time_of(TdlInfer *self, GstBuffer *buffer) {
-  if (self->segment.format != GST_FORMAT_TIME)
-    return GST_CLOCK_TIME_NONE;
-  return gst_segment_to_running_time(&self->segment, GST_FORMAT_TIME, GST_BUFFER_PTS(buffer));
+static void note_times(TdlInfer *self, TdlFrame *frame) {
+  const GstClockTime pts = GST_BUFFER_PTS(frame->buffer);
+  frame->timestamp = frame->stream_time = GST_CLOCK_TIME_NONE;
+  if (self->segment.format == GST_FORMAT_TIME) {
+    frame->timestamp = gst_segment_to_running_time(&self->segment, GST_FORMAT_TIME, pts);
+    frame->stream_time = gst_segment_to_stream_time(&self->segment, GST_FORMAT_TIME, pts);
+  }
 }
 
-/* With `lock` held. */
-static GstMessage *new_qos_message(TdlInfer *self, GstBuffer *buffer, const TdlArrival *arrival,
-                                   GstClockTimeDiff lateness) {
-  const GstClockTime pts = GST_BUFFER_PTS(buffer);
+GstMessage *tdl_count_late_frame(TdlInfer *self, const TdlFrame *frame, GstClockTimeDiff lateness) {
+  self->stats.late++;
   GstMessage *message =
-      gst_message_new_qos(GST_OBJECT(self), self->timing.live, arrival->timestamp,
-                          gst_segment_to_stream_time(&self->segment, GST_FORMAT_TIME, pts), pts,
-                          GST_BUFFER_DURATION(buffer));
+      gst_message_new_qos(GST_OBJECT(self), self->timing.live, frame->timestamp, frame->stream_time,
+                          GST_BUFFER_PTS(frame->buffer), GST_BUFFER_DURATION(frame->buffer));
   gst_message_set_qos_values(message, lateness, self->timing.proportion, 0);
   /* Nothing is dropped: the frame only goes without results. */
   gst_message_set_qos_stats(message, GST_FORMAT_BUFFERS, self->stats.frames_in, 0);
@@ -58,12 +58,12 @@ static GstMessage *judge_lateness(TdlInfer *self, TdlFrame *frame, TdlArrival *a
   arrival->requests_ahead = self->unanswered_requests;
   arrival->oldest_ahead = oldest ? oldest->arrived : GST_CLOCK_TIME_NONE;
   frame->arrived = tdl_timing_arrived(&self->timing, arrival);
+  frame->entered = tdl_timing_entered(&self->timing, arrival);
 
   GstClockTimeDiff lateness;
   if (!tdl_timing_should_skip(&self->timing, frame->setup, arrival, &lateness))
     return NULL;
-  self->stats.late++;
-  return new_qos_message(self, frame->buffer, arrival, lateness);
+  return tdl_count_late_frame(self, frame, lateness);
 }
 
 /* With `lock` held. Returns the stream that `pool` replaces, for the caller to unref. */
@@ -96,7 +96,8 @@ static gboolean outgrew_promise(TdlInfer *self) {
 
 static void admit(TdlInfer *self, TdlFrame *frame) {
   TidlInferPool *pool = frame->setup->engine->pool;
-  TdlArrival arrival = {running_time_of(self, frame->buffer), running_time_now(self)};
+  note_times(self, frame);
+  TdlArrival arrival = {frame->timestamp, tdl_running_time_now(self)};
   self->frames_since_inferred += self->frames_since_inferred < G_MAXUINT;
   const gboolean is_due = self->frames_since_inferred >= frame->setup->interval;
 

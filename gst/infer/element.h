@@ -53,7 +53,7 @@ struct _TdlInfer {
   TidlInferStream *stream; /* Into `stream_pool`; NULL after a flush. */
   TidlInferPool *stream_pool;
   GQueue items;      /* Frames and events that have yet to be pushed. */
-  GQueue unanswered; /* TdlFrame: those of them that the collector has yet to finish. */
+  GQueue unanswered; /* TdlFrame: what the collector has yet to finish, abandoned ones too. */
   guint unanswered_requests;
   guint frames_held; /* Counts the one that is being pushed. */
   guint promised;    /* How many upstream was last told that may be; 0 if it has not asked. */
@@ -93,6 +93,10 @@ GstFlowReturn tdl_chain(GstPad *pad, GstObject *parent, GstBuffer *buffer);
 /* Asks upstream for its latency and notes the answer, which is left in `query`. */
 gboolean tdl_query_upstream_latency(TdlInfer *self, GstQuery *query);
 void tdl_refresh_upstream_latency(TdlInfer *self);
+/* None unless the element is playing. `lock` must not be held. */
+GstClockTime tdl_running_time_now(TdlInfer *self);
+/* With `lock` held. Returns the QoS message to post. */
+GstMessage *tdl_count_late_frame(TdlInfer *self, const TdlFrame *frame, GstClockTimeDiff lateness);
 
 /* queue.c */
 gboolean tdl_queue_start(TdlInfer *self, GError **error);

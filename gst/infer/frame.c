@@ -16,12 +16,12 @@ static TdlMeta *read_meta(GstBuffer *buffer, const GstVideoInfo *info) {
   return tdl_meta_read(buffer, info->width, info->height);
 }
 
-TdlFrame *tdl_frame_new(GstBuffer *buffer, const GstVideoInfo *info, TdlSetup *setup) {
+static TdlFrame *frame_new(GstBuffer *buffer, TdlMeta *meta, TdlSetup *setup) {
   TdlFrame *frame = g_new(TdlFrame, 1);
   *frame = (TdlFrame){
       .buffer = buffer,
       .setup = tdl_setup_ref(setup),
-      .meta = read_meta(buffer, info),
+      .meta = meta,
       .requests = g_array_new(FALSE, FALSE, sizeof(TdlRequest)),
       .arrived = GST_CLOCK_TIME_NONE,
   };
@@ -29,9 +29,22 @@ TdlFrame *tdl_frame_new(GstBuffer *buffer, const GstVideoInfo *info, TdlSetup *s
   return frame;
 }
 
+TdlFrame *tdl_frame_new(GstBuffer *buffer, const GstVideoInfo *info, TdlSetup *setup) {
+  return frame_new(buffer, read_meta(buffer, info), setup);
+}
+
+TdlFrame *tdl_frame_abandon(TdlFrame *frame) {
+  TdlFrame *bare =
+      frame_new(g_steal_pointer(&frame->buffer), g_steal_pointer(&frame->meta), frame->setup);
+  bare->timestamp = frame->timestamp;
+  bare->stream_time = frame->stream_time;
+  bare->answered = frame->abandoned = TRUE;
+  return bare;
+}
+
 void tdl_frame_free(TdlFrame *frame) {
   gst_clear_buffer(&frame->buffer);
-  tdl_meta_free(frame->meta);
+  g_clear_pointer(&frame->meta, tdl_meta_free);
   g_array_unref(frame->requests);
   g_clear_error(&frame->error);
   g_clear_object(&frame->stream);

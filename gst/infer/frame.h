@@ -19,8 +19,11 @@ typedef struct {
   GArray *requests; /* TdlRequest: setup->views of them for each region. Empty if it is skipped. */
   GError *error;    /* Why the frame, or some of its objects, could not be submitted. */
   GstClockTime submitted; /* By the monotonic clock. */
-  GstClockTime arrived;   /* In running time; may be none. */
-  gboolean answered;      /* Under the element's lock. */
+  GstClockTime stream_time;
+  GstClockTime timestamp, entered, arrived; /* In running time; each may be none. */
+  /* Under the element's lock. */
+  gboolean answered;
+  gboolean abandoned; /* Its buffer has gone on, and the collector frees the rest. */
 } TdlFrame;
 
 #define TDL_FRAME_REQUEST(frame, index) (&g_array_index((frame)->requests, TdlRequest, index))
@@ -28,6 +31,9 @@ typedef struct {
 /* Takes `buffer`. A frame that is never submitted counts as skipped. */
 TdlFrame *tdl_frame_new(GstBuffer *buffer, const GstVideoInfo *info, TdlSetup *setup);
 void tdl_frame_free(TdlFrame *frame);
+/* Moves the buffer to a new frame that counts as skipped. The collector may be at work on `frame`.
+ */
+TdlFrame *tdl_frame_abandon(TdlFrame *frame);
 
 /* Pushes a request for each region and tile. */
 void tdl_frame_submit(TdlFrame *frame, const GstVideoInfo *info, TidlInferStream *stream);

@@ -40,6 +40,8 @@ GstFlowReturn tdl_push_frame(TdlInfer *self, TdlFrame *frame) {
   self->stats.failed += error != NULL;
   self->stats.inferred += tried && !error;
   self->stats.skipped += !tried;
+  if (tried)
+    self->timing.last_result = frame->timestamp;
   const gboolean latency_changed = latency_is_news(self);
   g_mutex_unlock(&self->lock);
 

@@ -122,6 +122,7 @@ static gboolean src_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   default:
     break;
   }
+  g_cond_broadcast(&self->cond);
   g_mutex_unlock(&self->lock);
   return gst_pad_push_event(self->sinkpad, event);
 }

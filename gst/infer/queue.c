@@ -3,16 +3,20 @@
 
 /* Bounds the queue when events come without frames, as in a run of gaps. */
 #define MAX_EVENTS 64
+/* How often a wait for a frame's deadline looks at the clock, which may pause or drift. */
+#define CLOCK_PERIOD (20 * GST_MSECOND)
 
 typedef struct {
   TdlFrame *frame;
   GstEvent *event;
-  gboolean unwanted; /* Downstream has refused frames. */
+  GstMessage *message; /* To post before the frame goes. */
+  gboolean unwanted;   /* Downstream has refused frames. */
 } Item;
 
 static void item_free(Item *item) {
   g_clear_pointer(&item->frame, tdl_frame_free);
   gst_clear_event(&item->event);
+  gst_clear_message(&item->message);
   g_free(item);
 }
 
@@ -149,6 +153,7 @@ static gpointer collect(gpointer data) {
     const GstClockTime service = gst_util_get_timestamp() - frame->submitted;
     g_mutex_lock(&self->lock);
     self->collecting = FALSE;
+    const gboolean is_ours = frame->abandoned && !self->flushing;
     if (!self->flushing) {
       g_queue_pop_head(&self->unanswered);
       self->unanswered_requests -= requests;
@@ -157,6 +162,11 @@ static gpointer collect(gpointer data) {
       tdl_stats_add_latency(&self->stats, service);
     }
     g_cond_broadcast(&self->cond);
+    if (is_ours) {
+      g_mutex_unlock(&self->lock);
+      tdl_frame_free(frame);
+      g_mutex_lock(&self->lock);
+    }
   }
   g_mutex_unlock(&self->lock);
   return NULL;
@@ -187,11 +197,62 @@ static void report_untold_failure(TdlInfer *self) {
     GST_ELEMENT_FLOW_ERROR(self, flow);
 }
 
+/* With `lock` held. A file's first frame starts the clock, but a sink sends no QoS event before it
+ * has had two. So the first waits for the second, unless that could mean waiting for a batch. */
+static gboolean head_waits_for_second(TdlInfer *self) {
+  const Item *head = g_queue_peek_head(&self->items), *second = g_queue_peek_nth(&self->items, 1);
+  if (self->timing.live || GST_CLOCK_TIME_IS_VALID(self->timing.last_result) || !head->frame ||
+      !GST_CLOCK_TIME_IS_VALID(head->frame->timestamp) || !second || !second->frame)
+    return FALSE;
+  const TdlSetup *setup = second->frame->setup;
+  return !second->frame->answered && setup->qos && setup->engine->batch_size <= 1;
+}
+
+/* With `lock` held. A flush ends the wait too. */
+static gboolean head_can_go(TdlInfer *self) {
+  return self->flushing ||
+         (self->items.length > 0 && !head_is_unanswered(self) && !head_waits_for_second(self));
+}
+
+/* With `lock` held. Returns the time to wait for the head's results, or none for no limit. */
+static GstClockTime patience_with_head(TdlInfer *self, GstClockTime now) {
+  if (!head_is_unanswered(self))
+    return GST_CLOCK_TIME_NONE;
+  const TdlFrame *frame = ((Item *)g_queue_peek_head(&self->items))->frame;
+  const GstClockTime deadline =
+      tdl_timing_deadline(&self->timing, frame->setup, frame->timestamp, frame->entered);
+  if (!GST_CLOCK_TIME_IS_VALID(deadline))
+    return GST_CLOCK_TIME_NONE;
+  if (!GST_CLOCK_TIME_IS_VALID(now))
+    return CLOCK_PERIOD;
+  return MIN(deadline - MIN(now, deadline), CLOCK_PERIOD);
+}
+
+/* With `lock` held, which it drops. It may return early. */
+static void wait_for_head(TdlInfer *self) {
+  g_mutex_unlock(&self->lock);
+  const GstClockTime now = tdl_running_time_now(self);
+  g_mutex_lock(&self->lock);
+  if (head_can_go(self))
+    return;
+  const GstClockTime patience = patience_with_head(self, now);
+  if (!GST_CLOCK_TIME_IS_VALID(patience)) {
+    g_cond_wait(&self->cond, &self->lock);
+  } else if (patience > 0) {
+    g_cond_wait_until(&self->cond, &self->lock,
+                      g_get_monotonic_time() + (gint64)GST_TIME_AS_USECONDS(patience) + 1);
+  } else {
+    Item *head = g_queue_peek_head(&self->items);
+    head->frame = tdl_frame_abandon(head->frame);
+    head->message = tdl_count_late_frame(self, head->frame, 0);
+  }
+}
+
 /* Returns NULL when flushing. */
 static Item *wait_for_item(TdlInfer *self, guint *relinks) {
   g_mutex_lock(&self->lock);
-  while (!self->flushing && (self->items.length == 0 || head_is_unanswered(self)))
-    g_cond_wait(&self->cond, &self->lock);
+  while (!head_can_go(self))
+    wait_for_head(self);
   Item *item = self->flushing ? NULL : g_queue_pop_head(&self->items);
   self->pushing = item != NULL;
   *relinks = self->relinks;
@@ -208,6 +269,8 @@ static void push_next(gpointer data) {
     return;
   }
 
+  if (item->message)
+    gst_element_post_message(GST_ELEMENT(self), g_steal_pointer(&item->message));
   const gboolean is_frame = item->frame != NULL, is_pushed = is_frame && !item->unwanted;
   GstFlowReturn flow = is_pushed ? tdl_push_frame(self, item->frame) : GST_FLOW_OK;
   if (item->event) {
@@ -258,9 +321,12 @@ void tdl_queue_clear(TdlInfer *self) {
   g_mutex_lock(&self->lock);
   while (self->collecting)
     g_cond_wait(&self->cond, &self->lock);
+  for (TdlFrame *frame; (frame = g_queue_pop_head(&self->unanswered));) {
+    if (frame->abandoned)
+      append(self, frame, NULL);
+  }
   GQueue items = self->items;
   g_queue_init(&self->items);
-  g_queue_clear(&self->unanswered);
   self->unanswered_requests = self->frames_held = 0;
   g_mutex_unlock(&self->lock);
 

@@ -1,6 +1,7 @@
 /* A frame skips inference for one of two reasons. It is late already, by a sink's QoS event or by
  * the clock; or the pool is so far behind that it would be. The second keeps a slow model from
- * ever blocking a camera. */
+ * ever blocking a camera. Where that forecast fails, the frame leaves at its deadline without its
+ * results. */
 #include "timing.h"
 
 /* Jitter that is no reason to skip. */
@@ -9,7 +10,11 @@
 #define TRIAL_TIME GST_SECOND
 #define TRIAL_GAIN (10 * GST_MSECOND)
 /* The frames after which the latency may fall again. */
-#define WINDOW 256
+#define WINDOW 128
+/* What is left of a frame's time for the elements downstream. */
+#define HANDOVER (10 * GST_MSECOND)
+/* After this long without results, and a few runs, a late frame is better than none. */
+#define DROUGHT (2 * GST_SECOND)
 
 #define MIN_DEPTH 8
 /* V4L2 has at most 32 buffers, so frames that are only skipped may not take the depth past this. */
@@ -22,7 +27,7 @@ void tdl_timing_init(TdlTiming *timing) {
 }
 
 void tdl_timing_flush(TdlTiming *timing) {
-  timing->earliest = timing->trial_start = GST_CLOCK_TIME_NONE;
+  timing->earliest = timing->trial_start = timing->last_result = GST_CLOCK_TIME_NONE;
   timing->proportion = 1;
   timing->tolerated = 0;
 }
@@ -75,7 +80,7 @@ void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, GstClockTime s
   /* If a run outlasts a frame, later frames queue for a device. Many applications ask for the
    * latency only once, so the first frame must allow for that. */
   const gboolean will_queue = timing->work == 0 && time_for(timing, setup, 1, run_time) < run_time;
-  GstClockTime work = will_queue ? 3 * run_time : run_time;
+  GstClockTime work = will_queue ? 2 * run_time : run_time;
   timing->run_time = MAX(run_time, (7 * timing->run_time + run_time) / 8);
   /* A file fills the queue whatever the model's speed, so its waiting says nothing. */
   if (timing->live)
@@ -83,10 +88,14 @@ void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, GstClockTime s
 
   if (work > timing->work)
     timing->work = with_headroom(work);
+  if (work > timing->goal)
+    timing->goal = timing->work;
+  /* Frames that wait for the sink become late by as much as the latency falls at once. */
+  timing->work -= MIN(timing->work - timing->goal, timing->frame_time / 2);
   timing->worst_work = MAX(timing->worst_work, work);
   if (++timing->samples == WINDOW) {
-    if (2 * with_headroom(timing->worst_work) < timing->work)
-      timing->work = with_headroom(timing->worst_work);
+    if (3 * with_headroom(timing->worst_work) < 2 * timing->work)
+      timing->goal = with_headroom(timing->worst_work);
     timing->samples = 0;
     timing->worst_work = 0;
   }
@@ -119,6 +128,11 @@ guint tdl_timing_depth(const TdlTiming *timing, const TdlSetup *setup) {
 
 static gboolean on_the_clock(const TdlArrival *arrival) {
   return GST_CLOCK_TIME_IS_VALID(arrival->now) && GST_CLOCK_TIME_IS_VALID(arrival->timestamp);
+}
+
+/* After a seek, the element has the old base time until the sink has prerolled. */
+GstClockTime tdl_timing_entered(const TdlTiming *timing, const TdlArrival *arrival) {
+  return timing->live || has_seen_qos(timing) ? arrival->now : GST_CLOCK_TIME_NONE;
 }
 
 GstClockTime tdl_timing_arrived(const TdlTiming *timing, const TdlArrival *arrival) {
@@ -172,8 +186,8 @@ static gboolean pool_is_behind(const TdlTiming *timing, const TdlSetup *setup,
   const GstClockTime wait = 2 * timing->run_time * arrival->requests_ahead / capacity;
   /* A file's frames come early, so ask whether this one can be done in time. */
   if (!timing->live)
-    return has_seen_qos(timing) &&
-           arrival->now + wait + timing->run_time > arrival->timestamp + timing->pipeline_latency;
+    return has_seen_qos(timing) && arrival->now + with_headroom(wait + timing->run_time) >
+                                       arrival->timestamp + timing->pipeline_latency;
 
   /* This also thins out a burst, in which no frame has waited yet. */
   const gboolean is_full = arrival->requests_ahead >= capacity;
@@ -192,4 +206,17 @@ gboolean tdl_timing_should_skip(TdlTiming *timing, const TdlSetup *setup, const 
     return FALSE;
   *lateness = lateness_of(timing, setup, arrival);
   return skipping_may_help(timing, arrival, *lateness) || pool_is_behind(timing, setup, arrival);
+}
+
+GstClockTime tdl_timing_deadline(const TdlTiming *timing, const TdlSetup *setup,
+                                 GstClockTime timestamp, GstClockTime entered) {
+  /* Only a sink that sends QoS events is known to mind. */
+  if (!setup->qos || !has_seen_qos(timing) || !GST_CLOCK_TIME_IS_VALID(timestamp) ||
+      !GST_CLOCK_TIME_IS_VALID(timing->last_result) ||
+      timestamp > timing->last_result + DROUGHT + 4 * timing->run_time)
+    return GST_CLOCK_TIME_NONE;
+  const GstClockTime due = timestamp + timing->pipeline_latency;
+  const GstClockTime deadline = due - MIN(due, HANDOVER);
+  /* A frame that came too late for it was let in knowingly. */
+  return GST_CLOCK_TIME_IS_VALID(entered) && entered >= deadline ? GST_CLOCK_TIME_NONE : deadline;
 }

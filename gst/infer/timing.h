@@ -14,8 +14,10 @@ typedef struct {
   /* What has been measured. */
   GstClockTime run_time;
   GstClockTime work;       /* The latency that is reported, less the wait for a batch. */
+  GstClockTime goal;       /* What `work` is falling to. */
   GstClockTime worst_work; /* Among the last `samples` frames. */
   guint samples;
+  GstClockTime last_result; /* The running time of the last frame that left with results. */
 
   /* Lateness that skipping did not cure, and the trial that finds it out. */
   GstClockTimeDiff tolerated;
@@ -42,8 +44,13 @@ GstClockTime tdl_timing_latency(const TdlTiming *timing, const TdlSetup *setup);
 /* The most frames that the element holds. */
 guint tdl_timing_depth(const TdlTiming *timing, const TdlSetup *setup);
 
+/* When a frame came, or none if the clock cannot be trusted yet. */
+GstClockTime tdl_timing_entered(const TdlTiming *timing, const TdlArrival *arrival);
 /* The time from which a frame counts as waiting. */
 GstClockTime tdl_timing_arrived(const TdlTiming *timing, const TdlArrival *arrival);
 /* Whether to pass a frame on without inference. `lateness` is negative if it is not late yet. */
 gboolean tdl_timing_should_skip(TdlTiming *timing, const TdlSetup *setup, const TdlArrival *arrival,
                                 GstClockTimeDiff *lateness);
+/* The running time at which a frame must go on without its results, or none. */
+GstClockTime tdl_timing_deadline(const TdlTiming *timing, const TdlSetup *setup,
+                                 GstClockTime timestamp, GstClockTime entered);

@@ -230,6 +230,78 @@ GST_START_TEST(a_slow_model_never_blocks_the_camera_and_inference_resumes) {
 }
 GST_END_TEST
 
+static guint64 rig_device_requests(Rig *rig) {
+  g_autoptr(GstStructure) stats = NULL;
+  g_object_get(rig->element, "stats", &stats, NULL);
+  const GValueArray *devices = g_value_get_boxed(gst_structure_get_value(stats, "devices"));
+  const GstStructure *device = gst_value_get_structure(&devices->values[0]);
+  return g_value_get_uint64(gst_structure_get_value(device, "requests"));
+}
+
+static Rig *rig_new_before_a_display(const char *properties) {
+  Rig *rig = rig_new("colours", "device=emu.0 %s", properties);
+  rig_push(rig, 1);
+  rig_expect(rig, 1);
+  send_qos(rig, 0, 0);
+  return rig;
+}
+
+GST_START_TEST(a_frame_whose_results_are_overdue_goes_on_without_them) {
+  g_autoptr(Rig) rig = rig_new_before_a_display("");
+  rig->pushed = rig->pulled = 40;
+  test_emulator_hold();
+  rig_push(rig, 2);
+  set_time(rig, 40 * FRAME_TIME);
+  rig_expect_status(rig, 1, TDL_STATUS_SKIPPED);
+  assert_equals_int(count_messages(rig, GST_MESSAGE_QOS), 1);
+  assert_equals_uint64(rig_stat(rig, "frames-late"), 1);
+  if (__i__ == 1)
+    rig_flush(rig);
+  test_emulator_let_go();
+  /* The results that came too late go to no other frame. */
+  if (__i__ == 1)
+    rig_push(rig, 1);
+  rig_expect(rig, 1);
+}
+GST_END_TEST
+
+GST_START_TEST(overdue_results_are_waited_for_without_qos_or_after_a_long_lack) {
+  g_autoptr(Rig) rig = rig_new_before_a_display(__i__ ? "qos=false" : "");
+  rig->pushed = rig->pulled = __i__ ? 1 : 2000;
+  test_emulator_hold();
+  rig_push(rig, 1);
+  set_time(rig, rig->pushed * FRAME_TIME);
+  g_usleep(100 * G_TIME_SPAN_MILLISECOND);
+  test_emulator_let_go();
+  rig_expect(rig, 1);
+}
+GST_END_TEST
+
+GST_START_TEST(a_files_first_frame_starts_the_clock_only_when_the_second_is_ready) {
+  set_up_emulator(50 * G_TIME_SPAN_MILLISECOND);
+  g_autoptr(Rig) rig = rig_new("colours", "device=emu.0");
+  test_emulator_hold();
+  rig_push(rig, 2);
+  test_emulator_let_go();
+  rig_expect(rig, 1);
+  assert_equals_uint64(rig_device_requests(rig), 2);
+}
+GST_END_TEST
+
+GST_START_TEST(the_latency_falls_in_steps_that_make_no_frame_late) {
+  g_autoptr(Rig) rig = rig_new_slow();
+  const GstClockTime initial = query_latency(rig);
+  for (GstClockTime latency = initial; latency > initial * 2 / 3;) {
+    fail_unless(rig->pushed < 5000);
+    push_after(rig, 0);
+    rig_expect(rig, 1);
+    const GstClockTime before = latency;
+    latency = query_latency(rig);
+    fail_unless(latency + FRAME_TIME > before);
+  }
+}
+GST_END_TEST
+
 GST_START_TEST(exactly_every_nth_frame_is_inferred) {
   g_autoptr(Rig) rig = rig_new("cells", "inference-interval=3 batch-size=2");
   for (guint i = 0; i < 20; i++) {
@@ -314,7 +386,7 @@ GST_START_TEST(stats_count_frames_batches_and_devices_and_outlast_the_run) {
   const GValueArray *devices = g_value_get_boxed(gst_structure_get_value(stats, "devices"));
   const GstStructure *device = gst_value_get_structure(&devices->values[0]);
   assert_equals_string(gst_structure_get_string(device, "name"), "emu.0");
-  assert_equals_uint64(g_value_get_uint64(gst_structure_get_value(device, "requests")), 5);
+  assert_equals_uint64(rig_device_requests(rig), 5);
 
   gst_harness_play(rig->harness);
   assert_equals_uint64(rig_stat(rig, "frames-in"), 0);
@@ -358,6 +430,10 @@ static Suite *timing_suite(void) {
   tcase_add_test(cases, lateness_that_skipping_cannot_cure_is_put_up_with);
   tcase_add_test(cases, a_burst_of_live_frames_does_not_pile_up_before_a_slow_model);
   tcase_add_test(cases, a_slow_model_never_blocks_the_camera_and_inference_resumes);
+  tcase_add_loop_test(cases, a_frame_whose_results_are_overdue_goes_on_without_them, 0, 2);
+  tcase_add_loop_test(cases, overdue_results_are_waited_for_without_qos_or_after_a_long_lack, 0, 2);
+  tcase_add_test(cases, a_files_first_frame_starts_the_clock_only_when_the_second_is_ready);
+  tcase_add_test(cases, the_latency_falls_in_steps_that_make_no_frame_late);
   tcase_add_test(cases, exactly_every_nth_frame_is_inferred);
   tcase_add_test(cases, a_failed_request_marks_its_frame_and_warns);
   tcase_add_test(cases, a_flush_does_not_wait_for_the_device);
