@@ -5,9 +5,8 @@
 #include <string.h>
 
 #include "compile/axes.h"
+#include "simd/unroll.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define TDL_UNROLL _Pragma("GCC unroll 16")
 #define VECTOR_BYTES 16
 #define CACHE_LINE 64
 
@@ -32,7 +31,7 @@ typedef struct {
 typedef void (*CopyPlane)(const Plane *plane, const guint8 *source, guint8 *target);
 
 /* Alternates the elements of a and b. */
-INLINE void zip(int size, Vector a, Vector b, Vector *low, Vector *high) {
+TDL_INLINE void zip(int size, Vector a, Vector b, Vector *low, Vector *high) {
   if (size == 1) {
     *low = SHUFFLE(Vector, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     *high = SHUFFLE(Vector, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
@@ -45,7 +44,7 @@ INLINE void zip(int size, Vector a, Vector b, Vector *low, Vector *high) {
   }
 }
 
-INLINE void unzip(int size, Vector a, Vector b, Vector *even, Vector *odd) {
+TDL_INLINE void unzip(int size, Vector a, Vector b, Vector *even, Vector *odd) {
   if (size == 1) {
     *even = SHUFFLE(Vector, a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
     *odd = SHUFFLE(Vector, a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
@@ -61,7 +60,7 @@ INLINE void unzip(int size, Vector a, Vector b, Vector *even, Vector *odd) {
 /* Transposes a dense matrix of `lines` by `length` that fills an even number of vectors. Zipping
  * the two halves moves element i to 2i modulo the last index, and the transpose moves it to
  * i * lines, so log2(lines) zips make one; so do log2(length) unzips. */
-INLINE void transpose_vectors(int size, int lines, int length, Vector *vectors) {
+TDL_INLINE void transpose_vectors(int size, int lines, int length, Vector *vectors) {
   const int half = lines * length * size / VECTOR_BYTES / 2;
   const gboolean zips = (lines & (lines - 1)) == 0;
   const int rounds = __builtin_ctz(zips ? lines : length);
@@ -82,13 +81,13 @@ INLINE void transpose_vectors(int size, int lines, int length, Vector *vectors) 
 }
 
 /* Where byte `at` of a dense matrix is when its lines of `bytes` lie `stride` apart. */
-INLINE gssize spread(int at, int bytes, gssize stride) {
+TDL_INLINE gssize spread(int at, int bytes, gssize stride) {
   return at / bytes * stride + at % bytes;
 }
 
 /* A line is half a vector or whole vectors; any other kind must be dense. */
-INLINE void transpose_block(int size, int rows, int columns, const guint8 *source,
-                            gssize column_stride, guint8 *target, gssize row_stride) {
+TDL_INLINE void transpose_block(int size, int rows, int columns, const guint8 *source,
+                                gssize column_stride, guint8 *target, gssize row_stride) {
   const int count = rows * columns * size / VECTOR_BYTES, half = VECTOR_BYTES / 2;
   Vector vectors[16];
   TDL_UNROLL
@@ -119,8 +118,8 @@ INLINE void transpose_block(int size, int rows, int columns, const guint8 *sourc
 
 /* Works in strips that fill a cache line of each target row. The last block along each axis
  * overlaps its neighbour, so there is no scalar tail. */
-INLINE void transpose_plane(int size, int rows, int columns, const Plane *plane,
-                            const guint8 *source, guint8 *target) {
+TDL_INLINE void transpose_plane(int size, int rows, int columns, const Plane *plane,
+                                const guint8 *source, guint8 *target) {
   const gssize last_row = plane->rows.count - rows, last_column = plane->columns.count - columns;
   const gssize row_stride = plane->rows.target, column_stride = plane->columns.source;
   const gssize strip = CACHE_LINE / size;
@@ -136,7 +135,8 @@ INLINE void transpose_plane(int size, int rows, int columns, const Plane *plane,
   }
 }
 
-INLINE void copy_elements(gsize size, const Plane *plane, const guint8 *source, guint8 *target) {
+TDL_INLINE void copy_elements(gsize size, const Plane *plane, const guint8 *source,
+                              guint8 *target) {
   const TdlAxis rows = plane->rows, columns = plane->columns;
   for (gssize row = 0; row < rows.count; row++) {
     const guint8 *from = source + row * rows.source;
@@ -148,7 +148,8 @@ INLINE void copy_elements(gsize size, const Plane *plane, const guint8 *source, 
 }
 
 /* Elements of `piece` to twice `piece` bytes, as two overlapping moves: a call costs more. */
-INLINE void copy_short_runs(gsize piece, const Plane *plane, const guint8 *source, guint8 *target) {
+TDL_INLINE void copy_short_runs(gsize piece, const Plane *plane, const guint8 *source,
+                                guint8 *target) {
   const TdlAxis rows = plane->rows, columns = plane->columns;
   const gsize rest = plane->size - piece;
   for (gssize row = 0; row < rows.count; row++) {

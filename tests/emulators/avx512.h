@@ -97,5 +97,6 @@ typedef uint8_t EmulatedBytes32 __attribute__((vector_size(32)));
 #endif
 
 /* Unrolled and inlined, the emulated kernels would take minutes to compile. */
-#define TDL_INLINE static inline
-#define TDL_UNROLL
+#ifndef TDL_KEEP_LOOPS
+#define TDL_KEEP_LOOPS
+#endif
