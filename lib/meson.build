@@ -68,7 +68,7 @@ engine_dep = declare_dependency(link_with: engine_lib, include_directories: inte
                                 dependencies: lib_deps)
 
 tidlinfer_lib = shared_library('tidlinfer', link_whole: engine_lib, dependencies: lib_deps,
-  override_options: ['b_lundef=false'], version: meson.project_version(), install: true)
+  version: meson.project_version(), install: true)
 tidlinfer_dep = declare_dependency(link_with: tidlinfer_lib, include_directories: public_include,
                                    dependencies: gio_dep)
 
