@@ -8,5 +8,6 @@ conformance_tests = [
 foreach name : conformance_tests
   test(name, executable('test-' + name, name + '.c', 'check.c', 'damage.c',
                         dependencies: support_dep),
-       env: test_env, protocol: 'tap', args: '--keep-going', suite: 'conformance', timeout: 300)
+       env: test_env, protocol: 'tap', args: '--keep-going', timeout: 300,
+       suite: name == 'random' ? ['conformance', 'threads'] : 'conformance')
 endforeach

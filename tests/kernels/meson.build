@@ -14,7 +14,9 @@ foreach name : orc_tests
 endforeach
 
 emulated_kernels = []
-if host_machine.cpu_family() == 'x86_64' and cc.has_header('simde/x86/avx512.h')
+# A sanitizer would mostly check SIMDe, and slowly.
+if (host_machine.cpu_family() == 'x86_64' and get_option('b_sanitize') == 'none' and
+    cc.has_header('simde/x86/avx512.h'))
   foreach name : ['float_avx512', 'float_avx512_256', 'integer_avx512', 'rows_avx512', 'integer_vnni',
                   'integer_vnni256', 'rows_vbmi']
     emulated_kernels += static_library('emulated-' + name,

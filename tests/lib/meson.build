@@ -28,9 +28,12 @@ lib_tests = [
   'stream',
 ]
 
+threaded_tests = ['partition', 'pool', 'requests', 'stream']
+
 foreach name : lib_tests
   test(name, executable('test-' + name, name + '.c', dependencies: [emulator_dep, vision_dep]),
-       env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
+       env: test_env, protocol: 'tap', suite: name in threaded_tests ? ['lib', 'threads'] : 'lib',
+       timeout: 300)
 endforeach
 
 test_json_dep = dependency('json-glib-1.0', required: false)

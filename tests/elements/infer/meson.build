@@ -13,19 +13,14 @@ infer_tests = [
   'timing',
 ]
 
-programs = []
 foreach name : infer_tests
   emulated = name == 'timing'
   program = executable('test-' + name, name + '.c',
     dependencies: emulated ? [rig_dep, emulated_dep] : rig_dep,
     objects: emulated ? plugin.extract_objects(infer_sources) : [])
   test('infer-' + name, as_tap, args: program, env: element_env, depends: plugin, protocol: 'tap',
-       suite: ['elements', 'infer'], timeout: 600)
-  programs += program
+       suite: ['elements', 'infer', 'threads'], timeout: 600)
 endforeach
-
-# What tests/sanitize builds.
-alias_target('infer-tests', programs, plugin)
 
 # A g_test program, since it must be able to skip when the data is not there.
 test('infer-footage', executable('test-footage', 'footage.c', dependencies: [meta_dep, support_dep]),
