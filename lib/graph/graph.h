@@ -88,8 +88,10 @@ typedef struct {
   .inputs = (TdlValue *const[]){__VA_ARGS__}, \
   .n_inputs = sizeof((TdlValue *const[]){__VA_ARGS__}) / sizeof(TdlValue *)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is being declared. */
 #define TDL_FOR_EACH_NODE(node, graph) \
   for (TdlNode *node = (graph)->first; (node) != NULL; (node) = (node)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 TdlGraph *tdl_graph_new(TdlArithmetic arithmetic);
 void tdl_graph_free(TdlGraph *graph);
