@@ -26,8 +26,8 @@ static void append_real(GString *text, float value, int decimals) {
     g_string_append(text, g_ascii_formatd(digits, sizeof digits, "%.6e", value));
     return;
   }
-  guint one = 1;
-  while (decimals-- > 0)
+  guint one = 10; /* There is always a decimal. */
+  while (--decimals > 0)
     one *= 10;
   const guint64 scaled = llrint(fabs((double)value) * one);
   if (value < 0 && scaled > 0)
@@ -38,7 +38,8 @@ static void append_real(GString *text, float value, int decimals) {
   do {
     one /= 10;
     g_string_append_c(text, (char)('0' + fraction / one));
-  } while (fraction %= one);
+    fraction %= one;
+  } while (fraction > 0 && one > 1);
 }
 
 /* Readers that split text into lines also split at some of these. */

@@ -9,12 +9,12 @@
 
 #define PLANES 16
 /* The transformed inputs of a chunk of tiles stay in the second-level cache. */
-#define CHUNK_BYTES (192 * 1024)
+#define CHUNK_BYTES (192 << 10)
 /* A multiple of every kernel's rows. */
 #define CHUNK_MULTIPLE 24
 /* Weights grow by 16/9. With fewer tiles than this, fetching large ones takes what is saved. */
 #define FEW_TILES 25
-#define LARGE_WEIGHT_BYTES (1024 * 1024)
+#define LARGE_WEIGHT_BYTES (1 << 20)
 
 typedef struct {
   TdlLayer layer;
@@ -142,7 +142,7 @@ static void pack_panel(const Winograd *conv, const TdlWeights *weights, TdlPanel
   float *line = (float *)(packed + PLANES * panel_bytes(conv, panel.first_channel));
   for (gsize input = 0; input < (gsize)conv->inputs; input++) {
     line += width; /* The first line is the kernel's biases, which stay zero. */
-    float filters[TDL_MAX_TILE_VECTORS * TDL_OVERREAD / sizeof(float)][PLANES];
+    float filters[TDL_OVERREAD / sizeof(float) * TDL_MAX_TILE_VECTORS][PLANES];
     for (int lane = 0; lane < panel.channels; lane++) {
       const gsize first = (gsize)(panel.first_channel + lane) * weights->depth + 9 * input;
       for (gsize row = 0; row < 3; row++) {

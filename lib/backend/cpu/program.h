@@ -62,7 +62,7 @@ typedef struct {
 /* Runs the passes and builds the steps with the given kernels. Takes the graph. */
 TdlProgram *tdl_cpu_compile(TdlGraph *graph, const TdlKernels *kernels,
                             const TdlCompileOptions *options, GError **error);
-void tdl_cpu_program_free(TdlProgram *program);
+void tdl_cpu_program_free(TdlProgram *base);
 
 /* Where share `part` of `count` things begins; the share ends where the next begins. */
 static inline int tdl_share_start(int count, int part, int parts) {

@@ -6,8 +6,8 @@
 
 /* An image of this size is worth keeping out of memory, while the weights that are read again for
  * every band stay under this one. */
-#define LARGE_IMAGE_BYTES (256 * 1024)
-#define MOST_CHAIN_WEIGHT_BYTES (128 * 1024)
+#define LARGE_IMAGE_BYTES (256 << 10)
+#define MOST_CHAIN_WEIGHT_BYTES (128 << 10)
 /* Enough that a band's last, partial tile and its calls cost little. */
 #define BAND_PIXELS 96
 

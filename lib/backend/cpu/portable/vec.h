@@ -125,7 +125,7 @@ static inline vi vi_load_bytes(const guint8 *from) {
 
 /* 2 * VEC_LANES bytes, as int16. */
 static inline vi vi_load_widened(const guint8 *from) {
-  VEC_MAP(vi, 4, from[2 * i] | from[2 * i + 1] << 16);
+  VEC_MAP(vi, 4, from[2 * (gsize)i] | from[2 * i + 1] << 16);
 }
 
 /* Reads VEC_DOT * VEC_LANES channels of VEC_DOT rows, and gives each channel a lane that holds its

@@ -153,9 +153,9 @@ TDL_INLINE void slide_3x3(const TdlDepthwiseArgs *args, const int stride,
 }
 
 TDL_INLINE void depthwise(const TdlDepthwiseArgs *args, const int size, const int stride) {
-  const TdlUnary *activation = &args->epilogue->activation;
   /* Sliding reads a cache line of each pixel in turn, and takes a few pixels to get going. */
   if (size == 3 && VEC_BYTES == 64 && args->pixels >= 20) {
+    const TdlUnary *activation = &args->epilogue->activation;
     if (activation->kind == TDL_UNARY_NONE)
       slide_3x3(args, stride, (TdlUnary){TDL_UNARY_NONE});
     else if (activation->kind == TDL_UNARY_CLIP)
