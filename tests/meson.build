@@ -1,8 +1,9 @@
-test_env = environment({
+test_variables = {
   'G_TEST_SRCDIR': meson.project_source_root(),
   'G_TEST_BUILDDIR': meson.project_build_root(),
   'G_SLICE': 'always-malloc',
-})
+}
+test_env = environment(test_variables)
 
 subdir('support')
 subdir('emulators')
@@ -14,3 +15,6 @@ if gst_video_dep.found()
   subdir('command')
 endif
 subdir('bench')
+if meson.is_cross_build() and host_machine.cpu_family() in ['aarch64', 'arm']
+  subdir('cross')
+endif

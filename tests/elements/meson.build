@@ -33,4 +33,8 @@ foreach name : element_tests
        env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
 endforeach
 
+pipeline_test = executable('test-pipeline', 'pipeline.c', dependencies: gst_video_dep)
+test('pipeline', pipeline_test, env: element_env, depends: plugin, protocol: 'tap',
+     suite: 'elements', timeout: 600)
+
 subdir('infer')

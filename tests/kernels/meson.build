@@ -4,12 +4,14 @@ orc_tests = [
   'quantize',
 ]
 
+checkers = {}
 foreach name : orc_tests
   checker = executable('check-' + name, name + '.c', dependencies: support_dep)
+  checkers += {name: checker}
   test(name, checker, env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
   foreach mode : ['backup', 'emulate']
-    test(name + '-' + mode, find_program('env'), args: ['ORC_CODE=' + mode, checker],
-         env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
+    test(name + '-' + mode, checker, env: test_variables + {'ORC_CODE': mode}, protocol: 'tap',
+         suite: 'kernels', timeout: 300)
   endforeach
 endforeach
 
@@ -28,10 +30,13 @@ if (host_machine.cpu_family() == 'x86_64' and get_option('b_sanitize') == 'none'
   endforeach
 endif
 
-test('cpu', executable('check-cpu', 'cpu.c', 'sets.c', link_with: emulated_kernels,
-                       c_args: emulated_kernels.length() > 0 ? ['-DEMULATES_AVX512'] : [],
-                       dependencies: support_dep),
-     env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
-
-test('pixels', executable('check-pixels', 'pixels.c', dependencies: support_dep),
-     env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
+checkers += {
+  'cpu': executable('check-cpu', 'cpu.c', 'sets.c', link_with: emulated_kernels,
+                    c_args: emulated_kernels.length() > 0 ? ['-DEMULATES_AVX512'] : [],
+                    dependencies: support_dep),
+  'names': executable('check-names', 'names.c', dependencies: support_dep),
+  'pixels': executable('check-pixels', 'pixels.c', dependencies: support_dep),
+}
+foreach name : ['cpu', 'names', 'pixels']
+  test(name, checkers[name], env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
+endforeach

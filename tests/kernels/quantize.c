@@ -7,6 +7,7 @@
 #include <orc/orc.h>
 #include <orc/orcparse.h>
 
+#include "simd/isa.h"
 #include "support/guarded.h"
 
 static void test_known_values(void) {
@@ -107,6 +108,10 @@ static void test_float_state_is_kept(void) {
 /* A program that ORC cannot compile still gives right results, so nothing else would show it. */
 static void test_programs_compile(void) {
   orc_init();
+#ifdef TDL_HAVE_NEON
+  if (tdl_isa_supported(TDL_ISA_NEON))
+    g_assert_cmpstr(orc_target_get_name(orc_target_get_default()), ==, "neon");
+#endif
   if (g_getenv("ORC_CODE") != NULL || orc_target_get_default() == NULL) {
     g_test_skip("ORC makes no machine code here");
     return;

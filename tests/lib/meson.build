@@ -38,14 +38,16 @@ endforeach
 
 test_json_dep = dependency('json-glib-1.0', required: false)
 if test_json_dep.found()
-  test('reference_models',
-       executable('test-reference_models', 'reference_models.c',
-                  dependencies: [support_dep, test_json_dep]),
-       env: test_env, protocol: 'tap', suite: 'lib', timeout: 900)
+  reference_models = executable('test-reference_models', 'reference_models.c',
+                                dependencies: [support_dep, test_json_dep])
+  test('reference_models', reference_models, env: test_env, protocol: 'tap', suite: 'lib', timeout: 900)
 endif
 
-example = executable('find-ball', '../../docs/examples/find_ball.c',
-                     dependencies: [tidlinfer_dep, tsan_dep])
-test('example', executable('test-example', 'example.c', dependencies: [gio_dep, tsan_dep],
-                           c_args: '-DEXAMPLE_PATH="@0@"'.format(example.full_path())),
-     depends: example, env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
+# The test starts the example, which a program under an emulator cannot do.
+if not meson.is_cross_build()
+  example = executable('find-ball', '../../docs/examples/find_ball.c',
+                       dependencies: [tidlinfer_dep, tsan_dep])
+  test('example', executable('test-example', 'example.c', dependencies: [gio_dep, tsan_dep],
+                             c_args: '-DEXAMPLE_PATH="@0@"'.format(example.full_path())),
+       depends: example, env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
+endif

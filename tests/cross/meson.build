@@ -1,0 +1,40 @@
+# The quick tests of tools/cross, on QEMU's processors. Each comes with the best set that it runs.
+if host_machine.cpu_family() == 'aarch64'
+  processors = {'max': 'neondot', 'cortex-a53': 'neon'}
+else
+  # The first has NEON but none of its later additions, and the second has no NEON.
+  processors = {'cortex-a8': 'neon', 'cortex-r5f': 'c'}
+endif
+
+programs = []
+foreach processor, isa : processors
+  variables = test_variables + {'QEMU_CPU': processor, 'TIDLINFER_TEST_BEST_ISA': isa}
+  cases = []
+  foreach name, checker : checkers
+    cases += [[name, checker, []]]
+  endforeach
+  if test_json_dep.found()
+    paths = []
+    foreach model : ['mobilenet_v1_025_f32_tflite', 'vww96_i8_tflite']
+      paths += ['-p', '/reference-models/cpu' / isa / model]
+    endforeach
+    cases += [['models', reference_models, paths + ['-p', '/reference-models/found']]]
+  endif
+  if is_variable('pipeline_test')
+    variables += element_env
+    cases += [['pipeline', pipeline_test, []]]
+    programs += plugin
+  endif
+
+  foreach case : cases
+    # One at a time, the pipelines share a registry.
+    test(case[0] + '-' + processor, case[1], args: case[2], env: variables, protocol: 'tap',
+         suite: 'cross', timeout: 900, is_parallel: case[0] != 'pipeline')
+    programs += case[1]
+  endforeach
+endforeach
+
+test('loops', find_program('python3', native: true), protocol: 'tap', suite: 'cross', timeout: 300,
+     args: [files('loops.py'), host_machine.cpu_family(), kernel_libs])
+
+alias_target('cross-tests', programs)
