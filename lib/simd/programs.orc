@@ -15,13 +15,18 @@
 .param 1 flip
 .const 4 rounder 0x4b400000
 .const 4 zero 0
+.const 4 all_but_sign 0x7fffffff
+.const 4 least_nan 0x7f800001
 .temp 4 value
 .temp 4 is_number
 .temp 2 word
 .temp 1 byte
 
 mulf value, reals, inverse_scale
-cmpeqf is_number, value, value
+# Not cmpeqf: on AArch64, ORC 0.4.33 emits the scalar instruction, which clears the other lanes.
+andl is_number, value, all_but_sign
+subl is_number, is_number, least_nan
+shrsl is_number, is_number, 31
 andl value, value, is_number
 addf value, value, rounder
 # The bits of a negative sum are a negative integer, which the next step could wrap around.
