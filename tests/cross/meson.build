@@ -14,11 +14,9 @@ foreach processor, isa : processors
     cases += [[name, checker, []]]
   endforeach
   if test_json_dep.found()
-    paths = []
     foreach model : ['mobilenet_v1_025_f32_tflite', 'vww96_i8_tflite']
-      paths += ['-p', '/reference-models/cpu' / isa / model]
+      cases += [[model, reference_models, ['-p', '/reference-models/cpu' / isa / model]]]
     endforeach
-    cases += [['models', reference_models, paths + ['-p', '/reference-models/found']]]
   endif
   if is_variable('pipeline_test')
     variables += element_env

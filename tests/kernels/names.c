@@ -7,10 +7,11 @@
 #include "support/runner.h"
 #include "vision/pixel_kernels.h"
 
-#define SEEDS 40
+#define GRAPHS 40
 
 static TdlBackend watched;
 static GString *names;
+static TestRandomGraph *graphs[GRAPHS];
 
 static TdlProgram *compile_watched(TdlGraph *graph, const TdlCompileOptions *options,
                                    GError **error) {
@@ -34,9 +35,10 @@ static void run_watched(TdlExecutable *executable, TdlJob *job) {
 static void collect_names(TdlIsa isa) {
   g_setenv("TIDLINFER_CPU_ISA", tdl_isa_name(isa), TRUE);
   g_string_truncate(names, 0);
-  for (int seed = 1; seed <= SEEDS; seed++) {
-    g_autoptr(TestRandomGraph) random =
-        test_random_graph_new(seed % TEST_N_GRAPH_KINDS, seed, TEST_GRAPH_MOST_STEPS);
+  for (int i = 0; i < GRAPHS; i++) {
+    if (graphs[i] == NULL)
+      graphs[i] = test_random_graph_new((i + 1) % TEST_N_GRAPH_KINDS, i + 1, TEST_GRAPH_MOST_STEPS);
+    const TestRandomGraph *random = graphs[i];
     g_autoptr(GPtrArray) outputs =
         test_run_graph(&watched, random->graph, (TdlTensor **)random->inputs->pdata, 1, NULL);
     g_assert_nonnull(outputs);

@@ -12,7 +12,9 @@ TestGuarded *test_guarded_new(gsize size, gboolean guard_end) {
       mmap(NULL, guarded->mapping_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   g_assert_true(guarded->mapping != MAP_FAILED);
   guint8 *start = (guint8 *)guarded->mapping + page;
-  g_assert_cmpint(mprotect(start, usable, PROT_READ | PROT_WRITE), ==, 0);
+  /* QEMU refuses a length of 0. */
+  if (usable > 0)
+    g_assert_cmpint(mprotect(start, usable, PROT_READ | PROT_WRITE), ==, 0);
   guarded->data = guard_end ? start + usable - size : start;
   return guarded;
 }
