@@ -89,7 +89,16 @@ static void watch(Stream *stream, const char *name, GstPadProbeCallback callback
                     callback, stream, NULL);
 }
 
+/* GstBin can lose a state change that overtakes a preroll, even with only `identity` in it. So
+ * half of the streams have a sink that does not preroll, and the others let theirs finish. */
+static gboolean prerolls(const Stream *stream) {
+  return stream->number % 2;
+}
+
 static void set_state(Stream *stream, GstState state) {
+  if (prerolls(stream) && state >= GST_STATE_PAUSED)
+    g_assert_cmpint(gst_element_get_state(stream->pipeline, NULL, NULL, PATIENCE), ==,
+                    GST_STATE_CHANGE_SUCCESS);
   g_assert_cmpint(gst_element_set_state(stream->pipeline, state), !=, GST_STATE_CHANGE_FAILURE);
 }
 
@@ -111,13 +120,13 @@ static void stop(Stream *stream, GstState state) {
   set_state(stream, state);
 }
 
-/* A bin can lose a state change that overtakes an asynchronous one, so the sink makes none. */
 static void join(Stream *stream) {
   stream->pipeline =
       pipeline_new("videotestsrc pattern=black ! capsfilter name=size caps-change-mode=delayed "
                    "caps=video/x-raw,format=RGBx,width=16,height=12,framerate=25/1 "
                    "! tidlinfer name=infer model-instance-id=all batch-size=3 batch-timeout=2 "
-                   "! fakesink name=sink async=false");
+                   "! fakesink name=sink async=%s",
+                   prerolls(stream) ? "true" : "false");
   stream->infer = gst_bin_get_by_name(GST_BIN(stream->pipeline), "infer");
   watch(stream, "infer", stamp);
   watch(stream, "sink", check);
