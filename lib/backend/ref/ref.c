@@ -6,7 +6,6 @@
 /* About what the evaluators take for a multiply-add, and for an element of a result. */
 #define SECONDS_PER_MAC 1e-9
 #define SECONDS_PER_ELEMENT 1e-8
-#define MAX_BATCH 16
 
 typedef struct {
   TdlProgram base;
@@ -84,7 +83,7 @@ static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GE
                                .n_outputs = graph->outputs->len,
                                .inputs = g_new(TdlPort, graph->inputs->len),
                                .outputs = g_new(TdlPort, graph->outputs->len),
-                               .max_batch = MAX_BATCH};
+                               .max_batch = 1};
   for (guint i = 0; i < graph->inputs->len; i++)
     program->base.inputs[i] = tdl_port_dense(&((const TdlValue *)graph->inputs->pdata[i])->type);
   for (guint i = 0; i < graph->outputs->len; i++)
