@@ -143,18 +143,19 @@ def start_up(bench: Bench, model: Path) -> None:
         return
     os.sched_setaffinity(0, ONE_CORE)
 
-    def theirs() -> list[float]:
-        output = subprocess.check_output([sys.executable, HERE / "peers.py", model])
-        return [float(figure) for figure in output.split()]
+    programs = {
+        US: [bench.build / "tests/bench/bench-start", model],
+        "ONNX Runtime": [sys.executable, HERE / "peers.py", model],
+    }
+    memory = {name: [] for name in programs}
+    bench.figures.setdefault("memory", {})[model.parent.name] = memory
 
-    def ours() -> list[float]:
-        return [
-            float(figure) for figure in bench.output_of("tests/bench/bench-start", model).split()
-        ]
+    def load_ms(name: str) -> float:
+        ms, kib = map(float, subprocess.check_output(programs[name]).split())
+        memory[name].append(kib)
+        return ms
 
-    for index, measure in enumerate(("load", "memory")):
-        runs = {US: lambda i=index: ours()[i], "ONNX Runtime": lambda i=index: theirs()[i]}
-        bench.interleave(measure, model, runs)
+    bench.interleave("load", model, {name: lambda name=name: load_ms(name) for name in programs})
 
 
 MEASURES = {

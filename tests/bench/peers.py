@@ -23,17 +23,23 @@ def noise(shape, dtype):
     return rng.random(shape).astype(dtype)
 
 
-def load_onnxruntime(path: Path, threads: int, streams: int) -> list[Infer]:
+def open_onnxruntime(path: Path, threads: int):
+    """Return a session, and the shape of each input."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-    feed = {
-        port.name: noise([size if isinstance(size, int) else 1 for size in port.shape], np.float32)
+    return session, {
+        port.name: [size if isinstance(size, int) else 1 for size in port.shape]
         for port in session.get_inputs()
     }
+
+
+def load_onnxruntime(path: Path, threads: int, streams: int) -> list[Infer]:
+    session, shapes = open_onnxruntime(path, threads)
+    feed = {name: noise(shape, np.float32) for name, shape in shapes.items()}
     return [lambda: session.run(None, feed)] * streams
 
 
@@ -150,13 +156,15 @@ def resident_kib(field: str) -> int:
 
 
 def main() -> None:
-    """Print what ONNX Runtime takes from opening a model to its first result: ms, then KiB."""
+    """Do for ONNX Runtime what start.c does for tidlinfer."""
     import onnxruntime  # noqa: F401 (the import itself is not counted)
 
-    noise(1, np.float32)
     before, start = resident_kib("VmRSS"), time.perf_counter()
-    load_onnxruntime(Path(sys.argv[1]), 1, 1)[0]()
-    print(1000 * (time.perf_counter() - start), resident_kib("VmHWM") - before)
+    session, shapes = open_onnxruntime(Path(sys.argv[1]), 1)
+    feed = {name: np.full(shape, 0.75, np.float32) for name, shape in shapes.items()}
+    session.run(None, feed)
+    inputs = sum(tensor.nbytes for tensor in feed.values()) // 1024
+    print(1000 * (time.perf_counter() - start), resident_kib("VmHWM") - before - inputs)
 
 
 if __name__ == "__main__":

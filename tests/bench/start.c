@@ -1,5 +1,5 @@
 /* Prints what the library takes from opening a float model to its first result, with one core: the
- * milliseconds, and the KiB by which the process's peak memory grew. */
+ * milliseconds, and the KiB by which the process's peak memory grew, less the caller's input. */
 #include <stdlib.h>
 #include <string.h>
 #include <tidlinfer/tidlinfer.h>
@@ -41,6 +41,7 @@ int main(int argc, char **argv) {
   }
   tidlinfer_result_unref(tidlinfer_stream_pop(stream));
   g_print("%.3f %ld\n", (double)(g_get_monotonic_time() - start) / 1000,
-          resident_kib("VmHWM:") - before);
+          resident_kib("VmHWM:") - before -
+              (long)(g_bytes_get_size(tidlinfer_tensor_get_data(input)) / 1024));
   return 0;
 }
