@@ -30,7 +30,7 @@ TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots, 
 void tdl_scheduler_stop(TdlScheduler *self);
 
 guint tdl_scheduler_capacity(TdlScheduler *self);
-TdlTally tdl_scheduler_tally(TdlScheduler *self, guint station);
+TdlTally tdl_scheduler_tally(TdlScheduler *self, guint index);
 /* An `at` of how many batches had 1, 2 and more requests. */
 GVariant *tdl_scheduler_batch_sizes(TdlScheduler *self);
 

@@ -166,10 +166,9 @@ static gboolean can_join(const Member *first, const Member *second) {
 
 static void join(Member *group, Member *other) {
   Member *last = other;
-  for (Member *m = other; m; m = m->next) {
-    m->group = group;
-    last = m;
-  }
+  for (; last->next != NULL; last = last->next)
+    last->group = group;
+  last->group = group;
   last->next = group->next;
   group->next = other;
 }

@@ -132,10 +132,12 @@ static void write_tensor(TdlTfliteReader *reader, gint64 index, TdlValue *value)
     return;
   if (value == NULL || reader->values[index] != NULL) {
     tdl_tflite_invalid(graph, "an output is one too many, or is written twice");
-  } else if (value->producer != NULL && value->producer->op == TDL_OP_SSD_POSTPROCESS) {
-    /* Its results are float whatever the file calls them. */
-    reader->values[index] = value;
-  } else if (value->type.dtype != type.dtype) {
+    return;
+  }
+  /* Its results are float whatever the file calls them. */
+  if (value->producer != NULL && value->producer->op == TDL_OP_SSD_POSTPROCESS)
+    type = value->type;
+  if (value->type.dtype != type.dtype) {
     tdl_tflite_unsupported(graph, "the result is %s, but the file asks for %s",
                            tdl_dtype_name(value->type.dtype), tdl_dtype_name(type.dtype));
   } else if (value->channels != NULL || tdl_quant_equal(value->type.quant, type.quant)) {
