@@ -10,6 +10,7 @@ lib_args = ['-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_58',
 # Each folder adds to these. Only the files of an instruction set are built with its flags, so
 # the library loads on any processor.
 lib_sources = []
+portable_sources = []
 avx2_sources = []
 avx512_sources = []
 avx512vnni_sources = []
@@ -51,10 +52,15 @@ elif cc.get_define('__ARM_PCS_VFP') != '' and cc.get_define('__ARM_ARCH').to_int
   instruction_sets = {'neon': [neon_sources, neon_args]}
 endif
 
+instruction_sets += {'portable': [portable_sources, []]}
+
+# A kernel reads past its input and ignores what it finds. That may be what another core of its
+# gang is writing, which ThreadSanitizer would report.
+kernel_args = lib_args + (get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread'] : [])
 kernel_libs = []
 foreach isa, parts : instruction_sets
   if parts[0].length() > 0
-    kernel_libs += static_library('tidlinfer-' + isa, parts[0], c_args: lib_args + parts[1],
+    kernel_libs += static_library('tidlinfer-' + isa, parts[0], c_args: kernel_args + parts[1],
       include_directories: internal_include, dependencies: lib_deps,
       gnu_symbol_visibility: 'hidden', pic: true)
   endif

@@ -16,9 +16,6 @@ lib_sources += files(
   'passes.c',
   'pooling.c',
   'pooling_orc.c',
-  'portable/float_c.c',
-  'portable/integer_c.c',
-  'portable/rows_c.c',
   'processor.c',
   'program.c',
   'row_loop.c',
@@ -29,6 +26,11 @@ lib_sources += files(
   'step_rows.c',
   'view.c',
   'weights.c',
+)
+portable_sources += files(
+  'portable/float_c.c',
+  'portable/integer_c.c',
+  'portable/rows_c.c',
 )
 avx2_sources += files(
   'x86/float_avx2.c',
