@@ -161,8 +161,8 @@ GST_START_TEST(keeps_to_the_crop_of_a_padded_picture) {
   tdl_meta_write(meta, frame);
 
   g_autoptr(GstBuffer) out = gst_harness_push_and_pull(rig->harness, frame);
-  guint8 *bytes = g_malloc(STRIDE * ROWS);
-  gst_buffer_extract(out, OFFSET, bytes, STRIDE * ROWS);
+  guint8 *bytes = g_malloc((gsize)STRIDE * ROWS);
+  gst_buffer_extract(out, OFFSET, bytes, (gsize)STRIDE * ROWS);
   for (int y = -TOP; y < ROWS - TOP; y++)
     for (int x = -LEFT; x < STRIDE - LEFT; x++) {
       const gboolean painted = bytes[(y + TOP) * STRIDE + x + LEFT] != 0;

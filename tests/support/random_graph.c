@@ -225,8 +225,8 @@ TdlValue *test_add_weights(TestGenerator *generator, TdlValue *x, TdlShape shape
                              ? generator->dtype
                              : TDL_I8;
   const gboolean per_channel = !test_one_in(generator, 3), centred = test_one_in(generator, 2);
-  g_autofree float *scales = g_new(float, outputs);
-  g_autofree gint32 *points = g_new(gint32, outputs);
+  g_autofree float *scales = g_new0(float, outputs);
+  g_autofree gint32 *points = g_new0(gint32, outputs);
   const TdlChannelQuant channels = {0, scales, points}, *chosen = per_channel ? &channels : NULL;
   for (int i = 0; i < outputs; i++) {
     scales[i] = (float)(size / 128 * g_rand_double_range(generator->rand, 0.5, 1.5));

@@ -39,6 +39,7 @@ static void *find_real(void **cache, const char *name) {
     (__typeof__(&name))find_real(&cache, #name); \
   })
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `Type` is a type. */
 #define WRAP_LOCK(Type, prefix)                        \
   void prefix##_lock(Type *lock) {                     \
     REAL(prefix##_lock)(lock);                         \
@@ -54,6 +55,7 @@ static void *find_real(void **cache, const char *name) {
     __tsan_release(lock);                              \
     REAL(prefix##_unlock)(lock);                       \
   }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 WRAP_LOCK(GMutex, g_mutex)
 WRAP_LOCK(GRecMutex, g_rec_mutex)
