@@ -38,7 +38,7 @@ def read_kernels(triple, libraries):
     file = function = ""
     options = ["-d", "--no-show-raw-insn", f"--triple={triple}", "--mattr=+neon,+dotprod"]
     for line in llvm("objdump", *options, *libraries).splitlines():
-        if found := re.search(r"arm_(\w+)\.c\.o\)?:\s+file format", line):
+        if found := re.search(r"(?:arm|portable)_(\w+)\.c\.o\)?:\s+file format", line):
             file = found[1]
         elif found := re.match(r"[0-9a-f]+ <([^$].*)>:", line):
             function = found[1]
