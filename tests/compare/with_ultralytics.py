@@ -3,11 +3,11 @@
 
 The test suite does not run this, because it needs PyTorch:
 
-    pip install ultralytics onnx onnxruntime onnxslim
+    pip install ultralytics onnx onnxruntime onnxslim litert-torch
     tests/compare/with_ultralytics.py build/tools/tidlinfer PHOTO WORK_FOLDER [CASE...]
 
-Each case is tried as exported, and again with its metadata taken out. Exports are kept in the
-folder for the next run.
+Each case is tried as exported, and an ONNX one again with its metadata taken out. Exports are kept
+in the folder for the next run.
 """
 
 import argparse
@@ -57,6 +57,9 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "26-seg-e2e": ("yolo26n-seg", {"nms": False}),
     "26-pose": ("yolo26n-pose", {}),
     "26-pose-e2e": ("yolo26n-pose", {"nms": False}),
+    "litert-v8-seg": ("yolov8n-seg", {"format": "litert"}),
+    "litert-11-pose": ("yolo11n-pose", {"format": "litert"}),
+    "litert-26-seg-e2e": ("yolo26n-seg", {"format": "litert", "nms": False}),
 }
 
 
@@ -81,7 +84,7 @@ def liven(network: Any, photo: Image.Image) -> None:
 
 
 def export(name: str, photo: Image.Image, folder: Path) -> Path:
-    path = folder / f"{name}.onnx"
+    path = folder / (name + (".tflite" if name.startswith("litert") else ".onnx"))
     if not path.exists():
         config, settings = CASES[name]
         torch.manual_seed(0)
@@ -172,7 +175,8 @@ def run_case(name: str, command: list[str], photo: Image.Image, folder: Path) ->
     needs = ["--input-size", f"{SIDE}x{SIDE}"] if "dynamic" in name else []
     needs += ["--mean", "0", "--std", "255"] if task == "classify" else []
     passed = True
-    for model, settings in (path, []), (without_metadata(path), needs):
+    bare = [(without_metadata(path), needs)] if path.suffix == ".onnx" else []
+    for model, settings in [(path, []), *bare]:
         run = subprocess.run([*command, model, picture, *settings], capture_output=True, text=True)
         try:
             assert run.returncode == 0, run.stderr
