@@ -9,6 +9,7 @@ lib_sources += files(
   'pass_padding.c',
   'pass_quantization.c',
   'pass_tables.c',
+  'pass_whole_numbers.c',
   'passes.c',
   'plan.c',
 )

@@ -8,9 +8,11 @@ static gboolean is_float_binary(const TdlNode *node, TdlBinaryKind kind) {
          tdl_is_float(node->inputs[1]) && tdl_is_float(node->outputs[0]);
 }
 
+/* A float16 model holds the nearest half. */
 static gboolean is_near(const TdlValue *value, double expected) {
   return tdl_is_scalar_constant(value) &&
-         fabs(tdl_value_real(value, 0) - expected) <= 1e-6 * fabs(expected);
+         (fabs(tdl_value_real(value, 0) - expected) <= 1e-6 * fabs(expected) ||
+          tdl_value_real(value, 0) == tdl_half_to_float(tdl_float_to_half((float)expected)));
 }
 
 /* Each of these returns x where `value` is the named function of it, and NULL otherwise. They pass

@@ -177,7 +177,8 @@ static TdlValue *real_bias(TdlGraph *graph, const TdlNode *node) {
 
 TdlValue *tdl_compute_in_float(TdlGraph *graph, TdlNode *node) {
   const gboolean has_integer_bias = tdl_has_weights(node) && tdl_node_input(node, 2) != NULL &&
-                                    node->inputs[2]->type.dtype == TDL_I32 &&
+                                    !tdl_dtype_is_float(node->inputs[2]->type.dtype) &&
+                                    tdl_dtype_size(node->inputs[2]->type.dtype) >= sizeof(gint32) &&
                                     tdl_type_is_quantized(&node->inputs[0]->type);
   g_autofree TdlValue **inputs = tdl_copy_inputs(node);
   for (guint i = 0; i < node->n_inputs; i++)

@@ -34,6 +34,8 @@ TdlValue *tdl_rule_unsigned(TdlGraph *graph, TdlNode *node);
 TdlValue *tdl_compute_in_float(TdlGraph *graph, TdlNode *node);
 /* Operators that move data keep one quantisation, and QUANTIZE nodes make the changes. */
 TdlValue *tdl_rule_plain_moves(TdlGraph *graph, TdlNode *node);
+/* A trip from float32 to integers that have no kernels, and back, becomes rounding and clipping. */
+TdlValue *tdl_rule_whole_numbers(TdlGraph *graph, TdlNode *node);
 /* Whatever depends element by element on one 8-bit value, and gives 8 bits, becomes a LOOKUP. */
 void tdl_pass_tables(TdlGraph *graph);
 /* Drops conversions at the graph's boundary, changing the types of its inputs and outputs. */

@@ -60,7 +60,8 @@ gboolean tdl_activation_fuses(TdlUnaryKind kind) {
 }
 
 gboolean tdl_unary_has_kernel(TdlUnaryKind kind) {
-  return kind <= TDL_UNARY_ABS && kind != TDL_UNARY_SOFTPLUS && kind != TDL_UNARY_LOG;
+  return (kind <= TDL_UNARY_ABS && kind != TDL_UNARY_SOFTPLUS && kind != TDL_UNARY_LOG) ||
+         kind == TDL_UNARY_ROUND;
 }
 
 gboolean tdl_binary_has_kernel(TdlBinaryKind kind) {

@@ -137,6 +137,16 @@ def mediapipe_overlapping_windows(m):
 
 
 @case()
+def sixteen_bit_activations(m):
+    """As in Ultralytics' w8a16 exports. The bias has 64 bits, and no sum needs rounding."""
+    x = m.op("QUANTIZE", [m.input(IMAGE)], out=("int16", (1 / 64, 0)))
+    w = m.weights([2, 1, 1, 3], "int8", ([1 / 16, 1 / 8], 0, 0))
+    bias = m.constant([700, -90], "int64", ([1 / 1024, 1 / 512], 0, 0))
+    y = m.op("CONV_2D", [x, w, bias], "Conv2D", ("int16", (1 / 1024, 0)), **UNIT)
+    m.op("DEQUANTIZE", [y], out=F32)
+
+
+@case()
 def int8_weights_with_float_activations(m):
     """LiteRT would quantise the activations too, so it is given the weights dequantised."""
     twin = Model()

@@ -67,6 +67,12 @@ TDL_INLINE vf with_sign_of(vf magnitude, vf sign) {
   return (vf)((vi)magnitude | ((vi)sign & G_MININT32));
 }
 
+/* From 2^23 on a float has no fraction, so adding that much rounds, with halves going to even. */
+TDL_INLINE vf nearest_whole(vf x) {
+  const vf size = absolute(x), limit = vf_set(0x1p23f);
+  return vf_if_less(size, limit, with_sign_of(size + limit - limit, x), x);
+}
+
 /* e^x - 1, by its series near 0, where the subtraction would lose the digits. */
 TDL_INLINE vf exp_minus_one(vf x) {
   vf series = vf_fma(x, vf_set(1.0f / 720), vf_set(1.0f / 120));
@@ -142,6 +148,8 @@ TDL_INLINE void apply_unary(vf *vectors, const int count, const TdlUnary *unary)
     MAP_VECTORS(-x);
   case TDL_UNARY_ABS:
     MAP_VECTORS(absolute(x));
+  case TDL_UNARY_ROUND:
+    MAP_VECTORS(nearest_whole(x));
   default:
     activate(vectors, count, unary);
   }
