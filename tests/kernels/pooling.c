@@ -242,6 +242,26 @@ static void test_halves_go_to_even(void) {
   }
 }
 
+/* Each float16 and the next, from zero through the denormals to infinity, have a tie between them.
+ */
+static void test_every_float16_tie(void) {
+  enum { INFINITE = 0x7c00, SIGN = 0x8000, CHANNELS = 2 * INFINITE };
+  TdlPoolingInfo info = square(TDL_F16, TRUE, 1, CHANNELS, 1, 1, 0);
+  info.attrs.size[1] = info.input_size[1] = 2;
+  g_auto(Image) input = image_new(&info, info.input_size, 0, TRUE);
+  guint16 *cells = input.stored.data;
+  for (int c = 0; c < CHANNELS; c++) {
+    cells[c] = (guint16)(c / 2 + c % 2 * SIGN);
+    cells[CHANNELS + c] = cells[c] + 1;
+  }
+  for (TdlIsa isa = 0; isa < TDL_N_ISAS && tdl_isa_supported(isa); isa++) {
+    g_auto(Image) output = image_new(&info, info.output_size, 0, TRUE);
+    run(&info, isa, &input, &output, 1);
+    for (int c = 0; c < CHANNELS; c++)
+      g_assert_cmphex(((guint16 *)output.stored.data)[c], ==, cells[c] + cells[c] % 2);
+  }
+}
+
 static void test_extreme_scales(void) {
   g_autoptr(GRand) rand = g_rand_new_with_seed(3);
   for (int i = 0; i < 4; i++) {
@@ -289,6 +309,7 @@ int main(int argc, char **argv) {
   g_test_add_func("/pooling/random-shapes", test_random_shapes);
   g_test_add_func("/pooling/shapes-of-real-models", test_shapes_of_real_models);
   g_test_add_func("/pooling/halves-go-to-even", test_halves_go_to_even);
+  g_test_add_func("/pooling/every-float16-tie", test_every_float16_tie);
   g_test_add_func("/pooling/extreme-scales", test_extreme_scales);
   g_test_add_func("/pooling/flush-to-zero-is-left-off", test_flush_to_zero_is_left_off);
   g_test_add_func("/pooling/refusals", test_refusals);
