@@ -11,7 +11,6 @@
 /* Pixels go through all panels in chunks, sized for the first-level cache if the weights leave
  * room there, and else for the second. */
 #define SMALL_WEIGHT_BYTES (16 << 10)
-
 #define SMALL_CHUNK_BYTES (16 << 10)
 #define LARGE_CHUNK_BYTES (192 << 10)
 /* A multiple of every tile's rows. */

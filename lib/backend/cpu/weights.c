@@ -80,21 +80,32 @@ gboolean tdl_conv_has_kernel(const TdlNode *node) {
          tdl_clamp_range(&node->activation, &min, &max) && sums_fit(node);
 }
 
+/* One output's weights less their zero point. They last until the next call. */
+static const gint16 *centre(const TdlWeights *weights, int output) {
+  const Sums sums = sums_of(weights->node);
+  const int flip = sums.weights->type.dtype == TDL_I8 ? 128 : 0, depth = weights->depth;
+  const int zero = weight_quant(sums.weights, output).zero_point + flip;
+  const double divisor = sum_divisor(&sums, output);
+  const guint8 *restrict stored =
+      (const guint8 *)g_bytes_get_data(sums.weights->bytes, NULL) + (gsize)output * depth;
+  gint16 *restrict centred = weights->centred;
+  for (int i = 0; i < depth; i++)
+    centred[i] = (gint16)((stored[i] ^ flip) - zero);
+  for (int i = 0; i < depth && divisor > 1; i++)
+    centred[i] = (gint16)rint(centred[i] / divisor);
+  return centred;
+}
+
 static void read_integers(TdlWeights *weights, const TdlNode *node) {
-  const TdlValue *value = node->inputs[1];
-  const guint8 *stored = g_bytes_get_data(value->bytes, NULL);
-  const int flip = value->type.dtype == TDL_I8 ? 128 : 0, depth = weights->depth;
-  gint16 *centred = weights->integers = g_new(gint16, (gsize)weights->outputs * depth);
+  const int depth = weights->depth;
+  weights->node = node;
+  weights->centred = g_new(gint16, depth);
   weights->scales = g_new(float, weights->outputs);
   const Sums sums = sums_of(node);
   gint16 min = 0, max = 0;
-  for (int output = 0; output < weights->outputs; output++, stored += depth, centred += depth) {
-    const int zero = weight_quant(value, output).zero_point + flip;
+  for (int output = 0; output < weights->outputs; output++) {
+    const gint16 *centred = centre(weights, output);
     const double divisor = sum_divisor(&sums, output);
-    for (int i = 0; i < depth; i++)
-      centred[i] = (gint16)((stored[i] ^ flip) - zero);
-    for (int i = 0; i < depth && divisor > 1; i++)
-      centred[i] = (gint16)rint(centred[i] / divisor);
     guint32 sum = 0;
     for (int i = 0; i < depth; i++) {
       sum += (guint32)centred[i];
@@ -124,16 +135,17 @@ void tdl_weights_read(TdlWeights *weights, const TdlNode *node) {
 }
 
 void tdl_weights_clear(TdlWeights *weights) {
-  g_free(weights->integers);
+  g_free(weights->centred);
   g_free(weights->scales);
   g_free(weights->biases);
 }
 
 void tdl_weights_shift_inputs(TdlWeights *weights, const TdlConvKernels *set, int offset) {
-  const gint16 *weight = weights->integers;
-  for (int output = 0; output < weights->outputs && set->input_shift != 0; output++)
+  for (int output = 0; output < weights->outputs && set->input_shift != 0; output++) {
+    const gint16 *centred = centre(weights, output);
     for (int i = 0; i < weights->depth; i++)
-      weights->biases[output] += (guint32)((*weight++ - offset) * set->input_shift);
+      weights->biases[output] += (guint32)((centred[i] - offset) * set->input_shift);
+  }
 }
 
 void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
@@ -146,7 +158,7 @@ void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, 
       memcpy(lane + places[i] * stride, from + i * sizeof(float), sizeof(float));
     return;
   }
-  const gint16 *from = weights->integers + first;
+  const gint16 *from = centre(weights, output);
   for (int i = 0; i < depth; i++) {
     const gsize place = places[i];
     if (dot == 2)
@@ -163,9 +175,9 @@ void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot,
   if (dot == 1) {
     memcpy(words, weights->floats + first * sizeof(float), depth * sizeof(float));
   } else if (dot == 2) {
-    memcpy(words, weights->integers + first, depth * sizeof(gint16));
+    memcpy(words, centre(weights, output), depth * sizeof(gint16));
   } else {
-    const gint16 *restrict from = weights->integers + first;
+    const gint16 *from = centre(weights, output);
     for (int i = 0; i < depth; i++)
       words[i] = (guint8)(from[i] - offset);
   }

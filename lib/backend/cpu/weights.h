@@ -14,9 +14,10 @@ typedef struct {
   /* Float. They may not be aligned. */
   const guint8 *floats;
 
-  /* Integer: the weights less their zero point, and for each output the factor from a sum to the
-   * output's steps. With `offset` taken away the weights fit int8, if `fit_bytes` is set. */
-  gint16 *integers;
+  /* Integer: for each output, the factor from a sum to the output's steps. Less their zero point
+   * and then `offset`, the weights fit int8 if `fit_bytes` is set. */
+  const TdlNode *node;
+  gint16 *centred; /* Room for one output's weights. */
   float *scales;
   gboolean fit_bytes;
   int offset;

@@ -148,10 +148,7 @@ static inline vi vi_dot(vi sum, vi x, vi weights) {
 #if VEC_DOT == 4
   return (vi)_mm256_dpbusd_epi32((__m256i)sum, (__m256i)x, (__m256i)weights);
 #else
-  sum = vi_add(sum, (vi)_mm256_madd_epi16((__m256i)x, (__m256i)weights));
-  /* Stops the compiler from regrouping the additions, which makes it spill the sums. */
-  __asm__("" : "+x"(sum));
-  return sum;
+  return vi_add(sum, (vi)_mm256_madd_epi16((__m256i)x, (__m256i)weights));
 #endif
 }
 
