@@ -53,8 +53,10 @@
 #define LANE_REGISTERS WIDE_LANE_REGISTERS
 #endif
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the instruction must be a bare string. */
 #define MULTIPLY(instruction, lane) \
   __asm__ volatile(instruction : "+w"(sum) : "w"(weights), LANE_REGISTERS(words), "i"(lane))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define WORD_CASE(number, half)                                              \
   case number:                                                               \

@@ -238,7 +238,7 @@ static void blend_arg_max(const TdlRowArgs *args, float a_weight, float b_weight
   enum { VECTORS = 2 };
   typedef gint64 Indices __attribute__((vector_size(2 * sizeof(vi))));
   /* A float this large has no fraction. */
-const vf rounder = vf_set(zero >= 0 ? 0x1.8p23f - (float)zero : 0);
+  const vf rounder = vf_set(zero >= 0 ? 0x1.8p23f - (float)zero : 0);
   for (int column = 0; column < args->columns; column += VECTORS * VEC_LANES) {
     vf largest[VECTORS] = {vf_set(-INFINITY), vf_set(-INFINITY)}, best[VECTORS] = {0};
     int number = 0;

@@ -64,12 +64,14 @@ static void blend_rows_to_bytes(const TdlRowArgs *args, float a_weight, float b_
       vi results[4];
       TDL_UNROLL
       for (int v = 0; v < 4; v++)
-        results[v] = vf_round(blend(a, b, column + v * VEC_LANES, a_weight, b_weight) - (float)zero);
+        results[v] =
+            vf_round(blend(a, b, column + v * VEC_LANES, a_weight, b_weight) - (float)zero);
       vb_store_part(output + column, vb_narrow(results, 4, zero), VEC_BYTES);
     }
     for (; column < at.columns; column += VEC_LANES) {
       const vi result = vf_round(blend(a, b, column, a_weight, b_weight) - (float)zero);
-      vb_store_part(output + column, vb_narrow(&result, 1, zero), MIN(at.columns - column, VEC_LANES));
+      vb_store_part(output + column, vb_narrow(&result, 1, zero),
+                    MIN(at.columns - column, VEC_LANES));
     }
   }
 }
