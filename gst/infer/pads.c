@@ -1,10 +1,23 @@
 /* The pads' events, queries and activation. */
 #include "element.h"
 
+#define MAX_FRAME_TIME (3600.0 * GST_SECOND)
+
 static void forget_position(TdlInfer *self) {
   gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
   self->frames_since_inferred = G_MAXUINT;
   self->next_latency_query = 0;
+}
+
+static void note_frame_time(TdlInfer *self) {
+  const GstVideoInfo *info = &self->info;
+  GstClockTime time = GST_CLOCK_TIME_NONE;
+  if (info->fps_n > 0 && info->fps_d > 0)
+    time = (GstClockTime)MIN(
+        (double)GST_SECOND * info->fps_d / info->fps_n / ABS(self->segment.rate), MAX_FRAME_TIME);
+  g_mutex_lock(&self->lock);
+  self->timing.frame_time = time;
+  g_mutex_unlock(&self->lock);
 }
 
 static gboolean read_caps(TdlInfer *self, GstEvent *event) {
@@ -14,11 +27,7 @@ static gboolean read_caps(TdlInfer *self, GstEvent *event) {
   if (!gst_video_info_from_caps(&info, caps))
     return FALSE;
   self->info = info;
-  g_mutex_lock(&self->lock);
-  self->timing.frame_time = info.fps_n > 0 && info.fps_d > 0
-                                ? gst_util_uint64_scale_int(GST_SECOND, info.fps_d, info.fps_n)
-                                : GST_CLOCK_TIME_NONE;
-  g_mutex_unlock(&self->lock);
+  note_frame_time(self);
   /* The allocation query comes next, and its answer depends on whether the source is live. */
   tdl_refresh_upstream_latency(self);
   return TRUE;
@@ -58,6 +67,7 @@ static gboolean sink_event(GstPad *pad, GstObject *parent, GstEvent *event) {
     break;
   case GST_EVENT_SEGMENT:
     gst_event_copy_segment(event, &self->segment);
+    note_frame_time(self);
     break;
   default:
     break;

@@ -158,7 +158,7 @@ static gpointer collect(gpointer data) {
       g_queue_pop_head(&self->unanswered);
       self->unanswered_requests -= requests;
       frame->answered = TRUE;
-      tdl_timing_measure(&self->timing, frame->setup, service, run_time);
+      tdl_timing_measure(&self->timing, frame->setup, requests, service, run_time);
       tdl_stats_add_latency(&self->stats, service);
     }
     g_cond_broadcast(&self->cond);

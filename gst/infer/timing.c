@@ -75,13 +75,27 @@ static GstClockTime with_headroom(GstClockTime time) {
   return time + time / 4 + 10 * GST_MSECOND;
 }
 
-void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, GstClockTime service,
-                        GstClockTime run_time) {
+/* It rises at once and falls slowly. */
+static GstClockTime follow(GstClockTime estimate, GstClockTime sample) {
+  return MAX(sample, (7 * estimate + sample) / 8);
+}
+
+/* A pool's capacity is twice what it runs at once, and a batch that is nearly full. */
+static guint rounds_for(const TdlEngine *engine, guint requests) {
+  const guint at_once = MAX((engine->capacity + 1 - MAX(engine->batch_size, 1)) / 2, 1);
+  return (requests + at_once - 1) / at_once;
+}
+
+void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, guint requests,
+                        GstClockTime service, GstClockTime run_time) {
+  const GstClockTime frame_run = run_time * rounds_for(setup->engine, requests);
   /* If a run outlasts a frame, later frames queue for a device. Many applications ask for the
    * latency only once, so the first frame must allow for that. */
-  const gboolean will_queue = timing->work == 0 && time_for(timing, setup, 1, run_time) < run_time;
-  GstClockTime work = will_queue ? 2 * run_time : run_time;
-  timing->run_time = MAX(run_time, (7 * timing->run_time + run_time) / 8);
+  const gboolean will_queue =
+      timing->work == 0 && time_for(timing, setup, 1, frame_run) < frame_run;
+  GstClockTime work = will_queue ? 2 * frame_run : frame_run;
+  timing->run_time = follow(timing->run_time, run_time);
+  timing->frame_run = follow(timing->frame_run, frame_run);
   /* A file fills the queue whatever the model's speed, so its waiting says nothing. */
   if (timing->live)
     work = MAX(work, service - MIN(service, batch_wait(timing, setup)));
@@ -119,7 +133,7 @@ guint tdl_timing_depth(const TdlTiming *timing, const TdlSetup *setup) {
    * since upstream must allocate again each time. */
   if (rate_is_known(timing) && (timing->live || has_seen_qos(timing))) {
     const GstClockTime span =
-        timing->live ? tdl_timing_latency(timing, setup) : 3 * timing->run_time;
+        timing->live ? tdl_timing_latency(timing, setup) : 3 * timing->frame_run;
     const guint frames = (guint)MIN(span / timing->frame_time + 2, MAX_DEPTH_FOR_TIME);
     depth = MAX(depth, GST_ROUND_UP_4(frames));
   }
@@ -186,7 +200,7 @@ static gboolean pool_is_behind(const TdlTiming *timing, const TdlSetup *setup,
   const GstClockTime wait = 2 * timing->run_time * arrival->requests_ahead / capacity;
   /* A file's frames come early, so ask whether this one can be done in time. */
   if (!timing->live)
-    return has_seen_qos(timing) && arrival->now + with_headroom(wait + timing->run_time) >
+    return has_seen_qos(timing) && arrival->now + with_headroom(wait + timing->frame_run) >
                                        arrival->timestamp + timing->pipeline_latency;
 
   /* This also thins out a burst, in which no frame has waited yet. */
@@ -213,7 +227,7 @@ GstClockTime tdl_timing_deadline(const TdlTiming *timing, const TdlSetup *setup,
   /* Only a sink that sends QoS events is known to mind. */
   if (!setup->qos || !has_seen_qos(timing) || !GST_CLOCK_TIME_IS_VALID(timestamp) ||
       !GST_CLOCK_TIME_IS_VALID(timing->last_result) ||
-      timestamp > timing->last_result + DROUGHT + 4 * timing->run_time)
+      timestamp > timing->last_result + DROUGHT + 4 * timing->frame_run)
     return GST_CLOCK_TIME_NONE;
   const GstClockTime due = timestamp + timing->pipeline_latency;
   const GstClockTime deadline = due - MIN(due, HANDOVER);

@@ -5,14 +5,15 @@
 
 typedef struct {
   /* What the pipeline has said. */
-  GstClockTime frame_time; /* None if the rate is unknown. */
+  GstClockTime frame_time; /* In running time; none if the rate is unknown. */
   gboolean live;
   GstClockTime upstream_latency, pipeline_latency;
   GstClockTime earliest; /* From the last QoS event: frames before it are late. None without one. */
   double proportion;
 
   /* What has been measured. */
-  GstClockTime run_time;
+  GstClockTime run_time;   /* Of one request. */
+  GstClockTime frame_run;  /* Of all a frame's requests, in an idle pool. */
   GstClockTime work;       /* The latency that is reported, less the wait for a batch. */
   GstClockTime goal;       /* What `work` is falling to. */
   GstClockTime worst_work; /* Among the last `samples` frames. */
@@ -37,8 +38,8 @@ void tdl_timing_init(TdlTiming *timing);
 void tdl_timing_flush(TdlTiming *timing);
 void tdl_timing_note_qos(TdlTiming *timing, GstEvent *event);
 /* `service` is the time from submitting a frame to its last result. */
-void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, GstClockTime service,
-                        GstClockTime run_time);
+void tdl_timing_measure(TdlTiming *timing, const TdlSetup *setup, guint requests,
+                        GstClockTime service, GstClockTime run_time);
 
 GstClockTime tdl_timing_latency(const TdlTiming *timing, const TdlSetup *setup);
 /* The most frames that the element holds. */

@@ -288,6 +288,28 @@ GST_START_TEST(a_files_first_frame_starts_the_clock_only_when_the_second_is_read
 }
 GST_END_TEST
 
+/* Ten requests on a device that takes two at once need five runs. */
+GST_START_TEST(enough_frames_are_held_for_all_the_tiles_and_the_rate_of_play) {
+  const guint rate = __i__ + 1;
+  set_up_emulator(FRAME_TIME / GST_USECOND);
+  g_autoptr(Rig) rig = rig_new("colours", "device=emu.0 tiles=3x3");
+  GstSegment segment;
+  gst_segment_init(&segment, GST_FORMAT_TIME);
+  segment.rate = rate;
+  rig_send(rig, gst_event_new_segment(&segment));
+  rig_push(rig, 1);
+  assert_equals_int(pull_status(rig), TDL_STATUS_INFERRED);
+  send_qos(rig, 0, 0);
+
+  g_autoptr(GstCaps) caps = gst_caps_from_string(SMALL_CAPS);
+  g_autoptr(GstQuery) query = gst_query_new_allocation(caps, FALSE);
+  fail_unless(gst_pad_peer_query(rig->harness->srcpad, query));
+  guint held;
+  gst_query_parse_nth_allocation_pool(query, 0, NULL, NULL, &held, NULL);
+  fail_unless(held >= 3 * 5 * rate, "only %u", held);
+}
+GST_END_TEST
+
 GST_START_TEST(the_latency_falls_in_steps_that_make_no_frame_late) {
   g_autoptr(Rig) rig = rig_new_slow();
   const GstClockTime initial = query_latency(rig);
@@ -433,6 +455,7 @@ static Suite *timing_suite(void) {
   tcase_add_loop_test(cases, a_frame_whose_results_are_overdue_goes_on_without_them, 0, 2);
   tcase_add_loop_test(cases, overdue_results_are_waited_for_without_qos_or_after_a_long_lack, 0, 2);
   tcase_add_test(cases, a_files_first_frame_starts_the_clock_only_when_the_second_is_ready);
+  tcase_add_loop_test(cases, enough_frames_are_held_for_all_the_tiles_and_the_rate_of_play, 0, 2);
   tcase_add_test(cases, the_latency_falls_in_steps_that_make_no_frame_late);
   tcase_add_test(cases, exactly_every_nth_frame_is_inferred);
   tcase_add_test(cases, a_failed_request_marks_its_frame_and_warns);
