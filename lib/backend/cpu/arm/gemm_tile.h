@@ -154,3 +154,11 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
   } while (++tap != taps_end);
   finish_tile(sums, args, first, rows, vectors);
 }
+
+/* For spin(). Arm's multipliers are quick to pass on a sum, but slow to take one as a factor. */
+TDL_INLINE Sum spin_once(Sum sum, vi words) {
+  TDL_UNROLL
+  for (int step = 0; step < STEPS; step++)
+    sum = multiply_by_lane(sum, (Sum)words, words, 0, step);
+  return sum;
+}

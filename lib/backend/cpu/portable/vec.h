@@ -113,7 +113,7 @@ static inline vf vi_to_float(vi x) {
   return __builtin_convertvector(x, vf);
 }
 
-/* Halves go to even. The values must fit. */
+/* Halves go to even. The values must fit, and past 2^22 only suit vb_narrow(). */
 static inline vi vf_round(vf x) {
   VEC_MAP(vi, 4, (gint32)lrintf(x[i]));
 }

@@ -116,7 +116,11 @@ static guint64 spin(int rounds) {
   for (int round = 0; round < rounds; round++) {
     TDL_UNROLL
     for (int i = 0; i < SUMS; i++)
+#ifdef OWN_GEMM_TILE
+      sums[i] = spin_once(sums[i], load_words(words, 1));
+#else
       sums[i] = multiply_add(sums[i], words, sums[(i + SUMS / 2) % SUMS]);
+#endif
   }
   TDL_UNROLL
   for (int i = 0; i < SUMS; i++)
