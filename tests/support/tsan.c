@@ -33,10 +33,10 @@ static void *find_real(void **cache, const char *name) {
   return function;
 }
 
-#define REAL(name)                               \
-  ({                                             \
-    static void *cache;                          \
-    (__typeof__(&name))find_real(&cache, #name); \
+#define REAL(name)                                 \
+  ({                                               \
+    static void *cache;                            \
+    (__typeof__(&(name)))find_real(&cache, #name); \
   })
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `Type` is a type. */
