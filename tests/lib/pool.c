@@ -189,6 +189,10 @@ static void test_failed_load_gives_everything_back(void) {
 
 /* The registry lists devices once, so this needs a process of its own. */
 static void test_auto_does_without(void) {
+  if (g_getenv("TIDLINFER_TEST_UNDER_QEMU") != NULL) {
+    g_test_skip("an emulated program cannot start another");
+    return;
+  }
   if (!g_test_subprocess()) {
     g_test_trap_subprocess(NULL, 0, G_TEST_SUBPROCESS_INHERIT_STDERR);
     g_test_trap_assert_passed();
