@@ -192,8 +192,8 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="part of a model's name")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", action="append", choices=[*MEASURES, "preprocessing"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.12, help="for each engine in each round")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.25, help="for each engine in each round")
     parser.add_argument("--docs", action="store_true", help="rewrite the docs' tables and chart")
     args = parser.parse_args()
     if args.docs and (args.models or args.only):

@@ -1,5 +1,7 @@
 #include "backend/cpu/gang.h"
 
+#include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -20,11 +22,13 @@ typedef struct {
   atomic_bool sleeping;
   GMutex lock; /* Guards only the sleep on `wake`. */
   GCond wake;
-  GThread *thread;
+  gboolean started;
+  pthread_t thread;
 } Member;
 
 struct _TdlGang {
   int n_members;
+  int leader_core; /* Where the leader last was, or -1. */
   Member members[];
 };
 
@@ -61,6 +65,7 @@ static void wait_for_call(Member *member) {
 
 static gpointer serve(gpointer data) {
   Member *member = data;
+  pthread_setname_np(pthread_self(), "tdl:gang");
   tdl_processor_flush_denormals();
   while (atomic_load(&member->state) != QUIT) {
     wait_for_call(member);
@@ -84,13 +89,18 @@ TdlGang *tdl_gang_new(int size, GError **error) {
   if (gang == NULL)
     return NULL;
   memset(gang, 0, bytes);
+  gang->leader_core = -1;
   while (gang->n_members < size - 1) {
     Member *member = &gang->members[gang->n_members++];
     member->part = gang->n_members;
     g_mutex_init(&member->lock);
     g_cond_init(&member->wake);
-    member->thread = g_thread_try_new("tidlinfer-gang", serve, member, error);
-    if (member->thread == NULL) {
+    const int failure = pthread_create(&member->thread, NULL, serve, member);
+    member->started = failure == 0;
+    if (failure != 0) {
+      g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
+                  "cannot start a thread for each core (%s); use fewer devices",
+                  g_strerror(failure));
       tdl_gang_free(gang);
       return NULL;
     }
@@ -102,15 +112,31 @@ void tdl_gang_free(TdlGang *gang) {
   for (int i = 0; i < gang->n_members; i++) {
     Member *member = &gang->members[i];
     call(member, QUIT);
-    if (member->thread != NULL)
-      g_thread_join(member->thread);
+    if (member->started)
+      pthread_join(member->thread, NULL);
     g_cond_clear(&member->wake);
     g_mutex_clear(&member->lock);
   }
   tdl_aligned_free(gang);
 }
 
+/* The scheduler likes to wake a thread on its waker's core, where a member only takes the leader's
+ * time, and can leave it there for a tenth of a second. */
+static void keep_off_leader(TdlGang *gang) {
+  const int core = sched_getcpu();
+  if (core == gang->leader_core)
+    return;
+  gang->leader_core = core;
+  cpu_set_t others;
+  if (core < 0 || sched_getaffinity(0, sizeof others, &others) != 0)
+    return;
+  CPU_CLR(core, &others);
+  for (int i = 0; i < gang->n_members && CPU_COUNT(&others) > 0; i++)
+    pthread_setaffinity_np(gang->members[i].thread, sizeof others, &others);
+}
+
 void tdl_gang_run(TdlGang *gang, TdlGangFunc func, gpointer data) {
+  keep_off_leader(gang);
   for (int i = 0; i < gang->n_members; i++) {
     gang->members[i].func = func;
     gang->members[i].data = data;
