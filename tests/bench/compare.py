@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,7 +70,7 @@ class Bench:
         self.figures.setdefault(measure, {})[model.parent.name] = figures
         for _ in range(self.rounds):
             for name, run in engines.items():
-                time.sleep(0.05)  # A peer's threads spin for a while after its last frame.
+                time.sleep(0.03)  # A peer's threads spin for a while after its last frame.
                 figures[name].append(run())
         medians = ", ".join(f"{name} {statistics.median(x):.3g}" for name, x in figures.items())
         print(f"{model.parent.name}, {measure}: {medians}", file=sys.stderr)
@@ -169,6 +170,12 @@ MEASURES = {
 }
 
 
+def measure_all(bench: Bench, name: str, models: list[Path]) -> report.Figures:
+    for model in models:
+        MEASURES[name](bench, model)
+    return bench.figures
+
+
 def find_models(build: Path) -> list[Path]:
     if not (DATA / "models").is_dir():
         sys.exit(f"There are no models in {DATA}; set TIDLINFER_TEST_DATA to the data's folder.")
@@ -192,8 +199,8 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="part of a model's name")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", action="append", choices=[*MEASURES, "preprocessing"])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.25, help="for each engine in each round")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.12, help="for each engine in each round")
     parser.add_argument("--docs", action="store_true", help="rewrite the docs' tables and chart")
     args = parser.parse_args()
     if args.docs and (args.models or args.only):
@@ -204,10 +211,10 @@ def main() -> None:
     models = [m for m in models if any(part in m.parent.name for part in args.models or [""])]
     if not models:
         parser.error("no model has such a name")
-    for name, measure in MEASURES.items():
-        for model in models if name in (args.only or MEASURES) else []:
-            os.sched_setaffinity(0, ALL_CORES)
-            measure(bench, model)
+    for name in (name for name in MEASURES if name in (args.only or MEASURES)):
+        # A process each, since OpenVINO keeps to the cores that it found at its first use.
+        with ProcessPoolExecutor(1) as process:
+            bench.figures = process.submit(measure_all, bench, name, models).result()
     if "preprocessing" in (args.only or ["preprocessing"]):
         case = "NV12 1920x1080 to 416x416 float32, stretch"
         runs = [
