@@ -11,6 +11,7 @@
 const char *__tsan_default_options(void);
 const char *__tsan_default_suppressions(void);
 void gst_mini_object_unref(gpointer object);
+gpointer gst_mini_object_make_writable(gpointer object);
 
 const char *__tsan_default_options(void) {
   return "halt_on_error=1";
@@ -135,4 +136,10 @@ void g_object_unref(gpointer object) {
 void gst_mini_object_unref(gpointer object) {
   if (!drop_shared_reference(object))
     REAL(gst_mini_object_unref)(object);
+}
+
+/* Of a shared object it makes a copy, and drops the reference by a call that is not interposed. */
+gpointer gst_mini_object_make_writable(gpointer object) {
+  __tsan_release(&((GObject *)object)->ref_count);
+  return REAL(gst_mini_object_make_writable)(object);
 }

@@ -14,6 +14,7 @@ typedef struct {
   GstElement *pipeline, *infer;
 
   GMutex lock;
+  GstCaps *caps;           /* What the source is to make. */
   guint stamped, received; /* The frames that went in, and that came out. */
   guint first_valid;       /* The first to go in since the last flush or start. */
   guint expected;          /* The one that must come out next. */
@@ -120,13 +121,40 @@ static void stop(Stream *stream, GstState state) {
   set_state(stream, state);
 }
 
+/* In place of a capsfilter, so that nothing between the source and the element can fail a caps
+ * event that a flush overtakes. */
+static GstPadProbeReturn choose_caps(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  Stream *stream = data;
+  if (GST_QUERY_TYPE(info->data) != GST_QUERY_CAPS)
+    return GST_PAD_PROBE_OK;
+  TDL_LOCK_SCOPE(&stream->lock);
+  gst_query_set_caps_result(info->data, stream->caps);
+  return GST_PAD_PROBE_HANDLED;
+}
+
+static void set_size(Stream *stream, const char *format, int width, int height) {
+  TDL_LOCK_SCOPE(&stream->lock);
+  gst_caps_take(&stream->caps,
+                gst_caps_new_simple("video/x-raw", "format", G_TYPE_STRING, format, "width",
+                                    G_TYPE_INT, width, "height", G_TYPE_INT, height, "framerate",
+                                    GST_TYPE_FRACTION, 25, 1, NULL));
+}
+
+static GstPad *source_pad(Stream *stream) {
+  g_autoptr(GstElement) source = gst_bin_get_by_name(GST_BIN(stream->pipeline), "source");
+  return gst_element_get_static_pad(source, "src");
+}
+
 static void join(Stream *stream) {
   stream->pipeline =
-      pipeline_new("videotestsrc pattern=black ! capsfilter name=size caps-change-mode=delayed "
-                   "caps=video/x-raw,format=RGBx,width=16,height=12,framerate=25/1 "
+      pipeline_new("videotestsrc name=source pattern=black "
                    "! tidlinfer name=infer model-instance-id=all batch-size=3 batch-timeout=2 "
                    "! fakesink name=sink async=%s",
                    prerolls(stream) ? "true" : "false");
+  set_size(stream, "RGBx", 16, 12);
+  g_autoptr(GstPad) source = source_pad(stream);
+  gst_pad_add_probe(source, GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_PUSH,
+                    choose_caps, stream, NULL);
   stream->infer = gst_bin_get_by_name(GST_BIN(stream->pipeline), "infer");
   watch(stream, "infer", stamp);
   watch(stream, "sink", check);
@@ -137,6 +165,7 @@ static void leave(Stream *stream) {
   stop(stream, GST_STATE_NULL);
   gst_clear_object(&stream->infer);
   gst_clear_object(&stream->pipeline);
+  gst_clear_caps(&stream->caps);
 }
 
 static int pick(Stream *stream, int count) {
@@ -173,7 +202,8 @@ static void play_a_clip_to_its_end(Stream *stream) {
   seek_to_clip(stream, 1 + pick(stream, CLIP_FRAMES));
   for (GstMessage *old; (old = gst_bus_pop_filtered(GST_ELEMENT_BUS(stream->pipeline),
                                                     GST_MESSAGE_EOS | GST_MESSAGE_ERROR));) {
-    g_assert_cmpint(GST_MESSAGE_TYPE(old), ==, GST_MESSAGE_EOS);
+    if (GST_MESSAGE_TYPE(old) == GST_MESSAGE_ERROR)
+      g_error("%s", gst_structure_to_string(gst_message_get_structure(old)));
     gst_message_unref(old);
   }
   set_state(stream, GST_STATE_PLAYING);
@@ -182,11 +212,11 @@ static void play_a_clip_to_its_end(Stream *stream) {
 }
 
 static void resize(Stream *stream) {
-  g_autoptr(GstCaps) caps =
-      gst_caps_new_simple("video/x-raw", "format", G_TYPE_STRING, pick(stream, 2) ? "RGBx" : "RGBA",
-                          "width", G_TYPE_INT, 1 + pick(stream, 60), "height", G_TYPE_INT,
-                          1 + pick(stream, 60), "framerate", GST_TYPE_FRACTION, 25, 1, NULL);
-  gst_child_proxy_set(GST_CHILD_PROXY(stream->pipeline), "size::caps", caps, NULL);
+  const char *format = pick(stream, 2) ? "RGBx" : "RGBA";
+  const int width = 1 + pick(stream, 60), height = 1 + pick(stream, 60);
+  set_size(stream, format, width, height);
+  g_autoptr(GstPad) source = source_pad(stream);
+  gst_pad_mark_reconfigure(source);
 }
 
 static void change_model(Stream *stream) {
