@@ -8,10 +8,10 @@
 #include "backend/cpu/weights.h"
 #include "compile/convert.h"
 
-/* Pixels go through all panels in chunks, sized for the first-level cache if the weights leave
- * room there, and else for the second. */
+/* Pixels go through all panels in chunks, which must be large enough to pay for fetching the
+ * weights where those do not stay in the first-level cache. */
 #define SMALL_WEIGHT_BYTES (16 << 10)
-#define SMALL_CHUNK_BYTES (16 << 10)
+#define SMALL_CHUNK_BYTES (48 << 10)
 #define LARGE_CHUNK_BYTES (192 << 10)
 /* A multiple of every tile's rows. */
 #define CHUNK_MULTIPLE 24

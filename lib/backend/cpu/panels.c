@@ -14,10 +14,7 @@ const TdlConvKernels *tdl_choose_kernels(const TdlKernels *kernels,
     const int block = set->lanes * (depthwise ? set->dot : 1);
     const int vectors = tdl_divide_up(channels, block) * (block / set->lanes);
     /* Even where lanes are paid for, an instruction has some cost of its own. */
-    double cost = vectors * (set->lanes + (kernels->pays_by_lane ? 2.0 : 40.0)) / set->dot;
-    /* A tile of one vector waits for its loads. */
-    if (vectors == 1 && !depthwise)
-      cost *= 1.3;
+    const double cost = vectors * (set->lanes + (kernels->pays_by_lane ? 2.0 : 40.0)) / set->dot;
     if (best == NULL || cost < lowest) {
       best = set;
       lowest = cost;
