@@ -21,3 +21,7 @@ gint64 tdl_now_ns(void) {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (gint64)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+const char *tdl_compile_setting(const TdlCompileOptions *options, const char *name) {
+  return options->settings != NULL ? g_hash_table_lookup(options->settings, name) : NULL;
+}

@@ -1,7 +1,10 @@
 /* What a kind of hardware must provide. Nothing outside a back end asks which one it has.
  *
  * A layer group is compiled once into a program, which holds the packed weights. The program is
- * loaded on each device as an executable, which holds that device's working memory. */
+ * loaded on each device as an executable, which holds that device's working memory.
+ *
+ * Only list_devices(), load(), run() and unload() may call a driver. They may block, even for ever:
+ * the runtime calls them on threads that it can do without, and keeps the deadlines. */
 #pragma once
 
 #include "graph/graph.h"
@@ -84,6 +87,14 @@ typedef struct {
   /* May be NULL. Called with the graph after each pass. */
   void (*dump)(const char *stage, const TdlGraph *graph, gpointer user_data);
   gpointer user_data;
+  /* May be NULL. Called with each stage that is no graph, such as kernel source. */
+  void (*dump_text)(const char *stage, const char *text, gpointer user_data);
+  /* The first device that it is meant for, or NULL; it may be loaded on any of the back end's. */
+  const TdlDevice *device;
+  /* `device-options`, from name to text, or NULL. It does not outlive the call. */
+  GHashTable *settings;
+  /* `batch-size`: larger batches will not come. 0 leaves it to the back end. */
+  guint batch;
 } TdlCompileOptions;
 
 struct _TdlBackend {
@@ -98,15 +109,25 @@ struct _TdlBackend {
   gboolean is_host;
   /* Several of its devices can work on one frame together. */
   gboolean gangs;
+  /* It runs the model's file and not its graph, so it gets the whole model or nothing. */
+  gboolean whole_models_only;
+  /* What a job costs besides its nodes, and how fast tensors reach a device; 0 for nothing. */
+  double launch_seconds, transfer_bytes_per_second;
+  /* The names in `device-options` that it reads, ending with NULL. May be NULL. */
+  const char *const *settings;
 
+  /* Whether `device=auto` should list its devices at all. It is quick and opens no driver. NULL
+   * means yes. */
+  gboolean (*worth_listing)(void);
   /* Appends a TdlDevice for each one. Returns FALSE and says why if there is none. */
   gboolean (*list_devices)(GArray *devices, GError **error);
-  /* Returns NULL if it can run the node, or else a static reason. */
-  const char *(*refuses)(const TdlNode *node);
+  /* Returns NULL if it can run the node, or else a static reason. A source layer's nodes stay
+   * together where it takes them all. */
+  const char *(*refuses)(const TdlGraph *graph, const TdlNode *node);
   /* Whether it wants a node as the simpler ones of tdl_graph_lower_node(). May be NULL. */
-  gboolean (*wants_lowered)(const TdlNode *node);
+  gboolean (*wants_lowered)(const TdlGraph *graph, const TdlNode *node);
   /* The estimated seconds that the node takes on one device. */
-  double (*cost)(const TdlNode *node);
+  double (*cost)(const TdlGraph *graph, const TdlNode *node);
 
   /* Runs its passes on the group, verifies it and compiles it. It takes `graph`, even on failure.
    */
@@ -115,14 +136,18 @@ struct _TdlBackend {
   /* `devices` has as many entries as the program's gang. The program outlives the executable. */
   TdlExecutable *(*load)(const TdlProgram *program, const TdlDevice *const *devices,
                          GError **error);
-  /* No job is in flight. */
+  /* No job is in flight. After a job has failed, its device is unloaded and loaded afresh. */
   void (*unload)(TdlExecutable *executable);
+  /* Jobs in different contexts are started from different threads, at the same time. */
   void (*run)(TdlExecutable *executable, TdlJob *job);
 
   /* Measures the most multiply-adds a second that one device can do in an arithmetic that its
    * trace events name. May be NULL. */
   double (*measure_peak)(const TdlDevice *device, const char *arithmetic);
 };
+
+/* A setting of `device-options`, or NULL. */
+const char *tdl_compile_setting(const TdlCompileOptions *options, const char *name);
 
 /* A port that is dense and row-major. */
 TdlPort tdl_port_dense(const TdlType *type);

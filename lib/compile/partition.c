@@ -33,7 +33,7 @@ static gboolean lower(TdlGraph *graph, const TdlBackend *backend, GError **error
     return TRUE;
   for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
     next = node->next;
-    if (backend->wants_lowered(node))
+    if (backend->wants_lowered(graph, node))
       tdl_graph_lower_node(graph, node);
   }
   if (!tdl_graph_check(graph, error))
@@ -44,7 +44,7 @@ static gboolean lower(TdlGraph *graph, const TdlBackend *backend, GError **error
 
 static const TdlNode *first_refused(const TdlGraph *graph, const TdlBackend *backend) {
   TDL_FOR_EACH_NODE (node, graph)
-    if (backend->refuses(node) != NULL)
+    if (backend->refuses(graph, node) != NULL)
       return node;
   return NULL;
 }
@@ -59,7 +59,7 @@ static gboolean reads_only_constants(const TdlNode *node) {
 static void offer_nodes(Partitioner *self) {
   TDL_FOR_EACH_NODE (node, self->graph) {
     Place *place = place_of(self, node);
-    const gboolean taken = self->backend->refuses(node) == NULL;
+    const gboolean taken = self->backend->refuses(self->graph, node) == NULL;
     place->follows_users = taken && reads_only_constants(node);
     place->offloaded = taken && !place->follows_users;
   }
@@ -90,7 +90,8 @@ static gboolean keep_best_stages(Partitioner *self) {
   g_autofree double *worth = g_new0(double, self->n_stages);
   double total = 0;
   TDL_FOR_EACH_NODE (node, self->graph) {
-    const double seconds = place_of(self, node)->follows_users ? 0 : self->host->cost(node);
+    const double seconds =
+        place_of(self, node)->follows_users ? 0 : self->host->cost(self->graph, node);
     worth[place_of(self, node)->stage] += seconds;
     total += seconds;
   }
@@ -115,7 +116,7 @@ static void add_group(TdlPlan *plan, const TdlBackend *backend, TdlGraph *graph,
       .backend = backend, .graph = graph, .sources = sources, .n_nodes = graph->n_nodes};
   TDL_FOR_EACH_NODE (node, graph) {
     group.macs += tdl_node_macs(node);
-    group.seconds += backend->cost(node);
+    group.seconds += backend->cost(graph, node);
   }
   g_array_append_val(plan->groups, group);
 }
@@ -257,8 +258,8 @@ TdlPlan *tdl_partition(const TdlGraph *graph, const TdlBackend *backend, const T
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_UNSUPPORTED,
                 "%s can run too little of this model to be of use (%s node \"%s\": %s); "
                 "add %s to the devices",
-                backend->kind, tdl_op_name(refused->op), refused->name, backend->refuses(refused),
-                host->kind);
+                backend->kind, tdl_op_name(refused->op), refused->name,
+                backend->refuses(lowered, refused), host->kind);
     return NULL;
   }
   assign_stages(&self);

@@ -45,6 +45,9 @@ TdlGraph *tdl_graph_extract(const TdlGraph *graph, const GPtrArray *nodes, const
   Copy copy = {tdl_graph_new(graph->arithmetic), values};
   if (graph->source != NULL)
     copy.graph->source = g_bytes_ref(graph->source);
+  copy.graph->source_format = graph->source_format;
+  if (graph->source_details != NULL)
+    copy.graph->source_details = g_variant_ref(graph->source_details);
   for (guint i = 0; i < inputs->len; i++) {
     TdlValue *input = inputs->pdata[i];
     g_hash_table_insert(values, input, tdl_graph_add_input(copy.graph, input->name, &input->type));

@@ -60,6 +60,7 @@ void tdl_graph_free(TdlGraph *graph) {
   g_ptr_array_unref(graph->inputs);
   g_array_unref(graph->outputs);
   g_clear_pointer(&graph->source, g_bytes_unref);
+  g_clear_pointer(&graph->source_details, g_variant_unref);
   g_clear_error(&graph->error);
   g_free(graph->origin_name);
   g_free(graph);

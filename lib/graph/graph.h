@@ -63,6 +63,11 @@ typedef struct {
   GArray *outputs;   /* TdlOutput */
   TdlArithmetic arithmetic;
   GBytes *source; /* The model file, for back ends that run it by layer index. May be NULL. */
+  const char *source_format; /* Static: "onnx", "tflite" or "tidl". May be NULL. */
+  /* An `a{sv}` of what else such a back end needs, or NULL. Any format may give "layer-kinds" (as):
+   * the kind of device that each source layer should run on if the pool has all those kinds, or "".
+   */
+  GVariant *source_details;
 
   /* Set by tdl_graph_set_origin() and tdl_graph_insert_before(). */
   char *origin_name;

@@ -101,6 +101,7 @@ static TdlImported *read_with(const TdlImporter *importer, GBytes *bytes,
       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
   if (!importer->read(bytes, options, imported, error))
     return NULL;
+  imported->graph->source_format = importer->format;
   tdl_graph_prune(imported->graph);
   return tdl_graph_verify(imported->graph, error) ? g_steal_pointer(&imported) : NULL;
 }

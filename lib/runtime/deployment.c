@@ -69,7 +69,10 @@ static gboolean put_on_devices(TdlDeployment *self, TdlDeviceChoice *choice, Tdl
                                const TidlInferOptions *options, gpointer user_data,
                                GError **error) {
   if (!tdl_devices_lease(choice, tdl_model_name(self->model), error) ||
-      !tdl_plan_compile(plan, &(TdlCompileOptions){.gang = gang_size(choice, options)}, error))
+      !tdl_plan_compile(plan,
+                        &(TdlCompileOptions){.gang = gang_size(choice, options),
+                                             .device = choice->devices->pdata[0]},
+                        error))
     return FALSE;
   const guint earlier = self->stations->len;
   for (guint i = 0; i < choice->devices->len; i += plan->gang) {
@@ -99,12 +102,22 @@ typedef struct {
   GPtrArray *graphs; /* The text of each group at the wanted stage. */
 } Dump;
 
-static void dump_stage(const char *stage, const TdlGraph *graph, gpointer user_data) {
-  Dump *dump = user_data;
+static gboolean note_stage(Dump *dump, const char *stage) {
   if (!g_ptr_array_find_with_equal_func(dump->stages, stage, g_str_equal, NULL))
     g_ptr_array_add(dump->stages, g_strdup(stage));
-  if (strcmp(stage, dump->wanted) == 0)
+  return strcmp(stage, dump->wanted) == 0;
+}
+
+static void dump_stage(const char *stage, const TdlGraph *graph, gpointer user_data) {
+  Dump *dump = user_data;
+  if (note_stage(dump, stage))
     g_ptr_array_add(dump->graphs, tdl_graph_dump(graph, dump->graphviz));
+}
+
+static void dump_text(const char *stage, const char *text, gpointer user_data) {
+  Dump *dump = user_data;
+  if (note_stage(dump, stage))
+    g_ptr_array_add(dump->graphs, g_strdup(text));
 }
 
 /* Takes no lease, so that it works beside a running pool. */
@@ -112,7 +125,11 @@ static gboolean dump_plan(TdlDeployment *self, TdlDeviceChoice *choice, TdlPlan 
                           const TidlInferOptions *options, gpointer user_data, GError **error) {
   for (guint i = 0; i < plan->groups->len; i++)
     dump_stage("partition", tdl_plan_group(plan, i)->graph, user_data);
-  const TdlCompileOptions compile = {gang_size(choice, options), dump_stage, user_data};
+  const TdlCompileOptions compile = {.gang = gang_size(choice, options),
+                                     .dump = dump_stage,
+                                     .user_data = user_data,
+                                     .dump_text = dump_text,
+                                     .device = choice->devices->pdata[0]};
   return tdl_plan_compile(plan, &compile, error);
 }
 

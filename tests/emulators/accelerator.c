@@ -46,7 +46,7 @@ static gboolean list_devices(GArray *devices, GError **error) {
   return TRUE;
 }
 
-static const char *refuses(const TdlNode *node) {
+static const char *refuses(const TdlGraph *graph, const TdlNode *node) {
   if (node->outputs[0]->type.dtype != TDL_F32)
     return "the emulator computes only real numbers";
   const gboolean supported =
@@ -57,12 +57,12 @@ static const char *refuses(const TdlNode *node) {
   return supported ? NULL : "the emulator lacks this operator";
 }
 
-static gboolean wants_lowered(const TdlNode *node) {
+static gboolean wants_lowered(const TdlGraph *graph, const TdlNode *node) {
   return node->op == TDL_OP_DENSE;
 }
 
 /* It claims to be far quicker than any host, so that a pool prefers it. */
-static double cost(const TdlNode *node) {
+static double cost(const TdlGraph *graph, const TdlNode *node) {
   return (double)(tdl_node_macs(node) + 1) / PEAK_MACS;
 }
 
@@ -84,7 +84,7 @@ static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GE
   g_assert_true(tdl_graph_verify(graph, NULL));
   g_assert_cmpuint(options->gang, ==, 1);
   TDL_FOR_EACH_NODE (node, graph)
-    g_assert_null(refuses(node));
+    g_assert_null(refuses(graph, node));
   if (options->dump != NULL)
     options->dump("emulated", graph, options->user_data);
 

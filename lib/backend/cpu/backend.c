@@ -26,12 +26,12 @@ static gboolean list_devices(GArray *devices, GError **error) {
   return TRUE;
 }
 
-static const char *refuses(const TdlNode *node) {
+static const char *refuses(const TdlGraph *graph, const TdlNode *node) {
   return NULL;
 }
 
 /* From rates that a core with 256-bit vectors reaches on small networks. */
-static double cost(const TdlNode *node) {
+static double cost(const TdlGraph *graph, const TdlNode *node) {
   const double macs_a_second = tdl_type_is_quantized(&node->inputs[0]->type) ? 55e9 : 35e9;
   const double bytes_a_second = 30e9;
   return (double)tdl_node_macs(node) / macs_a_second +

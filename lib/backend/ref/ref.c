@@ -20,11 +20,11 @@ static gboolean list_devices(GArray *devices, GError **error) {
   return TRUE;
 }
 
-static const char *refuses(const TdlNode *node) {
+static const char *refuses(const TdlGraph *graph, const TdlNode *node) {
   return NULL;
 }
 
-static double cost(const TdlNode *node) {
+static double cost(const TdlGraph *graph, const TdlNode *node) {
   return (double)tdl_node_macs(node) * SECONDS_PER_MAC +
          (double)tdl_shape_count(&node->outputs[0]->type.shape) * SECONDS_PER_ELEMENT;
 }
