@@ -1,6 +1,6 @@
 gio_dep = dependency('gio-2.0', version: '>= 2.58')
 lib_deps = [gio_dep, dependency('orc-0.4'), dependency('threads'),
-            cc.find_library('m', required: false)]
+            cc.find_library('dl', required: false), cc.find_library('m', required: false)]
 public_include = include_directories('include')
 internal_include = include_directories('.', 'include')
 # TI's images for the AM57x have GLib 2.58.

@@ -4,3 +4,9 @@ lib_sources += files(
 
 subdir('cpu')
 subdir('ref')
+
+have_opencl = cc.has_header('CL/cl.h', required: get_option('opencl'))
+if have_opencl
+  lib_args += '-DTDL_HAVE_OPENCL'
+  subdir('driver')
+endif
