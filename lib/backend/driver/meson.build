@@ -1,1 +1,4 @@
-lib_sources += files('cl_library.c')
+lib_sources += files(
+  'cl_library.c',
+  'xrt_guard.c',
+)
