@@ -1,3 +1,7 @@
 emulator_dep = declare_dependency(
   link_with: static_library('emulators', 'accelerator.c', dependencies: support_dep),
   dependencies: support_dep)
+
+if have_opencl
+  subdir('opencl')
+endif
