@@ -57,6 +57,9 @@ instruction_sets += {'portable': [portable_sources, []]}
 # A kernel reads past its input and ignores what it finds. That may be what another core of its
 # gang is writing, which ThreadSanitizer would report.
 kernel_args = lib_args + (get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread'] : [])
+# Counting a vector kernel's branches would slow a fuzzer and teach it nothing.
+is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+kernel_args += is_fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : []
 kernel_libs = []
 foreach isa, parts : instruction_sets
   if parts[0].length() > 0

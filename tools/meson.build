@@ -14,6 +14,7 @@ command_sources = files(
   'command/job.c',
   'command/main.c',
   'command/npy.c',
+  'command/npy_file.c',
   'command/outputs.c',
   'command/photo.c',
   'command/profile.c',

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "support/onnx_case.h"
 #include "support/runner.h"
 
 /* Those of ONNX's own runner. */
@@ -91,15 +92,7 @@ void check_refusal(const GError *error, const char *reason) {
 
 char **read_lines(const char *name) {
   g_autofree char *path = g_test_build_filename(G_TEST_DIST, "tests", "conformance", name, NULL);
-  g_autofree char *text = NULL;
-  g_assert_true(g_file_get_contents(path, &text, NULL, NULL));
-  g_auto(GStrv) all = g_strsplit(text, "\n", -1);
-  GPtrArray *lines = g_ptr_array_new();
-  for (char **line = all; *line != NULL; line++)
-    if (**line != '\0' && **line != '#')
-      g_ptr_array_add(lines, g_strdup(*line));
-  g_ptr_array_add(lines, NULL);
-  return (char **)g_ptr_array_free(lines, FALSE);
+  return test_read_lines(path);
 }
 
 GPtrArray *new_tensor_array(void) {

@@ -1,9 +1,6 @@
 #include "npy.h"
 
-#include "files.h"
-
 #include <errno.h>
-#include <glib/gstdio.h>
 #include <string.h>
 
 #define MAGIC "\x93NUMPY"
@@ -203,19 +200,6 @@ TidlInferTensor *npy_read(FILE *file, GError **error) {
   return tidlinfer_tensor_new(NULL, header.dtype->name, header.dims, header.n_dims, bytes, error);
 }
 
-TidlInferTensor *npy_load(const char *path, GError **error) {
-  FILE *file = fopen(path, "rb");
-  if (!file) {
-    file_error(error, "read", path);
-    return NULL;
-  }
-  TidlInferTensor *tensor = npy_read(file, error);
-  fclose(file);
-  if (!tensor)
-    g_prefix_error(error, "%s: ", path);
-  return tensor;
-}
-
 static GString *format_header(const TidlInferTensor *tensor) {
   const DType *dtype = find_dtype(tidlinfer_tensor_get_dtype(tensor));
   guint n_dims;
@@ -237,19 +221,10 @@ static GString *format_header(const TidlInferTensor *tensor) {
   return header;
 }
 
-gboolean npy_save(const char *path, const TidlInferTensor *tensor, GError **error) {
-  FILE *file = fopen(path, "wb");
-  if (!file)
-    return file_error(error, "write", path);
+gboolean npy_write(FILE *file, const TidlInferTensor *tensor) {
   g_autoptr(GString) header = format_header(tensor);
   gsize size;
   const void *data = g_bytes_get_data(tidlinfer_tensor_get_data(tensor), &size);
-  gboolean written = fwrite(header->str, header->len, 1, file) == 1 &&
-                     (size == 0 || fwrite(data, size, 1, file) == 1);
-  if (fclose(file) == 0 && written)
-    return TRUE;
-  file_error(error, "write", path);
-  if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
-    g_unlink(path);
-  return FALSE;
+  return fwrite(header->str, header->len, 1, file) == 1 &&
+         (size == 0 || fwrite(data, size, 1, file) == 1);
 }

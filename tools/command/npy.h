@@ -8,6 +8,9 @@
 /* Reads versions 1 to 3, in either byte order and either axis order. Memory grows only with the
  * bytes that are really there, whatever the header declares. */
 TidlInferTensor *npy_read(FILE *file, GError **error);
+/* On failure the cause is in errno. */
+gboolean npy_write(FILE *file, const TidlInferTensor *tensor);
+
 /* Errors name `path`. */
 TidlInferTensor *npy_load(const char *path, GError **error);
 /* Leaves no partial file. */

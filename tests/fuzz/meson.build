@@ -1,0 +1,21 @@
+# From each target's name to the sources that it needs besides NAME.c.
+fuzz_targets = {
+  'description': [],
+  'labels': [],
+  'npy': ['../../tools/command/npy.c'],
+  'onnx': ['protobuf_mutator.c'],
+  'tflite': [],
+}
+
+# The frame is not what is being explored.
+fuzz_args = is_fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : []
+fuzz_lib = static_library('fuzz', 'fuzz.c', 'use_model.c', is_fuzzing ? [] : 'driver.c',
+                          c_args: fuzz_args, dependencies: support_dep)
+
+foreach name, sources : fuzz_targets
+  target = executable('fuzz-' + name, name + '.c', sources, link_with: fuzz_lib,
+                      link_args: is_fuzzing ? '-fsanitize=fuzzer' : [], dependencies: emulator_dep)
+  if not is_fuzzing
+    test('fuzz-' + name, target, env: test_env, protocol: 'tap', suite: 'fuzz', timeout: 300)
+  endif
+endforeach

@@ -1,0 +1,95 @@
+/* What the model targets do with a file that the readers accept. */
+#include <string.h>
+
+#include "compile/plan.h"
+#include "fuzz.h"
+#include "runtime/model.h"
+#include "support/describing.h"
+#include "support/runner.h"
+
+/* A mutation can make a sound model of any size. */
+#define MOST_WORK 400000
+
+static gboolean is_light(const TdlGraph *graph) {
+  guint64 work = 0;
+  for (guint i = 0; i < graph->values->len; i++) {
+    const TdlValue *value = graph->values->pdata[i];
+    work += tdl_shape_count(&value->type.shape);
+    work += value->producer != NULL ? tdl_node_macs(value->producer) : 0;
+  }
+  return work <= MOST_WORK;
+}
+
+/* No driver is needed for this. */
+static void compile_for_accelerators(const TdlGraph *graph) {
+  const TdlBackend *backend;
+  for (guint i = 0; (backend = tdl_backend_at(i)) != NULL; i++) {
+    if (backend->is_host || backend->whole_models_only)
+      continue;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(TdlPlan) plan = tdl_partition(graph, backend, tdl_backend_host(), &error);
+    if (fuzz_check_outcome(plan, error))
+      fuzz_check_outcome(
+          tdl_plan_compile(plan, &(TdlCompileOptions){.gang = 1}, &error) ? plan : NULL, error);
+  }
+}
+
+/* Any bits will do, so NaNs and wild indexes are among them. */
+static TdlTensor *new_input(const TdlType *type) {
+  TdlTensor *tensor = test_tensor_new(type);
+  guint32 state = (guint32)tdl_type_bytes(type);
+  for (gsize i = 0, size = tdl_type_bytes(type); i < size; i++) {
+    state = state * 1664525 + 1013904223;
+    ((guint8 *)tensor->data)[i] = state >> (type->dtype == TDL_BOOL ? 31 : 24);
+  }
+  return tensor;
+}
+
+/* Outputs as a result holds them. */
+static TdlTensor *as_in_result(const TdlTensor *output) {
+  const TdlType *type = &output->type;
+  const gboolean real = type->dtype == TDL_F16 || tdl_type_is_quantized(type);
+  TdlTensor *tensor = test_tensor_new(&(TdlType){real ? TDL_F32 : type->dtype, type->shape});
+  if (!real)
+    memcpy(tensor->data, output->data, tdl_type_bytes(type));
+  for (gsize i = 0, count = real ? tdl_shape_count(&type->shape) : 0; i < count; i++)
+    ((float *)tensor->data)[i] = (float)test_tensor_real(output, i);
+  return tensor;
+}
+
+static void run_and_decode(const TdlGraph *graph, TidlInferDescription *description) {
+  g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
+  for (guint i = 0; i < graph->inputs->len; i++)
+    g_ptr_array_add(inputs, new_input(&((TdlValue *)graph->inputs->pdata[i])->type));
+  g_autoptr(GError) error = NULL;
+  g_autoptr(GPtrArray) outputs =
+      test_run_graph(tdl_backend_host(), graph, (TdlTensor **)inputs->pdata, 1, &error);
+  if (!g_error_matches(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT))
+    g_assert_no_error(error);
+  if (outputs == NULL || description == NULL)
+    return;
+
+  g_autoptr(GPtrArray) real = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
+  for (guint i = 0; i < outputs->len; i++)
+    g_ptr_array_add(real, as_in_result(outputs->pdata[i]));
+  TestDecoding decoding = {description, real};
+  test_decode(&decoding, (TdlRect){3, 5, 64, 48});
+  tdl_findings_clear(&decoding.findings);
+}
+
+void fuzz_use_model(const char *path) {
+  g_autoptr(GError) error = NULL;
+  g_autoptr(TidlInferModel) model = tidlinfer_model_load(path, NULL, &error);
+  if (!fuzz_check_outcome(model, error))
+    return;
+  g_variant_unref(tidlinfer_model_inspect(model));
+  g_autoptr(TidlInferDescription) description = tidlinfer_description_new(model, NULL, &error);
+  if (fuzz_check_outcome(description, error))
+    g_variant_unref(tidlinfer_description_inspect(description));
+
+  const TdlGraph *graph = tdl_model_graph(model);
+  if (is_light(graph)) {
+    compile_for_accelerators(graph);
+    run_and_decode(graph, description);
+  }
+}
