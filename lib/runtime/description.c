@@ -7,6 +7,7 @@
 #include "runtime/model.h"
 #include "runtime/naming.h"
 #include "runtime/options.h"
+#include "runtime/outputs.h"
 #include "runtime/structure.h"
 
 struct _TidlInferDescription {
@@ -15,6 +16,7 @@ struct _TidlInferDescription {
   TidlInferOptions *values;
   GHashTable *origins; /* From option name to origin; both are static strings. */
   const TdlDecoder *decoder;
+  const TdlDecoder *family; /* The decoder that fits, even if none is wanted. */
   TdlReading reading;
   GPtrArray *labels;
   TdlDecodeSettings settings;
@@ -138,21 +140,10 @@ static gboolean find_labels(TidlInferDescription *self, const TidlInferOptions *
   return TRUE;
 }
 
-/* The types that a result gives the outputs. */
-static TdlType *output_types(const TdlGraph *graph) {
-  TdlType *types = g_new(TdlType, graph->outputs->len);
-  for (guint i = 0; i < graph->outputs->len; i++) {
-    const TdlType *type = &g_array_index(graph->outputs, TdlOutput, i).value->type;
-    const gboolean real = tdl_dtype_is_float(type->dtype) || tdl_type_is_quantized(type);
-    types[i] = (TdlType){real ? TDL_F32 : type->dtype, type->shape};
-  }
-  return types;
-}
-
 static gboolean choose_decoder(TidlInferDescription *self, TdlModelView view, GError **error) {
   const TdlGraph *graph = tdl_model_graph(self->feed.model);
   const TdlModelSources *sources = tdl_model_sources(self->feed.model);
-  g_autofree TdlType *outputs = output_types(graph);
+  g_autofree TdlType *outputs = tdl_output_types(graph);
   view.outputs = outputs;
   view.n_outputs = graph->outputs->len;
   view.n_classes = sources->stated->n_classes;
@@ -166,12 +157,14 @@ static gboolean choose_decoder(TidlInferDescription *self, TdlModelView view, GE
   const char *named = value_of(self, "decoder");
   if (named != NULL && (self->decoder = tdl_find_decoder(named)) != NULL) {
     view.named = TRUE;
+    self->family = self->decoder;
     return tdl_decoder_fits(self->decoder, &view, &self->reading, error);
   }
   /* Even with `none`, the family tells how to feed the model. */
   const char *stated = tidlinfer_options_get(sources->metadata.options, "decoder");
   const TdlDecoder *found =
       g_strcmp0(stated, "none") != 0 ? tdl_guess_decoder(&view, stated, &self->reading) : NULL;
+  self->family = found;
   if (named != NULL)
     return TRUE;
   self->decoder = found;
@@ -315,6 +308,12 @@ GVariant *tidlinfer_description_inspect(TidlInferDescription *description) {
                                                g_hash_table_lookup(description->origins, name)));
   }
   return g_variant_ref_sink(g_variant_builder_end(&report));
+}
+
+GVariant *tidlinfer_description_inspect_outputs(TidlInferDescription *description) {
+  g_return_val_if_fail(TIDLINFER_IS_DESCRIPTION(description), NULL);
+  return tdl_report_outputs(description->feed.model, description->family,
+                            description->reading.plan);
 }
 
 const TdlFeed *tdl_description_feed(TidlInferDescription *description) {

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'boxed.c',
   'catalogue.c',
   'crew.c',
   'deployment.c',
@@ -11,6 +12,7 @@ lib_sources += files(
   'model_batch.c',
   'naming.c',
   'options.c',
+  'outputs.c',
   'pool.c',
   'profile.c',
   'recycler.c',

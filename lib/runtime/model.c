@@ -38,6 +38,7 @@ static void source_clear(TdlModelSource *source) {
 static void tidlinfer_model_finalize(GObject *object) {
   TidlInferModel *model = TIDLINFER_MODEL(object);
   g_free(model->name);
+  g_clear_pointer(&model->sources.modelinfo_file, g_key_file_unref);
   g_clear_pointer(&model->imported, tdl_imported_free);
   source_clear(&model->sources.modelinfo);
   source_clear(&model->sources.folder);
@@ -187,6 +188,7 @@ static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, T
     tdl_modelinfo_apply_ranges(described, &((TdlValue *)inputs->pdata[0])->type);
   check_source(&sources->modelinfo, described, place);
   read_source_labels(&sources->modelinfo, described);
+  sources->modelinfo_file = g_steal_pointer(&described->modelinfo_file);
   sources->stated = tdl_read_metadata(model->imported);
   check_source(&sources->metadata, sources->stated, NULL);
   read_source_labels(&sources->metadata, sources->stated);

@@ -22,8 +22,9 @@ typedef struct {
 typedef struct {
   TdlModelSource modelinfo; /* For a model from the catalogue, its entry. */
   TdlModelSource folder, metadata;
-  TdlHints *stated;        /* The metadata as it was read. */
-  const char *size_origin; /* Where the input's size came from. */
+  GKeyFile *modelinfo_file; /* NULL if there is none. */
+  TdlHints *stated;         /* The metadata as it was read. */
+  const char *size_origin;  /* Where the input's size came from. */
 } TdlModelSources;
 
 const TdlModelSources *tdl_model_sources(TidlInferModel *model);

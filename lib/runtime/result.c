@@ -61,3 +61,29 @@ const TidlInferObject *tidlinfer_result_get_weak_object(const TidlInferResult *r
 const TidlInferObject *tidlinfer_result_get_segment(const TidlInferResult *result, guint index) {
   return item_at(result->findings.segments, index);
 }
+
+GPtrArray *tidlinfer_result_list_tensors(const TidlInferResult *result) {
+  GPtrArray *list = g_ptr_array_new();
+  for (TidlInferTensor *tensor; (tensor = tidlinfer_result_get_tensor(result, list->len)) != NULL;)
+    g_ptr_array_add(list, tensor);
+  return list;
+}
+
+static GPtrArray *list_items(GArray *items) {
+  GPtrArray *list = g_ptr_array_new();
+  for (gconstpointer item; (item = item_at(items, list->len)) != NULL;)
+    g_ptr_array_add(list, (gpointer)item);
+  return list;
+}
+
+GPtrArray *tidlinfer_result_list_classes(const TidlInferResult *result) {
+  return list_items(result->findings.classes);
+}
+
+GPtrArray *tidlinfer_result_list_objects(const TidlInferResult *result) {
+  return list_items(result->findings.objects);
+}
+
+GPtrArray *tidlinfer_result_list_segments(const TidlInferResult *result) {
+  return list_items(result->findings.segments);
+}

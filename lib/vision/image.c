@@ -72,16 +72,21 @@ static gboolean take_planes(TidlInferImage *image, const guint8 *const *planes, 
   return TRUE;
 }
 
+static gboolean check_sides(int width, int height, GError **error) {
+  if (width >= 1 && height >= 1 && width <= MAX_SIDE && height <= MAX_SIDE)
+    return TRUE;
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+              "the image is %dx%d, but each side must be from 1 to %d pixels", width, height,
+              MAX_SIDE);
+  return FALSE;
+}
+
 TidlInferImage *tidlinfer_image_new(const char *format, int width, int height,
                                     const guint8 *const *planes, const int *strides,
                                     GDestroyNotify release, gpointer user_data, GError **error) {
   g_return_val_if_fail(format != NULL && planes != NULL && strides != NULL, NULL);
-  if (width < 1 || height < 1 || width > MAX_SIDE || height > MAX_SIDE) {
-    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
-                "the image is %dx%d, but each side must be from 1 to %d pixels", width, height,
-                MAX_SIDE);
+  if (!check_sides(width, height, error))
     return NULL;
-  }
   TidlInferImage image = {.format = find_format(format, error),
                           .width = width,
                           .height = height,
@@ -93,6 +98,35 @@ TidlInferImage *tidlinfer_image_new(const char *format, int width, int height,
   image.colorimetry =
       (TdlColorimetry){TDL_BT601_KR, TDL_BT601_KB, image.format->model != TDL_COLOUR_YUV};
   return g_atomic_rc_box_dup(sizeof image, &image);
+}
+
+TidlInferImage *tidlinfer_image_new_from_bytes(const char *format, int width, int height,
+                                               GBytes *pixels, GError **error) {
+  g_return_val_if_fail(format != NULL && pixels != NULL, NULL);
+  const TdlPixelFormat *layout = find_format(format, error);
+  if (layout == NULL || !check_sides(width, height, error))
+    return NULL;
+  int strides[TDL_MAX_PLANES] = {0};
+  guint64 sizes[TDL_MAX_PLANES] = {0};
+  for (const TdlSampleGrid *grid = layout->grids; grid < layout->grids + layout->n_grids; grid++) {
+    strides[grid->plane] = MAX(strides[grid->plane], tdl_grid_row_bytes(grid, width));
+    sizes[grid->plane] = (guint64)strides[grid->plane] * (((height - 1) >> grid->shift[1]) + 1);
+  }
+  gsize size;
+  const guint8 *data = g_bytes_get_data(pixels, &size);
+  const guint64 needed = sizes[0] + sizes[1] + sizes[2];
+  if (size != needed) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
+                "a %dx%d %s image takes %" G_GUINT64_FORMAT " bytes, not %" G_GSIZE_FORMAT, width,
+                height, format, needed, size);
+    return NULL;
+  }
+  const guint8 *planes[] = {data, data + sizes[0], data + sizes[0] + sizes[1]};
+  TidlInferImage *image = tidlinfer_image_new(format, width, height, planes, strides,
+                                              (GDestroyNotify)g_bytes_unref, pixels, error);
+  if (image != NULL)
+    g_bytes_ref(pixels);
+  return image;
 }
 
 TidlInferImage *tidlinfer_image_ref(TidlInferImage *image) {

@@ -11,6 +11,7 @@ TdlHints *tdl_hints_new(void) {
 void tdl_hints_free(TdlHints *hints) {
   g_hash_table_unref(hints->values);
   g_clear_pointer(&hints->labels, g_ptr_array_unref);
+  g_clear_pointer(&hints->modelinfo_file, g_key_file_unref);
   g_free(hints);
 }
 

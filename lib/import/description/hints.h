@@ -8,6 +8,8 @@ typedef struct {
   GHashTable *values; /* From option name to text, which has not been checked. */
   GPtrArray *labels;  /* As in labels.h, or NULL. */
 
+  GKeyFile *modelinfo_file; /* All of a .modelinfo, or NULL. */
+
   /* A .modelinfo's `ranges`: what pixel 0 and pixel 255 become in each channel. */
   guint n_ranges;
   float ranges[3][2];

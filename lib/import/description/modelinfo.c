@@ -91,6 +91,7 @@ static TdlHints *parse_modelinfo(GKeyFile *file, GError **error) {
   for (char **group = groups; *group != NULL; group++)
     if (is_named(*group, "tidlinfer"))
       tdl_read_key_group(file, *group, hints->values);
+  hints->modelinfo_file = g_key_file_ref(file);
   return g_steal_pointer(&hints);
 }
 

@@ -40,4 +40,7 @@ typedef struct {
   float x, y, width, height;
 } TidlInferBox;
 
+#define TIDLINFER_TYPE_BOX (tidlinfer_box_get_type())
+TIDLINFER_API GType tidlinfer_box_get_type(void);
+
 G_END_DECLS

@@ -15,7 +15,7 @@ TIDLINFER_API
 G_DECLARE_FINAL_TYPE(TidlInferDescription, tidlinfer_description, TIDLINFER, DESCRIPTION, GObject)
 
 /**
- * tidlinfer_description_new:
+ * tidlinfer_description_new: (constructor)
  * @options: (nullable): `channel-order`, `mean`, `std`, `fit`, `pad-value`, `crop-fraction`,
  *   `resize`, `decoder`, `labels-file`, `threshold`, `iou-threshold`, `max-detections`, `classes`
  *   and `attach-tensors` are read
@@ -35,5 +35,17 @@ tidlinfer_description_new(TidlInferModel *model, const TidlInferOptions *options
  *   `origin`, which is "property", "modelinfo", "metadata", "folder", "guess" or "default"
  */
 TIDLINFER_API GVariant *tidlinfer_description_inspect(TidlInferDescription *description);
+
+/**
+ * tidlinfer_description_inspect_outputs:
+ *
+ * Tells what tensors a result will hold, before the model runs.
+ *
+ * Returns: (transfer full): an `a{sv}` with `outputs` (aa{sv}), each with `name`, `dtype` and
+ *   `shape` (ai). Where the `.modelinfo` file or the model's family says what GStreamer's tensor
+ *   decoders call them, there is also a `group_id`, and an output has `id` and perhaps
+ * `dims_order`.
+ */
+TIDLINFER_API GVariant *tidlinfer_description_inspect_outputs(TidlInferDescription *description);
 
 G_END_DECLS

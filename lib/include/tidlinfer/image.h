@@ -27,6 +27,17 @@ TIDLINFER_API TidlInferImage *tidlinfer_image_new(const char *format, int width,
                                                   const guint8 *const *planes, const int *strides,
                                                   GDestroyNotify release, gpointer user_data,
                                                   GError **error);
+
+/**
+ * tidlinfer_image_new_from_bytes:
+ * @format: as for tidlinfer_image_new()
+ * @pixels: the planes in turn, with nothing between their rows. The image keeps a reference.
+ *
+ * Returns: (transfer full): the image, or %NULL if @pixels has another size than it should
+ */
+TIDLINFER_API TidlInferImage *tidlinfer_image_new_from_bytes(const char *format, int width,
+                                                             int height, GBytes *pixels,
+                                                             GError **error);
 TIDLINFER_API TidlInferImage *tidlinfer_image_ref(TidlInferImage *image);
 TIDLINFER_API void tidlinfer_image_unref(TidlInferImage *image);
 

@@ -14,7 +14,7 @@ TIDLINFER_API
 G_DECLARE_FINAL_TYPE(TidlInferModel, tidlinfer_model, TIDLINFER, MODEL, GObject)
 
 /**
- * tidlinfer_model_load:
+ * tidlinfer_model_load: (constructor)
  * @path: (type filename): a model file, or a name from the catalogue
  * @options: (nullable): `input-size` and `input-shapes` are read
  *

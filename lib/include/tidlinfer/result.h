@@ -5,7 +5,8 @@
 G_BEGIN_DECLS
 
 /* The structures below belong to their result. Later releases may add fields at the end of
- * TidlInferMask, TidlInferClass and TidlInferObject, so never allocate or copy those. */
+ * TidlInferMask, TidlInferClass and TidlInferObject, so never allocate those, and copy them only
+ * with g_boxed_copy(). */
 
 /**
  * TidlInferMapping:
@@ -16,9 +17,20 @@ typedef struct {
   float scale_x, scale_y, offset_x, offset_y;
 } TidlInferMapping;
 
+#define TIDLINFER_TYPE_MAPPING (tidlinfer_mapping_get_type())
+TIDLINFER_API GType tidlinfer_mapping_get_type(void);
+
+/**
+ * TidlInferKeypoint:
+ *
+ * A point in frame pixels.
+ */
 typedef struct {
   float x, y, score;
 } TidlInferKeypoint;
+
+#define TIDLINFER_TYPE_KEYPOINT (tidlinfer_keypoint_get_type())
+TIDLINFER_API GType tidlinfer_keypoint_get_type(void);
 
 /**
  * TidlInferMask:
@@ -33,6 +45,9 @@ typedef struct {
   const guint32 *counts;
 } TidlInferMask;
 
+#define TIDLINFER_TYPE_MASK (tidlinfer_mask_get_type())
+TIDLINFER_API GType tidlinfer_mask_get_type(void);
+
 /**
  * TidlInferClass:
  * @label: valid UTF-8; the class number where the model has no labels
@@ -42,6 +57,9 @@ typedef struct {
   int class_id;
   float score;
 } TidlInferClass;
+
+#define TIDLINFER_TYPE_CLASS (tidlinfer_class_get_type())
+TIDLINFER_API GType tidlinfer_class_get_type(void);
 
 /**
  * TidlInferObject:
@@ -58,6 +76,9 @@ typedef struct {
   const TidlInferKeypoint *keypoints;
   const TidlInferMask *mask;
 } TidlInferObject;
+
+#define TIDLINFER_TYPE_OBJECT (tidlinfer_object_get_type())
+TIDLINFER_API GType tidlinfer_object_get_type(void);
 
 /**
  * TidlInferResult:
@@ -143,6 +164,34 @@ TIDLINFER_API const TidlInferObject *tidlinfer_result_get_weak_object(const Tidl
  */
 TIDLINFER_API const TidlInferObject *tidlinfer_result_get_segment(const TidlInferResult *result,
                                                                   guint index);
+
+/**
+ * tidlinfer_result_list_tensors:
+ *
+ * Returns: (transfer container) (element-type TidlInferTensor): all the tensors
+ */
+TIDLINFER_API GPtrArray *tidlinfer_result_list_tensors(const TidlInferResult *result);
+
+/**
+ * tidlinfer_result_list_classes:
+ *
+ * Returns: (transfer container) (element-type TidlInferClass): all the classes
+ */
+TIDLINFER_API GPtrArray *tidlinfer_result_list_classes(const TidlInferResult *result);
+
+/**
+ * tidlinfer_result_list_objects:
+ *
+ * Returns: (transfer container) (element-type TidlInferObject): all the objects
+ */
+TIDLINFER_API GPtrArray *tidlinfer_result_list_objects(const TidlInferResult *result);
+
+/**
+ * tidlinfer_result_list_segments:
+ *
+ * Returns: (transfer container) (element-type TidlInferObject): all the segments
+ */
+TIDLINFER_API GPtrArray *tidlinfer_result_list_segments(const TidlInferResult *result);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TidlInferResult, tidlinfer_result_unref)
 

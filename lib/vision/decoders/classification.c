@@ -113,4 +113,13 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   g_free(best);
 }
 
-const TdlDecoder tdl_classification_decoder = {"classification", "1xCLASSES", fits, decode};
+static const char *identify(gconstpointer data, const char **ids) {
+  const Plan *plan = data;
+  if (plan->scores == SCORES_UNKNOWN)
+    return NULL;
+  return ids[plan->output] = plan->scores == SCORES_LOGITS ? "classification-generic-out"
+                                                           : "classification-generic-softmaxed-out";
+}
+
+const TdlDecoder tdl_classification_decoder = {"classification", "1xCLASSES", fits, decode,
+                                               identify};

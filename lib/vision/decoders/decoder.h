@@ -79,6 +79,9 @@ typedef struct {
   gboolean (*fits)(const TdlModelView *model, TdlReading *reading);
   /* Cannot fail, whatever the tensors hold. Any thread may call it. */
   void (*decode)(gconstpointer plan, const TdlDecodeJob *job);
+  /* May be NULL. If one of GStreamer's tensor decoders reads these outputs, it sets the id that
+   * each has there, by output, and returns the id of their group. Else it returns NULL. */
+  const char *(*identify)(gconstpointer plan, const char **ids);
 } TdlDecoder;
 
 extern const TdlDecoder tdl_blazeface_decoder;

@@ -87,5 +87,15 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   tdl_candidates_report(&candidates);
 }
 
+static const char *identify(gconstpointer data, const char **ids) {
+  const Plan *plan = data;
+  ids[plan->boxes.output] = "ssd-mobilenet-v1-variant-1-out-boxes";
+  ids[plan->classes] = "ssd-mobilenet-v1-variant-1-out-classes";
+  ids[plan->scores] = "ssd-mobilenet-v1-variant-1-out-scores";
+  ids[plan->count] = "generic-variant-1-out-count";
+  return "ssd-mobilenet-v1-variant-1-out";
+}
+
 const TdlDecoder tdl_ssd_decoder = {
-    "ssd", "boxes 1xNx4, classes 1xN, scores 1xN and a count, in any order", fits, decode};
+    "ssd", "boxes 1xNx4, classes 1xN, scores 1xN and a count, in any order", fits, decode,
+    identify};

@@ -74,6 +74,15 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   tdl_candidates_report(&candidates);
 }
 
+static const char *identify(gconstpointer data, const char **ids) {
+  const Plan *plan = data;
+  if (plan->raw_boxes || plan->boxes.column_step != 1 || plan->scores.column_step != 1)
+    return NULL;
+  ids[plan->boxes.output] = "ssd-mobilenet-v1-variant-1-out-boxes";
+  ids[plan->scores.output] = "ultra-lightweight-face-detection-rfb-320-v1-variant-1-out-scores";
+  return "ultra-lightweight-face-detection-rfb-320-v1-variant-1-out";
+}
+
 const TdlDecoder tdl_ultraface_decoder = {
-    "ultraface", "scores 1xANCHORSx2 and boxes 1xANCHORSx4 (4420 anchors at 320x240)", fits,
-    decode};
+    "ultraface", "scores 1xANCHORSx2 and boxes 1xANCHORSx4 (4420 anchors at 320x240)", fits, decode,
+    identify};

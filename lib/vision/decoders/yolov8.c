@@ -67,11 +67,24 @@ static gboolean fits_keypoints(const TdlModelView *model, TdlReading *reading) {
          tdl_yolo_find_keypoints(model, &plan) && tdl_yolo_accept(&plan, defaults, reading);
 }
 
+static const char *identify(gconstpointer data, const char **ids) {
+  const TdlYoloPlan *plan = data;
+  const TdlTable *prototypes = &plan->prototypes.table;
+  /* GStreamer reads neither transpose. */
+  if (plan->table.row_step != 1 || (prototypes->columns > 0 && prototypes->row_step != 1))
+    return NULL;
+  if (prototypes->columns == 0)
+    return ids[plan->table.output] = "yolo-v8-out";
+  ids[plan->table.output] = "yolo-v8-segmentation-out-detections";
+  ids[prototypes->output] = "yolo-v8-segmentation-out-protos";
+  return "yolo-v8-segmentation-out";
+}
+
 const TdlDecoder tdl_yolov8_decoder = {"yolov8", "1x(4+CLASSES)xCANDIDATES or its transpose",
-                                       fits_boxes, tdl_yolo_decode};
+                                       fits_boxes, tdl_yolo_decode, identify};
 const TdlDecoder tdl_yolov8_seg_decoder = {
     "yolov8-seg", "1x(4+CLASSES+M)xCANDIDATES or its transpose, and prototypes 1xMxHxW or 1xHxWxM",
-    fits_masks, tdl_yolo_decode};
+    fits_masks, tdl_yolo_decode, identify};
 const TdlDecoder tdl_yolov8_pose_decoder = {"yolov8-pose",
                                             "1x(4+CLASSES+3*KEYPOINTS)xCANDIDATES or its transpose",
                                             fits_keypoints, tdl_yolo_decode};
