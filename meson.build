@@ -27,6 +27,7 @@ if gst_video_dep.found()
   subdir('gst')
   subdir('tools')
 endif
+subdir('bindings')
 
 if not get_option('tests').disabled()
   subdir('tests')
