@@ -12,6 +12,15 @@ gboolean tdl_event_ends_scene(const GstEvent *event) {
          type == GST_EVENT_SEGMENT_DONE;
 }
 
+char **tdl_split_labels(const char *text) {
+  if (!text || !*text)
+    return NULL;
+  char **labels = g_strsplit(text, ",", -1);
+  for (char **label = labels; *label; label++)
+    g_strstrip(*label);
+  return labels;
+}
+
 void tdl_element_class_add_filter_pads(GstElementClass *class, const char *caps_text) {
   g_autoptr(GstCaps) caps = gst_caps_from_string(caps_text);
   gst_element_class_add_pad_template(

@@ -19,10 +19,14 @@
 gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height);
 /* Whether the frames after an event have nothing to do with those before it. */
 gboolean tdl_event_ends_scene(const GstEvent *event);
+/* The labels of an `object-class` property; NULL stands for all. */
+char **tdl_split_labels(const char *text);
 /* Adds templates for a sink and a source pad with the same caps. */
 void tdl_element_class_add_filter_pads(GstElementClass *class, const char *caps_text);
 
 gboolean tdl_infer_register(GstPlugin *plugin);
 gboolean tdl_json_register(GstPlugin *plugin);
+gboolean tdl_mqtt_sink_register(GstPlugin *plugin);
 gboolean tdl_overlay_register(GstPlugin *plugin);
 gboolean tdl_track_register(GstPlugin *plugin);
+gboolean tdl_zones_register(GstPlugin *plugin);

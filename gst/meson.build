@@ -10,6 +10,7 @@ meta_lib = static_library('tidlinfer-meta',
   'meta/result.c',
   'meta/structure.c',
   'meta/transport.c',
+  'meta/zones.c',
   dependencies: gst_deps, gnu_symbol_visibility: 'hidden', pic: true)
 meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_include,
                               dependencies: gst_deps)
@@ -33,6 +34,7 @@ infer_sources = files(
 
 plugin_sources = infer_sources + files(
   'elements.c',
+  'json/changes.c',
   'json/element.c',
   'json/line.c',
   'overlay/canvas.c',
@@ -43,12 +45,27 @@ plugin_sources = infer_sources + files(
   'plugin.c',
   'track/element.c',
   'track/tracks.c',
+  'zones/element.c',
 )
 
 pango_dep = dependency('pangocairo', version: '>= 1.44', required: get_option('pango'))
 plugin_sources += files(pango_dep.found() ? 'overlay/text_pango.c' : 'overlay/text_none.c')
 
-plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: [meta_dep, pango_dep],
+mosquitto_dep = dependency('libmosquitto', version: '>= 2.0', required: get_option('mqtt'))
+if mosquitto_dep.found()
+  mosquitto_dep = declare_dependency(dependencies: mosquitto_dep, compile_args: '-DTDL_HAVE_MQTT')
+  plugin_sources += files(
+    'mqtt/address.c',
+    'mqtt/element.c',
+    'mqtt/outbox.c',
+    'mqtt/sender.c',
+    'mqtt/session.c',
+    'mqtt/settings.c',
+  )
+endif
+
+plugin = shared_module('gsttidlinfer', plugin_sources,
+  dependencies: [meta_dep, pango_dep, mosquitto_dep],
   gnu_symbol_visibility: 'hidden', install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')
 plugin_dir = meson.current_build_dir()

@@ -10,6 +10,10 @@ static gboolean plugin_init(GstPlugin *plugin) {
   ok &= tdl_json_register(plugin);
   ok &= tdl_overlay_register(plugin);
   ok &= tdl_track_register(plugin);
+  ok &= tdl_zones_register(plugin);
+#ifdef TDL_HAVE_MQTT
+  ok &= tdl_mqtt_sink_register(plugin);
+#endif
   return ok;
 }
 

@@ -1,5 +1,7 @@
 #include "setup.h"
 
+#include "elements.h"
+
 #define MAX_TILES_A_SIDE 16
 
 TdlEngine *tdl_engine_new(const TdlSettings *settings, GError **error) {
@@ -67,15 +69,6 @@ static gboolean read_tiling(const TdlSettings *settings, TdlTiling *tiling, GErr
   return FALSE;
 }
 
-static char **split_labels(const char *text) {
-  if (!text || !*text)
-    return NULL;
-  char **labels = g_strsplit(text, ",", -1);
-  for (char **label = labels; *label; label++)
-    g_strstrip(*label);
-  return labels;
-}
-
 static TidlInferDescription *describe(TdlEngine *engine, const TdlSettings *settings,
                                       GError **error) {
   g_autoptr(TidlInferOptions) options =
@@ -116,7 +109,7 @@ TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const Td
       .max_detections = described_max_detections(description),
       .interval = g_value_get_uint(&values[TDL_PROP_INFERENCE_INTERVAL]),
       .on_objects = g_value_get_enum(&values[TDL_PROP_INFERENCE_REGION]) == TDL_REGION_ROI_LIST,
-      .object_classes = split_labels(g_value_get_string(&values[TDL_PROP_OBJECT_CLASS])),
+      .object_classes = tdl_split_labels(g_value_get_string(&values[TDL_PROP_OBJECT_CLASS])),
       .tiling = tiling,
       .views = tiles > 1 ? 1 + tiles : 1,
       .qos = g_value_get_boolean(&values[TDL_PROP_QOS]),

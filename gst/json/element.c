@@ -1,4 +1,5 @@
 /* tidljson: a line of JSON for each frame. It never maps the pixels. */
+#include "changes.h"
 #include "elements.h"
 #include "line.h"
 
@@ -11,7 +12,11 @@ G_DECLARE_FINAL_TYPE(GstTidlJson, tdl_json, TDL, JSON, GstBaseTransform)
 
 struct _GstTidlJson {
   GstBaseTransform parent;
-  char *source; /* Under the object lock. The rest is the streaming thread's. */
+  /* Under the object lock. */
+  char *source;
+  gboolean only_changes;
+  /* The streaming thread's. */
+  GString *state;
   int width, height;
   guint64 n_frames;
   gboolean live, knows_if_live;
@@ -19,7 +24,7 @@ struct _GstTidlJson {
 
 G_DEFINE_TYPE(GstTidlJson, tdl_json, GST_TYPE_BASE_TRANSFORM)
 
-enum { PROP_SOURCE = 1 };
+enum { PROP_SOURCE = 1, PROP_ONLY_CHANGES };
 
 static GstStaticPadTemplate sink_template = GST_STATIC_PAD_TEMPLATE(
     "sink", GST_PAD_SINK, GST_PAD_ALWAYS, GST_STATIC_CAPS(TDL_ANY_VIDEO_CAPS));
@@ -29,6 +34,17 @@ static GstStaticPadTemplate src_template = GST_STATIC_PAD_TEMPLATE(
 static gboolean start(GstBaseTransform *base) {
   TDL_JSON(base)->n_frames = 0;
   return TRUE;
+}
+
+static gboolean stop(GstBaseTransform *base) {
+  tdl_json_forget_changes(&TDL_JSON(base)->state);
+  return TRUE;
+}
+
+static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
+  if (tdl_event_ends_scene(event))
+    tdl_json_forget_changes(&TDL_JSON(base)->state);
+  return GST_BASE_TRANSFORM_CLASS(tdl_json_parent_class)->sink_event(base, event);
 }
 
 static GstCaps *transform_caps(GstBaseTransform *base, GstPadDirection direction, GstCaps *caps,
@@ -86,6 +102,22 @@ static char *dup_source(GstTidlJson *self) {
   return source;
 }
 
+static gboolean is_wanted(GstTidlJson *self, const TdlMeta *meta) {
+  GST_OBJECT_LOCK(self);
+  const gboolean only_changes = self->only_changes;
+  GST_OBJECT_UNLOCK(self);
+  if (!only_changes)
+    tdl_json_forget_changes(&self->state);
+  return !only_changes || tdl_json_is_change(&self->state, meta);
+}
+
+/* A sink that gets nothing would never preroll at a pause. */
+static void push_gap(GstBaseTransform *base, GstBuffer *frame) {
+  const GstClockTime pts =
+      GST_BUFFER_PTS_IS_VALID(frame) ? GST_BUFFER_PTS(frame) : base->segment.start;
+  gst_pad_push_event(base->srcpad, gst_event_new_gap(pts, GST_BUFFER_DURATION(frame)));
+}
+
 static GstFlowReturn generate_output(GstBaseTransform *base, GstBuffer **line) {
   GstTidlJson *self = TDL_JSON(base);
   g_autoptr(GstBuffer) frame = g_steal_pointer(&base->queued_buf);
@@ -93,12 +125,18 @@ static GstFlowReturn generate_output(GstBaseTransform *base, GstBuffer **line) {
   if (!frame)
     return GST_FLOW_OK;
 
+  const guint64 number = self->n_frames++;
+  g_autoptr(TdlMeta) meta = tdl_meta_read(frame, self->width, self->height);
+  if (!is_wanted(self, meta)) {
+    push_gap(base, frame);
+    return GST_FLOW_OK;
+  }
+
   const GstClockTime pts = GST_BUFFER_PTS(frame);
   g_autofree char *source = dup_source(self);
   g_autoptr(GDateTime) time = source_is_live(self) ? capture_time(self, pts) : NULL;
-  g_autoptr(TdlMeta) meta = tdl_meta_read(frame, self->width, self->height);
   GString *text = g_string_sized_new(256);
-  tdl_json_append_line(text, &(TdlFrameStamp){source, self->n_frames++, pts, time}, meta);
+  tdl_json_append_line(text, &(TdlFrameStamp){source, number, pts, time}, meta);
 
   const gsize size = text->len;
   *line = gst_buffer_new_wrapped(g_string_free(text, FALSE), size);
@@ -115,14 +153,21 @@ static GstFlowReturn transform(GstBaseTransform *base, GstBuffer *in, GstBuffer 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
   GstTidlJson *self = TDL_JSON(object);
   GST_OBJECT_LOCK(self);
-  g_free(self->source);
-  self->source = g_value_dup_string(value);
+  if (id == PROP_SOURCE) {
+    g_free(self->source);
+    self->source = g_value_dup_string(value);
+  } else {
+    self->only_changes = g_value_get_boolean(value);
+  }
   GST_OBJECT_UNLOCK(self);
 }
 
 static void get_property(GObject *object, guint id, GValue *value, GParamSpec *spec) {
   GST_OBJECT_LOCK(object);
-  g_value_set_string(value, TDL_JSON(object)->source);
+  if (id == PROP_SOURCE)
+    g_value_set_string(value, TDL_JSON(object)->source);
+  else
+    g_value_set_boolean(value, TDL_JSON(object)->only_changes);
   GST_OBJECT_UNLOCK(object);
 }
 
@@ -141,6 +186,12 @@ static void tdl_json_class_init(GstTidlJsonClass *class) {
       g_param_spec_string("source", "Source",
                           "The stream's name in each line; if unset, the element's name", NULL,
                           TDL_LIVE_PROPERTY));
+  g_object_class_install_property(
+      object, PROP_ONLY_CHANGES,
+      g_param_spec_boolean("only-changes", "Only changes",
+                           "Give a line only when a count of tidlzones changes or, without that "
+                           "element, when something comes or goes",
+                           FALSE, TDL_LIVE_PROPERTY));
 
   GstElementClass *element = GST_ELEMENT_CLASS(class);
   gst_element_class_set_static_metadata(
@@ -151,6 +202,8 @@ static void tdl_json_class_init(GstTidlJsonClass *class) {
 
   GstBaseTransformClass *base = GST_BASE_TRANSFORM_CLASS(class);
   base->start = start;
+  base->stop = stop;
+  base->sink_event = sink_event;
   base->transform_caps = transform_caps;
   base->set_caps = set_caps;
   base->propose_allocation = propose_allocation;

@@ -248,6 +248,43 @@ static void append_findings(GString *text, const TdlMeta *meta) {
   g_free(next);
 }
 
+static void append_shapes(GString *text, const GArray *shapes, TdlShapeKind kind) {
+  if (shapes->len == 0)
+    return;
+  g_string_append_c(key(text, kind == TDL_SHAPE_ZONE ? "zones" : "lines"), '[');
+  for (guint i = 0; i < shapes->len; i++) {
+    const TdlMetaShape *shape = TDL_META_SHAPE(shapes, i);
+    open_item(text, '{');
+    append_string(key(text, "name"), shape->name);
+    if (kind == TDL_SHAPE_ZONE) {
+      append_unsigned(key(text, "count"), MAX(shape->count, 0));
+    } else {
+      append_unsigned(key(text, "in"), shape->in);
+      append_unsigned(key(text, "out"), shape->out);
+    }
+    g_string_append_c(text, '}');
+  }
+  g_string_append_c(text, ']');
+}
+
+static void append_counts(GString *text, const TdlMeta *meta) {
+  if (meta->zones->len + meta->lines->len == 0)
+    return;
+  append_shapes(text, meta->zones, TDL_SHAPE_ZONE);
+  append_shapes(text, meta->lines, TDL_SHAPE_LINE);
+  g_string_append_c(key(text, "events"), '[');
+  for (guint i = 0; i < meta->events->len; i++) {
+    const TdlZoneEvent *event = &g_array_index(meta->events, TdlZoneEvent, i);
+    open_item(text, '{');
+    append_string(key(text, "type"), tdl_event_type_name(event->type));
+    append_string(key(text, "name"), event->name);
+    append_unsigned(key(text, "track_id"), event->track_id);
+    append_string(key(text, "label"), event->label);
+    g_string_append_c(text, '}');
+  }
+  g_string_append_c(text, ']');
+}
+
 void tdl_json_append_line(GString *text, const TdlFrameStamp *stamp, const TdlMeta *meta) {
   g_string_append_c(text, '{');
   append_string(key(text, "source"), stamp->source);
@@ -267,5 +304,6 @@ void tdl_json_append_line(GString *text, const TdlFrameStamp *stamp, const TdlMe
       meta->entries->len > 0 && tdl_meta_inferred_by(meta, TDL_META_ENTRY(meta, 0)->element);
   g_string_append(key(text, "inferred"), inferred ? "true" : "false");
   append_findings(text, meta);
+  append_counts(text, meta);
   g_string_append(text, "}\n");
 }

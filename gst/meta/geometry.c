@@ -82,6 +82,8 @@ void tdl_meta_move(TdlMeta *meta, const TidlInferMapping *move, const TidlInferB
                                         old.offset_y * move->scale_y + move->offset_y};
     move_objects(&entry->segments, move, visible, new_ids, FALSE);
   }
+  tdl_meta_shapes_move(meta->zones, move);
+  tdl_meta_shapes_move(meta->lines, move);
   meta->width = width;
   meta->height = height;
   g_free(new_ids);

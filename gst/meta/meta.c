@@ -55,6 +55,9 @@ TdlMeta *tdl_meta_new(int width, int height) {
       .entries = array_new(sizeof(TdlMetaEntry), (GDestroyNotify)entry_clear),
       .objects = tdl_meta_objects_new(),
       .weak_objects = tdl_meta_objects_new(),
+      .zones = tdl_meta_shapes_new(),
+      .lines = tdl_meta_shapes_new(),
+      .events = tdl_zone_events_new(),
   };
   return meta;
 }
@@ -63,6 +66,9 @@ void tdl_meta_free(TdlMeta *meta) {
   g_array_unref(meta->entries);
   g_array_unref(meta->objects);
   g_array_unref(meta->weak_objects);
+  g_array_unref(meta->zones);
+  g_array_unref(meta->lines);
+  g_array_unref(meta->events);
   g_free(meta);
 }
 

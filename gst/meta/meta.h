@@ -2,6 +2,8 @@
  * that applications see is in docs/metadata.md. */
 #pragma once
 
+#include "zones.h"
+
 #include <gst/video/video.h>
 #include <tidlinfer/result.h>
 
@@ -67,11 +69,13 @@ typedef struct {
 } TdlMetaEntry;
 
 typedef struct {
-  int width, height;    /* Of the frame that all coordinates refer to. */
-  int crop_x, crop_y;   /* Where a crop meta put that frame in the buffer's picture. */
-  GArray *entries;      /* TdlMetaEntry */
-  GArray *objects;      /* TdlMetaObject. Its index is its id; a parent's is below its child's. */
-  GArray *weak_objects; /* TdlMetaObject */
+  int width, height;     /* Of the frame that all coordinates refer to. */
+  int crop_x, crop_y;    /* Where a crop meta put that frame in the buffer's picture. */
+  GArray *entries;       /* TdlMetaEntry */
+  GArray *objects;       /* TdlMetaObject. Its index is its id; a parent's is below its child's. */
+  GArray *weak_objects;  /* TdlMetaObject */
+  GArray *zones, *lines; /* TdlMetaShape */
+  GArray *events;        /* TdlZoneEvent */
 } TdlMeta;
 
 /* These pointers, and those that the functions below return, last until their array grows. */

@@ -115,12 +115,35 @@ static GstStructure *write_entry(const GArray *entries, guint index) {
   return structure;
 }
 
+static GstStructure *write_zone(const GArray *zones, guint index) {
+  const TdlMetaShape *zone = TDL_META_SHAPE(zones, index);
+  return gst_structure_new("zone", "name", G_TYPE_STRING, zone->name, "points", G_TYPE_BYTES,
+                           zone->points, "count", G_TYPE_INT, zone->count, NULL);
+}
+
+static GstStructure *write_line(const GArray *lines, guint index) {
+  const TdlMetaShape *line = TDL_META_SHAPE(lines, index);
+  return gst_structure_new("line", "name", G_TYPE_STRING, line->name, "points", G_TYPE_BYTES,
+                           line->points, "in", G_TYPE_UINT64, line->in, "out", G_TYPE_UINT64,
+                           line->out, NULL);
+}
+
+static GstStructure *write_event(const GArray *events, guint index) {
+  const TdlZoneEvent *event = &g_array_index(events, TdlZoneEvent, index);
+  return gst_structure_new("event", "type", G_TYPE_STRING, tdl_event_type_name(event->type), "name",
+                           G_TYPE_STRING, event->name, "track-id", G_TYPE_UINT64, event->track_id,
+                           "label", G_TYPE_STRING, event->label, NULL);
+}
+
 void tdl_meta_to_structure(const TdlMeta *meta, GstStructure *structure) {
   gst_structure_set(structure, "width", G_TYPE_INT, meta->width, "height", G_TYPE_INT, meta->height,
                     "crop-x", G_TYPE_INT, meta->crop_x, "crop-y", G_TYPE_INT, meta->crop_y, NULL);
   set_list(structure, "entries", meta->entries, write_entry);
   set_list(structure, "objects", meta->objects, write_object);
   set_list(structure, "weak-objects", meta->weak_objects, write_finding);
+  set_list(structure, "zones", meta->zones, write_zone);
+  set_list(structure, "lines", meta->lines, write_line);
+  set_list(structure, "events", meta->events, write_event);
 }
 
 static int get_int(const GstStructure *structure, const char *field, int fallback) {
@@ -245,12 +268,37 @@ static void read_entry(const GstStructure *item, TdlMeta *meta) {
   read_objects(get_list(item, "segments"), meta, entry->segments);
 }
 
+static void read_shapes(const GValueArray *list, GArray *shapes) {
+  const GstStructure *item;
+  for (guint i = 0; (item = list_get(list, i)); i++) {
+    TdlMetaShape shape = {dup_string(item, "name"), dup_bytes(item, "points"),
+                          get_int(item, "count", 0)};
+    gst_structure_get_uint64(item, "in", &shape.in);
+    gst_structure_get_uint64(item, "out", &shape.out);
+    g_array_append_val(shapes, shape);
+  }
+}
+
+static void read_events(const GValueArray *list, GArray *events) {
+  const GstStructure *item;
+  for (guint i = 0; (item = list_get(list, i)); i++)
+    for (TdlEventType type = 0; tdl_event_type_name(type); type++)
+      if (g_strcmp0(gst_structure_get_string(item, "type"), tdl_event_type_name(type)) == 0) {
+        TdlZoneEvent event = {type, dup_string(item, "name"), 0, dup_string(item, "label")};
+        gst_structure_get_uint64(item, "track-id", &event.track_id);
+        g_array_append_val(events, event);
+      }
+}
+
 TdlMeta *tdl_meta_from_structure(const GstStructure *structure) {
   TdlMeta *meta = tdl_meta_new(get_int(structure, "width", 0), get_int(structure, "height", 0));
   meta->crop_x = get_int(structure, "crop-x", 0);
   meta->crop_y = get_int(structure, "crop-y", 0);
   read_objects(get_list(structure, "objects"), meta, meta->objects);
   read_objects(get_list(structure, "weak-objects"), meta, meta->weak_objects);
+  read_shapes(get_list(structure, "zones"), meta->zones);
+  read_shapes(get_list(structure, "lines"), meta->lines);
+  read_events(get_list(structure, "events"), meta->events);
   const GValueArray *entries = get_list(structure, "entries");
   const GstStructure *item;
   for (guint i = 0; (item = list_get(entries, i)); i++)

@@ -27,6 +27,7 @@ enum {
   PROP_FONT_SIZE,
   PROP_MASK_OPACITY,
   PROP_HOLD,
+  PROP_SHOW_ZONES,
 };
 
 static gboolean stop(GstBaseTransform *base) {
@@ -53,7 +54,8 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
 
   if (!hold)
     tdl_scene_forget(&self->scene);
-  if (!tdl_scene_update(&self->scene, buffer, self->info.width, self->info.height))
+  if (!tdl_scene_update(&self->scene, buffer, self->info.width, self->info.height,
+                        style.show_zones))
     return GST_FLOW_OK;
 
   TdlCanvas canvas;
@@ -78,6 +80,9 @@ static void set_property(GObject *object, guint id, const GValue *value, GParamS
     break;
   case PROP_SHOW_SCORES:
     self->style.show_scores = g_value_get_boolean(value);
+    break;
+  case PROP_SHOW_ZONES:
+    self->style.show_zones = g_value_get_boolean(value);
     break;
   case PROP_LINE_WIDTH:
     self->style.line_width = g_value_get_int(value);
@@ -106,6 +111,9 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
     break;
   case PROP_SHOW_SCORES:
     g_value_set_boolean(value, self->style.show_scores);
+    break;
+  case PROP_SHOW_ZONES:
+    g_value_set_boolean(value, self->style.show_zones);
     break;
   case PROP_LINE_WIDTH:
     g_value_set_int(value, self->style.line_width);
@@ -139,6 +147,9 @@ static void install_properties(GObjectClass *object) {
                                                 "Write labels, track ids and scores", TRUE, flags),
       [PROP_SHOW_SCORES] = g_param_spec_boolean("show-scores", "Show scores",
                                                 "Write the score after a label", TRUE, flags),
+      [PROP_SHOW_ZONES] = g_param_spec_boolean(
+          "show-zones", "Show zones", "Draw the zones and lines of tidlzones, with their counts",
+          TRUE, flags),
       [PROP_LINE_WIDTH] = g_param_spec_int(
           "line-width", "Line width", "In pixels; 0 follows the frame's size", 0, 100, 0, flags),
       [PROP_FONT_SIZE] = g_param_spec_int(
@@ -164,7 +175,8 @@ static void tdl_overlay_class_init(GstTidlOverlayClass *class) {
   GstElementClass *element = GST_ELEMENT_CLASS(class);
   gst_element_class_set_static_metadata(
       element, "Inference overlay", "Filter/Editor/Video",
-      "Draws boxes, labels, track ids, keypoints and masks on the video", TDL_ELEMENT_AUTHOR);
+      "Draws boxes, labels, track ids, keypoints, masks and zones on the video",
+      TDL_ELEMENT_AUTHOR);
   tdl_element_class_add_filter_pads(element, GST_VIDEO_CAPS_MAKE(TDL_VIDEO_FORMATS));
 
   GstBaseTransformClass *base = GST_BASE_TRANSFORM_CLASS(class);

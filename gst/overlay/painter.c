@@ -7,6 +7,8 @@
 #define MIN_KEYPOINT_SCORE 0.3f
 #define DARK 0x101418
 #define LIGHT 0xffffff
+#define ZONE_COLOUR 0x00b4ff
+#define LINE_COLOUR 0xffd400
 #define MAX_WORDS 5
 
 /* Neighbours differ most, since low class numbers and consecutive tracks are seen together. */
@@ -61,6 +63,12 @@ static void tag_add(const Painter *painter, Tag *tag, const char *text) {
   tag->above_baseline = MAX(tag->above_baseline, word->baseline);
   tag->below_baseline = MAX(tag->below_baseline, word->height - word->baseline);
   tag->words[tag->n_words++] = word;
+}
+
+static void tag_add_number(const Painter *painter, Tag *tag, const char *prefix, guint64 number) {
+  char text[32];
+  g_snprintf(text, sizeof text, "%s%" G_GUINT64_FORMAT, prefix, number);
+  tag_add(painter, tag, text);
 }
 
 static void tag_add_score(const Painter *painter, Tag *tag, float score) {
@@ -133,11 +141,8 @@ static void paint_label(const Painter *painter, const TdlMetaObject *object) {
   if (!tdl_canvas_round_box(painter->canvas, &object->box, &rect))
     return;
   Tag tag = {0};
-  if (object->track_id != 0) {
-    char text[24];
-    g_snprintf(text, sizeof text, "#%" G_GUINT64_FORMAT, object->track_id);
-    tag_add(painter, &tag, text);
-  }
+  if (object->track_id != 0)
+    tag_add_number(painter, &tag, "#", object->track_id);
   tag_add(painter, &tag, object->label);
   tag_add_score(painter, &tag, object->score);
   if (object->classes && object->classes->len > 0) {
@@ -174,6 +179,57 @@ static void paint_legend(const Painter *painter, const TdlScene *scene) {
   }
 }
 
+static guint32 zone_colour(const TdlSceneShape *shown) {
+  return shown->lit ? LIGHT : shown->kind == TDL_SHAPE_ZONE ? ZONE_COLOUR : LINE_COLOUR;
+}
+
+static void stroke(const Painter *painter, TdlMetaPoint from, TdlMetaPoint to, const TdlInk *ink) {
+  tdl_draw_line(painter->canvas, &(TidlInferKeypoint){from.x, from.y},
+                &(TidlInferKeypoint){to.x, to.y}, painter->style.line_width / 2.0f, ink);
+}
+
+/* From a line's middle towards the side that is "in". */
+static void paint_arrow(const Painter *painter, const TdlMetaPoint *ends, const TdlInk *ink) {
+  const float dx = ends[1].x - ends[0].x, dy = ends[1].y - ends[0].y;
+  const float scale = (3 + 1.5f * painter->style.line_width) / hypotf(dx, dy);
+  const float x = dx * scale, y = dy * scale;
+  const TdlMetaPoint foot = {ends[0].x + dx / 2, ends[0].y + dy / 2};
+  const TdlMetaPoint tip = {foot.x - 3 * y, foot.y + 3 * x};
+  stroke(painter, foot, tip, ink);
+  stroke(painter, tip, (TdlMetaPoint){tip.x + y + x, tip.y - x + y}, ink);
+  stroke(painter, tip, (TdlMetaPoint){tip.x + y - x, tip.y - x - y}, ink);
+}
+
+static void paint_zone(const Painter *painter, const TdlSceneShape *shown) {
+  const TdlInk ink = tdl_canvas_mix(painter->canvas, zone_colour(shown), TDL_OPAQUE);
+  gsize count;
+  const TdlMetaPoint *points = tdl_meta_shape_get_points(shown->shape, &count);
+  for (gsize i = shown->kind == TDL_SHAPE_LINE; i < count; i++)
+    stroke(painter, points[(i + count - 1) % count], points[i], &ink);
+  if (shown->kind == TDL_SHAPE_LINE && count == 2)
+    paint_arrow(painter, points, &ink);
+}
+
+/* Above the shape's first point, so that the user can place it. */
+static void paint_counts(const Painter *painter, const TdlSceneShape *shown) {
+  const TdlMetaShape *shape = shown->shape;
+  gsize count;
+  const TdlMetaPoint *points = tdl_meta_shape_get_points(shape, &count);
+  if (count == 0)
+    return;
+  Tag tag = {0};
+  tag_add(painter, &tag, shape->name);
+  if (shown->kind == TDL_SHAPE_ZONE) {
+    tag_add_number(painter, &tag, "", MAX(shape->count, 0));
+  } else {
+    tag_add_number(painter, &tag, "in ", shape->in);
+    tag_add_number(painter, &tag, "out ", shape->out);
+  }
+  paint_tag(painter, &tag, tdl_clamp_pixel(points->x, painter->canvas->frame.width),
+            tdl_clamp_pixel(points->y, painter->canvas->frame.height) - tag_height(&tag),
+            zone_colour(shown));
+}
+
 /* Backwards, so that the best lies on top. */
 static void paint_each(const Painter *painter, const GPtrArray *objects,
                        void (*paint)(const Painter *, const TdlMetaObject *)) {
@@ -192,10 +248,14 @@ void tdl_paint_scene(TdlCanvas *canvas, const TdlScene *scene, const TdlStyle *s
 
   paint_each(&painter, scene->segments, paint_mask);
   paint_each(&painter, scene->objects, paint_mask);
+  for (guint i = 0; i < scene->shapes->len; i++)
+    paint_zone(&painter, &g_array_index(scene->shapes, TdlSceneShape, i));
   paint_each(&painter, scene->objects, paint_shape);
   if (style->show_labels) {
     tdl_text_cache_begin_frame(texts, painter.style.font_size, canvas->frame.width * 2 / 3);
     paint_each(&painter, scene->objects, paint_label);
+    for (guint i = 0; i < scene->shapes->len; i++)
+      paint_counts(&painter, &g_array_index(scene->shapes, TdlSceneShape, i));
     paint_legend(&painter, scene);
   }
 }

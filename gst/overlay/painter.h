@@ -6,7 +6,7 @@
 #include "text.h"
 
 typedef struct {
-  gboolean show_labels, show_scores;
+  gboolean show_labels, show_scores, show_zones;
   int line_width, font_size; /* In pixels; 0 follows the frame's size. */
   double mask_opacity;
 } TdlStyle;

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* An event that showed for one frame would be missed. */
+#define LIT_FRAMES 8
+
 typedef struct {
   char *element;
   TdlMeta *meta;
@@ -15,14 +18,18 @@ static void held_clear(Held *held) {
 
 void tdl_scene_init(TdlScene *scene) {
   *scene = (TdlScene){g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new(),
+                      g_array_new(FALSE, FALSE, sizeof(TdlSceneShape)),
                       .held = g_array_new(FALSE, FALSE, sizeof(Held))};
   g_array_set_clear_func(scene->held, (GDestroyNotify)held_clear);
+  for (TdlShapeKind kind = 0; kind < TDL_N_SHAPE_KINDS; kind++)
+    scene->lit[kind] = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 }
 
 static void empty(TdlScene *scene) {
   g_ptr_array_set_size(scene->objects, 0);
   g_ptr_array_set_size(scene->segments, 0);
   g_ptr_array_set_size(scene->classes, 0);
+  g_array_set_size(scene->shapes, 0);
   g_clear_pointer(&scene->current, tdl_meta_free);
 }
 
@@ -36,7 +43,10 @@ void tdl_scene_clear(TdlScene *scene) {
   g_ptr_array_unref(scene->objects);
   g_ptr_array_unref(scene->segments);
   g_ptr_array_unref(scene->classes);
+  g_array_unref(scene->shapes);
   g_array_unref(scene->held);
+  for (TdlShapeKind kind = 0; kind < TDL_N_SHAPE_KINDS; kind++)
+    g_hash_table_unref(scene->lit[kind]);
 }
 
 /* The element whose skipping takes away what `element` found in the object `id`: the first of the
@@ -100,11 +110,41 @@ static void add_held(TdlScene *scene) {
   }
 }
 
-gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int height) {
+static gboolean burns_out(gpointer name, gpointer frames_left, gpointer unused) {
+  return --*(int *)frames_left == 0;
+}
+
+static void light_up(TdlScene *scene, const GArray *events) {
+  for (TdlShapeKind kind = 0; kind < TDL_N_SHAPE_KINDS; kind++)
+    g_hash_table_foreach_remove(scene->lit[kind], burns_out, NULL);
+  for (guint i = 0; i < events->len; i++) {
+    const TdlZoneEvent *event = &g_array_index(events, TdlZoneEvent, i);
+    int *frames_left = g_new(int, 1);
+    *frames_left = LIT_FRAMES;
+    g_hash_table_insert(scene->lit[tdl_event_type_shape_kind(event->type)], g_strdup(event->name),
+                        frames_left);
+  }
+}
+
+static void add_shapes(TdlScene *scene, const GArray *shapes, TdlShapeKind kind) {
+  for (guint i = 0; i < shapes->len; i++) {
+    const TdlMetaShape *shape = TDL_META_SHAPE(shapes, i);
+    const TdlSceneShape shown = {shape, kind, g_hash_table_contains(scene->lit[kind], shape->name)};
+    g_array_append_val(scene->shapes, shown);
+  }
+}
+
+gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int height,
+                          gboolean with_shapes) {
   empty(scene);
   const TdlMeta *meta = scene->current = tdl_meta_read(buffer, width, height);
   add_held(scene);
   add_findings(scene, meta, NULL);
+  light_up(scene, meta->events);
+  if (with_shapes) {
+    add_shapes(scene, meta->zones, TDL_SHAPE_ZONE);
+    add_shapes(scene, meta->lines, TDL_SHAPE_LINE);
+  }
 
   for (guint i = 0; i < meta->entries->len; i++) {
     const TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
@@ -115,5 +155,5 @@ gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int hei
       g_array_append_val(scene->held, held);
     }
   }
-  return scene->objects->len + scene->segments->len + scene->classes->len > 0;
+  return scene->objects->len + scene->segments->len + scene->classes->len + scene->shapes->len > 0;
 }

@@ -3,12 +3,21 @@
 
 #include "meta/meta.h"
 
+/* A zone or a line. */
+typedef struct {
+  const TdlMetaShape *shape;
+  TdlShapeKind kind;
+  gboolean lit; /* It had an event just now. */
+} TdlSceneShape;
+
 /* The items belong to the metas that they came from. */
 typedef struct {
   GPtrArray *objects, *segments; /* TdlMetaObject */
   GPtrArray *classes;            /* TdlMetaClass: the best of each classifier of the whole frame. */
+  GArray *shapes;                /* TdlSceneShape */
   TdlMeta *current;
-  GArray *held; /* The last meta that each element inferred. */
+  GHashTable *lit[TDL_N_SHAPE_KINDS]; /* By name, for how many more frames an event shows. */
+  GArray *held;                       /* The last meta that each element inferred. */
 } TdlScene;
 
 void tdl_scene_init(TdlScene *scene);
@@ -16,4 +25,5 @@ void tdl_scene_clear(TdlScene *scene);
 /* Drops all that is held. */
 void tdl_scene_forget(TdlScene *scene);
 /* Makes the scene that of a buffer. Returns whether it has anything to show. */
-gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int height);
+gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int height,
+                          gboolean with_shapes);

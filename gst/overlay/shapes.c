@@ -7,8 +7,7 @@
 #define BAND_ROWS 4
 #define MAX_MASK_CELLS (1 << 26)
 
-/* NaN gives 0. */
-static int clamp_pixel(float position, int size) {
+int tdl_clamp_pixel(float position, int size) {
   return (int)lrintf(fminf(fmaxf(position, 0), size));
 }
 
@@ -18,10 +17,10 @@ gboolean tdl_canvas_round_box(const TdlCanvas *canvas, const TidlInferBox *box, 
   if (!isfinite(box->x + box->y + box->width + box->height) ||
       !tdl_meta_clip_box(&inside, &(TidlInferBox){0, 0, width, height}))
     return FALSE;
-  rect->x = clamp_pixel(inside.x, width - 1);
-  rect->y = clamp_pixel(inside.y, height - 1);
-  rect->width = MAX(clamp_pixel(inside.x + inside.width, width) - rect->x, 1);
-  rect->height = MAX(clamp_pixel(inside.y + inside.height, height) - rect->y, 1);
+  rect->x = tdl_clamp_pixel(inside.x, width - 1);
+  rect->y = tdl_clamp_pixel(inside.y, height - 1);
+  rect->width = MAX(tdl_clamp_pixel(inside.x + inside.width, width) - rect->x, 1);
+  rect->height = MAX(tdl_clamp_pixel(inside.y + inside.height, height) - rect->y, 1);
   return TRUE;
 }
 
@@ -50,17 +49,18 @@ void tdl_draw_line(TdlCanvas *canvas, const TidlInferKeypoint *from, const TidlI
     return;
   const float reach = radius + 1, per_length2 = length2 > 0 ? 1 / length2 : 0;
   const int width = canvas->frame.width, height = canvas->frame.height;
-  const int end = clamp_pixel(MAX(from->y, to->y) + reach, height);
+  const int end = tdl_clamp_pixel(MAX(from->y, to->y) + reach, height);
   guint8 *band = g_malloc_n(BAND_ROWS, width);
 
-  for (int top = clamp_pixel(MIN(from->y, to->y) - reach, height), rows; top < end; top += rows) {
+  for (int top = tdl_clamp_pixel(MIN(from->y, to->y) - reach, height), rows; top < end;
+       top += rows) {
     rows = band_rows(canvas, top, end);
     /* Where the line enters and leaves the rows from which it reaches the band. */
     const float x1 = from->x + dx * (dy != 0 ? clamp_share((top - reach - from->y) / dy) : 0);
     const float x2 =
         from->x + dx * (dy != 0 ? clamp_share((top + rows + reach - from->y) / dy) : 1);
-    const int left = clamp_pixel(MIN(x1, x2) - reach, width);
-    const int columns = clamp_pixel(MAX(x1, x2) + reach, width) - left;
+    const int left = tdl_clamp_pixel(MIN(x1, x2) - reach, width);
+    const int columns = tdl_clamp_pixel(MAX(x1, x2) + reach, width) - left;
     guint8 *coverage = band;
     for (int y = top; y < top + rows; y++)
       for (int x = left; x < left + columns; x++) {
@@ -103,7 +103,7 @@ static Grid decode(const TdlMetaMask *mask) {
 static void cover_row(const Grid *grid, int y, guint8 *coverage, int width, int *left, int *right) {
   const TdlMetaMask *mask = grid->mask;
   const float row = (y + 0.5f - mask->box.y) / mask->box.height * mask->rows - 0.5f;
-  const int upper = clamp_pixel(floorf(row), mask->rows - 1);
+  const int upper = tdl_clamp_pixel(floorf(row), mask->rows - 1);
   const int lower = MIN(upper + 1, mask->rows - 1);
   const float share = clamp_share(row - upper), cell_width = mask->box.width / mask->columns;
 
@@ -116,7 +116,7 @@ static void cover_row(const Grid *grid, int y, guint8 *coverage, int width, int 
     if ((level > 0.5f) != (last > 0.5f)) {
       const gboolean at_border = column == 0 || column == mask->columns;
       const float edge = at_border ? column : column - 0.5f + (0.5f - last) / (level - last);
-      const int x = clamp_pixel(mask->box.x + edge * cell_width, width);
+      const int x = tdl_clamp_pixel(mask->box.x + edge * cell_width, width);
       if (level > 0.5f) {
         start = x;
       } else if (x > start) {

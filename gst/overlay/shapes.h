@@ -5,6 +5,8 @@
 #include "canvas.h"
 #include "meta/meta.h"
 
+/* The nearest of 0 to `size`. NaN gives 0. */
+int tdl_clamp_pixel(float position, int size);
 /* The pixels nearest to a box, within the frame. Returns FALSE if the box is outside it. */
 gboolean tdl_canvas_round_box(const TdlCanvas *canvas, const TidlInferBox *box, TdlRect *rect);
 /* The line lies inside the rectangle. The ink is opaque. */

@@ -21,6 +21,8 @@ vision_lib = static_library('tidlinfer-vision',
   'geometry.c',
   'kalman.c',
   'tracker.c',
+  'zones.c',
+  'zones_text.c',
   c_args: lib_args, include_directories: internal_include, dependencies: lib_deps,
   gnu_symbol_visibility: 'hidden', pic: true)
 vision_dep = declare_dependency(link_with: vision_lib, include_directories: internal_include,

@@ -1,0 +1,185 @@
+/* tidlmqttsink: publishes each line of JSON as an MQTT message. The streaming thread only puts
+ * lines in the outbox, so nothing that the broker does can hold up the video. */
+#include "elements.h"
+#include "sender.h"
+
+#include <errno.h>
+#include <gst/base/base.h>
+#include <string.h>
+
+G_DECLARE_FINAL_TYPE(GstTidlMqttSink, tdl_mqtt_sink, TDL, MQTT_SINK, GstBaseSink)
+
+struct _GstTidlMqttSink {
+  GstBaseSink parent;
+  /* Under the object lock, but the outbox changes only at a start. It is kept for its counts. */
+  GValue values[TDL_MQTT_N_PROPERTIES];
+  TdlOutbox *outbox;
+  /* From a start to a stop. */
+  TdlMqttSender *sender;
+  GTimeSpan flush_timeout;
+};
+
+G_DEFINE_TYPE(GstTidlMqttSink, tdl_mqtt_sink, GST_TYPE_BASE_SINK)
+
+static GstStaticPadTemplate sink_template = GST_STATIC_PAD_TEMPLATE(
+    "sink", GST_PAD_SINK, GST_PAD_ALWAYS, GST_STATIC_CAPS("application/x-ndjson"));
+
+static gboolean start(GstBaseSink *base) {
+  GstTidlMqttSink *self = TDL_MQTT_SINK(base);
+  g_autoptr(GError) error = NULL;
+  GST_OBJECT_LOCK(self);
+  g_autoptr(TdlMqttSettings) settings = tdl_mqtt_settings_new(self->values, &error);
+  g_clear_pointer(&self->outbox, tdl_outbox_unref);
+  self->outbox = settings ? tdl_outbox_new(settings->max_queued) : NULL;
+  const char *cause = error ? error->message : g_strerror(errno);
+  GST_OBJECT_UNLOCK(self);
+  if (!settings || !self->outbox) {
+    GST_ELEMENT_ERROR(self, RESOURCE, SETTINGS, ("Cannot publish: %s", cause), (NULL));
+    return FALSE;
+  }
+  self->flush_timeout = settings->flush_timeout;
+  self->sender = tdl_mqtt_sender_start(GST_ELEMENT(self), g_steal_pointer(&settings), self->outbox);
+  return TRUE;
+}
+
+static gboolean stop(GstBaseSink *base) {
+  g_clear_pointer(&TDL_MQTT_SINK(base)->sender, tdl_mqtt_sender_stop);
+  return TRUE;
+}
+
+static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
+  GstTidlMqttSink *self = TDL_MQTT_SINK(base);
+  GstMapInfo map;
+  if (!gst_buffer_map(buffer, &map, GST_MAP_READ)) {
+    GST_ELEMENT_ERROR(self, RESOURCE, READ, ("Cannot read a buffer's memory"), (NULL));
+    return GST_FLOW_ERROR;
+  }
+  gboolean overflows = FALSE;
+  for (gsize at = 0, length; at < map.size; at += length + 1) {
+    const guint8 *line = map.data + at, *end = memchr(line, '\n', map.size - at);
+    length = end ? (gsize)(end - line) : map.size - at;
+    if (length > 0)
+      overflows |= tdl_outbox_add(self->outbox, g_bytes_new(line, length));
+  }
+  gst_buffer_unmap(buffer, &map);
+  if (overflows)
+    GST_ELEMENT_WARNING(self, RESOURCE, NO_SPACE_LEFT,
+                        ("Dropping the oldest messages: more wait for the broker than max-queued, "
+                         "or over %d MiB",
+                         TDL_OUTBOX_MAX_BYTES >> 20),
+                        (NULL));
+  return GST_FLOW_OK;
+}
+
+static GstFlowReturn wait_event(GstBaseSink *base, GstEvent *event) {
+  GstTidlMqttSink *self = TDL_MQTT_SINK(base);
+  GstFlowReturn flow = GST_BASE_SINK_CLASS(tdl_mqtt_sink_parent_class)->wait_event(base, event);
+  if (GST_EVENT_TYPE(event) != GST_EVENT_EOS)
+    return flow;
+  while (flow == GST_FLOW_OK &&
+         !tdl_outbox_drain(self->outbox, g_get_monotonic_time() + self->flush_timeout))
+    flow = gst_base_sink_wait_preroll(base);
+  const TdlOutboxStats stats = tdl_outbox_get_stats(self->outbox);
+  if (flow == GST_FLOW_OK && stats.dropped > 0)
+    GST_ELEMENT_WARNING(self, RESOURCE, WRITE,
+                        ("%" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT
+                         " messages were not delivered to the broker",
+                         stats.dropped, stats.in),
+                        (NULL));
+  return flow;
+}
+
+static gboolean set_interrupted(GstTidlMqttSink *self, gboolean interrupted) {
+  GST_OBJECT_LOCK(self);
+  if (self->outbox)
+    tdl_outbox_set_interrupted(self->outbox, interrupted);
+  GST_OBJECT_UNLOCK(self);
+  return TRUE;
+}
+
+static gboolean unlock(GstBaseSink *base) {
+  return set_interrupted(TDL_MQTT_SINK(base), TRUE);
+}
+
+static gboolean unlock_stop(GstBaseSink *base) {
+  return set_interrupted(TDL_MQTT_SINK(base), FALSE);
+}
+
+static GstStructure *stats_new(TdlOutbox *outbox) {
+  const TdlOutboxStats stats = outbox ? tdl_outbox_get_stats(outbox) : (TdlOutboxStats){0};
+  return gst_structure_new("tidlmqttsink-stats", "messages-in", G_TYPE_UINT64, stats.in,
+                           "delivered", G_TYPE_UINT64, stats.delivered, "dropped", G_TYPE_UINT64,
+                           stats.dropped, "queued", G_TYPE_UINT64, stats.queued, "connections",
+                           G_TYPE_UINT64, stats.connections, "connected", G_TYPE_BOOLEAN,
+                           stats.connected, NULL);
+}
+
+static char *dup_shown_uri(const char *uri) {
+  g_autoptr(TdlMqttAddress) address = uri ? tdl_mqtt_address_parse(uri) : NULL;
+  return address ? g_strdup(address->shown) : NULL;
+}
+
+static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
+  GValue *kept = &TDL_MQTT_SINK(object)->values[id];
+  GST_OBJECT_LOCK(object);
+  g_value_unset(kept);
+  g_value_init(kept, spec->value_type);
+  /* A copy would share a string that the caller marked as static. */
+  if (G_VALUE_HOLDS_STRING(value))
+    g_value_set_string(kept, g_value_get_string(value));
+  else
+    g_value_copy(value, kept);
+  GST_OBJECT_UNLOCK(object);
+}
+
+static void get_property(GObject *object, guint id, GValue *value, GParamSpec *spec) {
+  GstTidlMqttSink *self = TDL_MQTT_SINK(object);
+  GST_OBJECT_LOCK(self);
+  if (id == TDL_MQTT_STATS)
+    g_value_take_boxed(value, stats_new(self->outbox));
+  else if (id == TDL_MQTT_URI)
+    g_value_take_string(value, dup_shown_uri(g_value_get_string(&self->values[id])));
+  else
+    g_value_copy(&self->values[id], value);
+  GST_OBJECT_UNLOCK(self);
+}
+
+static void finalize(GObject *object) {
+  GstTidlMqttSink *self = TDL_MQTT_SINK(object);
+  for (gsize id = 0; id < G_N_ELEMENTS(self->values); id++)
+    g_value_unset(&self->values[id]);
+  g_clear_pointer(&self->outbox, tdl_outbox_unref);
+  G_OBJECT_CLASS(tdl_mqtt_sink_parent_class)->finalize(object);
+}
+
+static void tdl_mqtt_sink_class_init(GstTidlMqttSinkClass *class) {
+  GObjectClass *object = G_OBJECT_CLASS(class);
+  object->set_property = set_property;
+  object->get_property = get_property;
+  object->finalize = finalize;
+  tdl_mqtt_install_properties(object);
+
+  GstElementClass *element = GST_ELEMENT_CLASS(class);
+  gst_element_class_set_static_metadata(
+      element, "MQTT publisher", "Sink/Network",
+      "Publishes each line from tidljson to an MQTT broker, and never holds up the video",
+      TDL_ELEMENT_AUTHOR);
+  gst_element_class_add_static_pad_template(element, &sink_template);
+
+  GstBaseSinkClass *base = GST_BASE_SINK_CLASS(class);
+  base->start = start;
+  base->stop = stop;
+  base->render = render;
+  base->wait_event = wait_event;
+  base->unlock = unlock;
+  base->unlock_stop = unlock_stop;
+}
+
+static void tdl_mqtt_sink_init(GstTidlMqttSink *self) {
+  gst_base_sink_set_sync(GST_BASE_SINK(self), FALSE);
+  gst_base_sink_set_async_enabled(GST_BASE_SINK(self), FALSE);
+}
+
+gboolean tdl_mqtt_sink_register(GstPlugin *plugin) {
+  return gst_element_register(plugin, "tidlmqttsink", GST_RANK_NONE, tdl_mqtt_sink_get_type());
+}

@@ -1,0 +1,169 @@
+#include "outbox.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* A broker may hang up on a message, such as one that is too large, however often it is sent. */
+#define MAX_ATTEMPTS 3
+
+typedef struct {
+  GBytes *bytes;
+  guint attempts;
+} Message;
+
+struct _TdlOutbox {
+  int wake;
+  guint max_queued;
+  GMutex lock; /* For all below. */
+  GCond settled;
+  GQueue waiting, taken; /* Message, oldest first. */
+  guint64 n_bytes;
+  TdlOutboxStats stats;
+  gboolean overflowing, interrupted, closed;
+};
+
+TdlOutbox *tdl_outbox_new(guint max_queued) {
+  const int wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (wake < 0)
+    return NULL;
+  TdlOutbox *outbox = g_atomic_rc_box_new0(TdlOutbox);
+  outbox->wake = wake;
+  outbox->max_queued = max_queued;
+  g_mutex_init(&outbox->lock);
+  g_cond_init(&outbox->settled);
+  return outbox;
+}
+
+/* The message is in neither queue any more. */
+static void retire(TdlOutbox *outbox, Message *message, gboolean delivered) {
+  *(delivered ? &outbox->stats.delivered : &outbox->stats.dropped) += 1;
+  outbox->n_bytes -= g_bytes_get_size(message->bytes);
+  g_bytes_unref(message->bytes);
+  g_free(message);
+  if (--outbox->stats.queued == 0) {
+    outbox->overflowing = FALSE;
+    g_cond_broadcast(&outbox->settled);
+  }
+}
+
+static void drop_all(TdlOutbox *outbox) {
+  while (outbox->stats.queued > 0)
+    retire(outbox, g_queue_pop_head(outbox->taken.length ? &outbox->taken : &outbox->waiting),
+           FALSE);
+}
+
+static void clear(TdlOutbox *outbox) {
+  drop_all(outbox);
+  close(outbox->wake);
+  g_mutex_clear(&outbox->lock);
+  g_cond_clear(&outbox->settled);
+}
+
+TdlOutbox *tdl_outbox_ref(TdlOutbox *outbox) {
+  return g_atomic_rc_box_acquire(outbox);
+}
+
+void tdl_outbox_unref(TdlOutbox *outbox) {
+  g_atomic_rc_box_release_full(outbox, (GDestroyNotify)clear);
+}
+
+TdlOutboxStats tdl_outbox_get_stats(TdlOutbox *outbox) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  return outbox->stats;
+}
+
+gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes) {
+  Message *message = g_new(Message, 1);
+  *message = (Message){bytes, 0};
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  outbox->stats.in++;
+  outbox->stats.queued++;
+  outbox->n_bytes += g_bytes_get_size(bytes);
+  if (g_bytes_get_size(bytes) > TDL_OUTBOX_MAX_BYTES) {
+    retire(outbox, message, FALSE);
+    return TRUE;
+  }
+  g_queue_push_tail(&outbox->waiting, message);
+  eventfd_write(outbox->wake, 1);
+
+  const gboolean was_overflowing = outbox->overflowing;
+  while (outbox->waiting.length > outbox->max_queued ||
+         (outbox->waiting.length > 0 && outbox->n_bytes > TDL_OUTBOX_MAX_BYTES)) {
+    retire(outbox, g_queue_pop_head(&outbox->waiting), FALSE);
+    outbox->overflowing = TRUE;
+  }
+  return outbox->overflowing && !was_overflowing;
+}
+
+gboolean tdl_outbox_drain(TdlOutbox *outbox, gint64 deadline) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  while (outbox->stats.queued > 0 && !outbox->interrupted)
+    if (!g_cond_wait_until(&outbox->settled, &outbox->lock, deadline))
+      drop_all(outbox);
+  return outbox->stats.queued == 0;
+}
+
+void tdl_outbox_set_interrupted(TdlOutbox *outbox, gboolean interrupted) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  outbox->interrupted = interrupted;
+  g_cond_broadcast(&outbox->settled);
+}
+
+void tdl_outbox_close(TdlOutbox *outbox) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  drop_all(outbox);
+  outbox->closed = TRUE;
+  outbox->stats.connected = FALSE;
+  eventfd_write(outbox->wake, 1);
+}
+
+int tdl_outbox_get_fd(const TdlOutbox *outbox) {
+  return outbox->wake;
+}
+
+gboolean tdl_outbox_is_open(TdlOutbox *outbox) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  eventfd_t n_wakes;
+  eventfd_read(outbox->wake, &n_wakes);
+  return !outbox->closed;
+}
+
+GBytes *tdl_outbox_take(TdlOutbox *outbox) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  /* One that may be the cause of a hang-up goes alone, so that no other shares its fate. */
+  const Message *last = g_queue_peek_tail(&outbox->taken);
+  if (outbox->waiting.length == 0 || (last && last->attempts > 1))
+    return NULL;
+  Message *message = g_queue_pop_head(&outbox->waiting);
+  message->attempts++;
+  g_queue_push_tail(&outbox->taken, message);
+  return g_bytes_ref(message->bytes);
+}
+
+void tdl_outbox_settle(TdlOutbox *outbox, GBytes *bytes, gboolean delivered) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  for (GList *link = outbox->taken.head; link; link = link->next) {
+    Message *message = link->data;
+    if (message->bytes == bytes) {
+      g_queue_delete_link(&outbox->taken, link);
+      retire(outbox, message, delivered);
+      return;
+    }
+  }
+}
+
+void tdl_outbox_connected(TdlOutbox *outbox) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  outbox->stats.connections++;
+  outbox->stats.connected = !outbox->closed;
+}
+
+void tdl_outbox_disconnected(TdlOutbox *outbox, gboolean send_again) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  outbox->stats.connected = FALSE;
+  for (Message *message; (message = g_queue_pop_tail(&outbox->taken));)
+    if (send_again && message->attempts < MAX_ATTEMPTS)
+      g_queue_push_head(&outbox->waiting, message);
+    else
+      retire(outbox, message, FALSE);
+}

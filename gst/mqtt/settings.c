@@ -1,0 +1,195 @@
+#include "settings.h"
+
+#include <errno.h>
+#include <gio/gio.h>
+#include <mosquitto.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_TOPIC "tidlinfer"
+/* MQTT gives a text's length in two bytes. */
+#define MAX_TEXT G_MAXUINT16
+#define FLAGS \
+  (G_PARAM_READWRITE | G_PARAM_CONSTRUCT | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY)
+#define REFUSE(error, ...) \
+  (g_set_error(error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, __VA_ARGS__), FALSE)
+
+static GParamSpec *text_spec(const char *name, const char *nick, const char *blurb) {
+  return g_param_spec_string(name, nick, blurb, NULL, FLAGS);
+}
+
+/* "qos" and "stats" take the place of GstBaseSink's, which are about late frames. */
+void tdl_mqtt_install_properties(GObjectClass *class) {
+  GParamSpec *specs[TDL_MQTT_N_PROPERTIES] = {
+      [TDL_MQTT_URI] = text_spec("uri", "URI",
+                                 "The broker, as mqtt://[USER[:PASSWORD]@]HOST[:PORT][/TOPIC], or "
+                                 "mqtts:// for TLS. It reads back without the password"),
+      [TDL_MQTT_TOPIC] = text_spec("topic", "Topic",
+                                   "Where to publish (unset: the URI's, or \"" DEFAULT_TOPIC "\")"),
+      [TDL_MQTT_QOS] = g_param_spec_int(
+          "qos", "MQTT QoS", "0 sends unconfirmed, 1 until the broker confirms, and 2 never twice",
+          0, 2, 1, FLAGS),
+      [TDL_MQTT_RETAIN] = g_param_spec_boolean(
+          "retain", "Retain", "The broker keeps the last message for later subscribers", FALSE,
+          FLAGS),
+      [TDL_MQTT_CLIENT_ID] =
+          text_spec("client-id", "Client id",
+                    "A name that no other client of the broker has (unset: random)"),
+      [TDL_MQTT_WILL_TOPIC] =
+          text_spec("will-topic", "Will topic",
+                    "Where the broker publishes will-message if it loses this client"),
+      [TDL_MQTT_WILL_MESSAGE] =
+          g_param_spec_string("will-message", "Will message", "The last will", "offline", FLAGS),
+      [TDL_MQTT_BIRTH_MESSAGE] =
+          text_spec("birth-message", "Birth message",
+                    "Published on will-topic at each connection, like \"online\". It and the will "
+                    "are then retained, and the will is also sent at a stop"),
+      [TDL_MQTT_USER] = text_spec("user", "User", "The name to log in with (unset: the URI's)"),
+      /* gst-launch-1.0 -v and graph dumps print every property that can be read. */
+      [TDL_MQTT_PASSWORD] = g_param_spec_string(
+          "password", "Password", "The user's password; it cannot be read back (unset: the URI's)",
+          NULL, FLAGS & ~G_PARAM_READABLE),
+      [TDL_MQTT_PASSWORD_FILE] =
+          text_spec("password-file", "Password file",
+                    "A file whose first line is the password, to keep it off the command line"),
+      [TDL_MQTT_CA_FILE] = text_spec("ca-file", "CA file",
+                                     "For mqtts, a PEM file of the authorities that vouch for the "
+                                     "broker (unset: the system's)"),
+      [TDL_MQTT_CERT_FILE] = text_spec("cert-file", "Certificate file",
+                                       "For mqtts, a PEM file with this client's certificate"),
+      [TDL_MQTT_KEY_FILE] =
+          text_spec("key-file", "Key file",
+                    "A PEM file with that certificate's key, unencrypted (unset: cert-file)"),
+      [TDL_MQTT_KEEP_ALIVE] = g_param_spec_int(
+          "keep-alive", "Keep alive", "Seconds of silence after which the connection is tested", 5,
+          G_MAXUINT16, 30, FLAGS),
+      [TDL_MQTT_MAX_QUEUED] = g_param_spec_uint(
+          "max-queued", "Maximum queued",
+          "How many messages may wait for the broker; past that the oldest are dropped", 1,
+          G_MAXINT, 10000, FLAGS),
+      [TDL_MQTT_FLUSH_TIMEOUT] = g_param_spec_uint(
+          "flush-timeout", "Flush timeout",
+          "Milliseconds that the end of the stream waits for queued messages to be delivered", 0,
+          G_MAXINT, 3000, FLAGS),
+      [TDL_MQTT_STATS] = g_param_spec_boxed(
+          "stats", "Statistics", "How many messages were delivered, dropped and are queued",
+          GST_TYPE_STRUCTURE, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS),
+  };
+  g_object_class_install_properties(class, G_N_ELEMENTS(specs), specs);
+}
+
+static char *dup_text(const GValue *value, const char *fallback) {
+  const char *text = g_value_get_string(value);
+  return g_strdup(text && *text ? text : fallback);
+}
+
+static gboolean read_password(const char *path, char **password, GError **error) {
+  if (!path || !*path)
+    return TRUE;
+  g_autoptr(GFile) file = g_file_new_for_path(path);
+  g_autoptr(GFileInputStream) stream = g_file_read(file, NULL, error);
+  g_autofree char *text = g_malloc0(MAX_TEXT + 2);
+  gsize size;
+  if (!stream ||
+      !g_input_stream_read_all(G_INPUT_STREAM(stream), text, MAX_TEXT + 1, &size, NULL, error)) {
+    g_prefix_error(error, "password-file: ");
+    return FALSE;
+  }
+  const char *line = g_str_has_prefix(text, "\ufeff") ? text + strlen("\ufeff") : text;
+  g_free(*password);
+  *password = g_strndup(line, strcspn(line, "\r\n"));
+  return **password || REFUSE(error, "the first line of password-file is empty");
+}
+
+static gboolean check_text(const char *name, const char *text, GError **error) {
+  return !text ||
+         (strlen(text) <= MAX_TEXT &&
+          mosquitto_validate_utf8(text, (int)strlen(text)) == MOSQ_ERR_SUCCESS) ||
+         REFUSE(error, "%s must be UTF-8 without control characters, and under 64 KiB", name);
+}
+
+static gboolean check_topic(const char *name, const char *topic, GError **error) {
+  return check_text(name, topic, error) &&
+         (!topic || mosquitto_pub_topic_check(topic) == MOSQ_ERR_SUCCESS ||
+          REFUSE(error, "%s \"%s\" has + or #, which are for subscribers, or too many levels", name,
+                 topic));
+}
+
+static gboolean check_file(const TdlMqttSettings *settings, const char *name, const char *path,
+                           GError **error) {
+  if (!path)
+    return TRUE;
+  if (!settings->address->tls)
+    return REFUSE(error, "%s is for TLS, so the uri must start with mqtts://", name);
+  g_autofree char *shown = g_filename_display_name(path);
+  return access(path, R_OK) == 0 ||
+         REFUSE(error, "cannot read %s \"%s\": %s", name, shown, g_strerror(errno));
+}
+
+static gboolean check(const TdlMqttSettings *settings, GError **error) {
+  if (settings->password && !settings->user)
+    return REFUSE(error, "a password needs a user");
+  if (settings->password && strlen(settings->password) > MAX_TEXT)
+    return REFUSE(error, "the password must be under 64 KiB");
+  if (strlen(settings->will_message) > MAX_TEXT)
+    return REFUSE(error, "will-message must be under 64 KiB");
+  if (settings->birth_message && !settings->will_topic)
+    return REFUSE(error, "birth-message needs will-topic");
+  if (settings->key_file && !settings->cert_file)
+    return REFUSE(error, "key-file needs cert-file");
+  return check_topic("topic", settings->topic, error) &&
+         check_topic("will-topic", settings->will_topic, error) &&
+         check_text("client-id", settings->client_id, error) &&
+         check_text("user", settings->user, error) &&
+         check_file(settings, "ca-file", settings->ca_file, error) &&
+         check_file(settings, "cert-file", settings->cert_file, error) &&
+         check_file(settings, "key-file", settings->key_file, error);
+}
+
+TdlMqttSettings *tdl_mqtt_settings_new(const GValue *values, GError **error) {
+  const char *uri = g_value_get_string(&values[TDL_MQTT_URI]);
+  TdlMqttAddress *address = uri ? tdl_mqtt_address_parse(uri) : NULL;
+  if (!address) {
+    g_set_error_literal(error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS,
+                        "the uri must be mqtt://[USER[:PASSWORD]@]HOST[:PORT][/TOPIC], or the "
+                        "same with mqtts://");
+    return NULL;
+  }
+  /* Brokers need only take 23 letters and digits. */
+  g_autofree char *random_id =
+      g_strdup_printf("tidlinfer%08x%06x", g_random_int(), (guint)g_random_int_range(0, 1 << 24));
+  g_autoptr(TdlMqttSettings) settings = g_new(TdlMqttSettings, 1);
+  *settings = (TdlMqttSettings){
+      .address = address,
+      .topic = dup_text(&values[TDL_MQTT_TOPIC], address->topic ? address->topic : DEFAULT_TOPIC),
+      .client_id = dup_text(&values[TDL_MQTT_CLIENT_ID], random_id),
+      .user = dup_text(&values[TDL_MQTT_USER], address->user),
+      .password = dup_text(&values[TDL_MQTT_PASSWORD], address->password),
+      .will_topic = dup_text(&values[TDL_MQTT_WILL_TOPIC], NULL),
+      .will_message = dup_text(&values[TDL_MQTT_WILL_MESSAGE], ""),
+      .birth_message = dup_text(&values[TDL_MQTT_BIRTH_MESSAGE], NULL),
+      .ca_file = dup_text(&values[TDL_MQTT_CA_FILE], NULL),
+      .cert_file = dup_text(&values[TDL_MQTT_CERT_FILE], NULL),
+      .key_file = dup_text(&values[TDL_MQTT_KEY_FILE], NULL),
+      .qos = g_value_get_int(&values[TDL_MQTT_QOS]),
+      .keep_alive = g_value_get_int(&values[TDL_MQTT_KEEP_ALIVE]),
+      .retain = g_value_get_boolean(&values[TDL_MQTT_RETAIN]),
+      .max_queued = g_value_get_uint(&values[TDL_MQTT_MAX_QUEUED]),
+      .flush_timeout = g_value_get_uint(&values[TDL_MQTT_FLUSH_TIMEOUT]) * G_TIME_SPAN_MILLISECOND,
+  };
+  const char *password_file = g_value_get_string(&values[TDL_MQTT_PASSWORD_FILE]);
+  return read_password(password_file, &settings->password, error) && check(settings, error)
+             ? g_steal_pointer(&settings)
+             : NULL;
+}
+
+void tdl_mqtt_settings_free(TdlMqttSettings *settings) {
+  char *texts[] = {settings->topic,         settings->client_id,  settings->user,
+                   settings->password,      settings->will_topic, settings->will_message,
+                   settings->birth_message, settings->ca_file,    settings->cert_file,
+                   settings->key_file};
+  for (gsize i = 0; i < G_N_ELEMENTS(texts); i++)
+    g_free(texts[i]);
+  tdl_mqtt_address_free(settings->address);
+  g_free(settings);
+}

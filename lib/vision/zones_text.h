@@ -1,0 +1,26 @@
+/* Reads named shapes from text such as "till: 0.1,0.1 0.5,0.1 0.5,0.9; queue: ...". */
+#pragma once
+
+#include <glib.h>
+
+#define TDL_MAX_SHAPES 256
+#define TDL_MAX_CORNERS 256
+
+typedef enum {
+  TDL_SHAPE_ZONE, /* A polygon. */
+  TDL_SHAPE_LINE, /* Two points. */
+  TDL_N_SHAPE_KINDS,
+} TdlShapeKind;
+
+/* From 0,0 at the frame's top left to 1,1 at its bottom right. */
+typedef struct {
+  double x, y;
+} TdlSpot;
+
+typedef struct {
+  char *name;      /* UTF-8, and no other shape of the text has it. */
+  GArray *corners; /* TdlSpot */
+} TdlShape;
+
+/* Gives an array of TdlShape, which is empty for a NULL or blank text. */
+GArray *tdl_shapes_parse(const char *text, TdlShapeKind kind, GError **error);
