@@ -2,6 +2,10 @@
 
 static const TdlBackend *const built_in[] = {
     &tdl_cpu_backend,
+#ifdef TDL_HAVE_OPENCL
+    &tdl_eve_backend,
+    &tdl_dsp_backend,
+#endif
     &tdl_ref_backend,
 };
 
