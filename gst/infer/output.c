@@ -2,14 +2,25 @@
 #include "element.h"
 #include "meta/internal.h"
 
-/* A run of frames that fail alike gives one warning, so that it cannot flood the bus. */
+/* A run of frames that fail alike gives one message, so that it cannot flood the bus. Running out
+ * of devices is an error, though frames flow again if one comes back. */
 static void warn_of_failure(TdlInfer *self, const GError *error) {
   if (error && g_strcmp0(error->message, self->last_failure) == 0)
     return;
   g_free(self->last_failure);
   self->last_failure = error ? g_strdup(error->message) : NULL;
-  if (error)
+  if (g_error_matches(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE))
+    tdl_infer_post(self, GST_MESSAGE_ERROR, NULL, error);
+  else if (error)
     tdl_infer_post(self, GST_MESSAGE_WARNING, "A frame goes on without all its results", error);
+}
+
+static void post_pool_warnings(TdlInfer *self, TidlInferPool *pool) {
+  for (GError *warning; (warning = tidlinfer_pool_pop_warning(pool)) != NULL;
+       g_error_free(warning)) {
+    const gboolean lost_output = g_error_matches(warning, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE);
+    tdl_infer_post(self, lost_output ? GST_MESSAGE_ERROR : GST_MESSAGE_WARNING, NULL, warning);
+  }
 }
 
 /* Tensors are left out: a bus that nobody reads would keep them all. */
@@ -47,6 +58,7 @@ GstFlowReturn tdl_push_frame(TdlInfer *self, TdlFrame *frame) {
 
   if (latency_changed)
     gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
+  post_pool_warnings(self, frame->setup->engine->pool);
   if (tried)
     warn_of_failure(self, error);
 

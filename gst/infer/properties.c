@@ -36,6 +36,19 @@ static void define_engine_properties(void) {
       "Where the model runs: \"auto\", or a comma list of kinds (\"cpu\") and single devices "
       "(\"cpu.0\") from \"tidlinfer devices\"",
       "auto", LIVE);
+  specs[TDL_PROP_DEVICE_OPTIONS] = g_param_spec_string(
+      "device-options", "Device options",
+      "Settings for accelerators, as a comma list of NAME=VALUE or a structure, such as "
+      "\"deadline=500,retry=5000\"",
+      NULL, LIVE);
+  specs[TDL_PROP_LAYER_MAP] = g_param_spec_string(
+      "layer-map", "Layer map",
+      "Pins layers, by index or name, to kinds of device, as in \"0-20=gpu,21-=cpu\" (unset: "
+      "chosen by their cost)",
+      NULL, LIVE);
+  specs[TDL_PROP_TRACE_FILE] = g_param_spec_string(
+      "trace-file", "Trace file",
+      "A file for a Chrome trace of what each device does with each frame", NULL, LIVE);
   specs[TDL_PROP_PERFORMANCE_HINT] =
       g_param_spec_enum("performance-hint", "Performance hint",
                         "Whether to aim for the most frames a second or the shortest time for each",

@@ -37,17 +37,19 @@ static void read_batch_count(GVariant *item, GValue *value) {
 }
 
 static void read_device(GVariant *item, GValue *value) {
-  const char *name = "";
+  const char *name = "", *state = "";
   guint64 requests = 0, failures = 0;
   double load = 0;
   g_variant_lookup(item, "name", "&s", &name);
+  g_variant_lookup(item, "state", "&s", &state);
   g_variant_lookup(item, "requests", "t", &requests);
   g_variant_lookup(item, "failures", "t", &failures);
   g_variant_lookup(item, "load", "d", &load);
   g_value_take_boxed(g_value_init(value, GST_TYPE_STRUCTURE),
-                     gst_structure_new("device", "name", G_TYPE_STRING, name, "requests",
-                                       G_TYPE_UINT64, requests, "failures", G_TYPE_UINT64, failures,
-                                       "load", G_TYPE_DOUBLE, load, NULL));
+                     gst_structure_new("device", "name", G_TYPE_STRING, name, "state",
+                                       G_TYPE_STRING, state, "requests", G_TYPE_UINT64, requests,
+                                       "failures", G_TYPE_UINT64, failures, "load", G_TYPE_DOUBLE,
+                                       load, NULL));
 }
 
 static void add_list(GstStructure *structure, const char *field, GVariant *pool, const char *key,

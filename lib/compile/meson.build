@@ -2,6 +2,7 @@ lib_sources += files(
   'backend.c',
   'convert.c',
   'copy.c',
+  'layer_map.c',
   'memory_plan.c',
   'partition.c',
   'pass_convolution.c',
@@ -11,5 +12,6 @@ lib_sources += files(
   'pass_tables.c',
   'pass_whole_numbers.c',
   'passes.c',
+  'placement.c',
   'plan.c',
 )

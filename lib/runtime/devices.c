@@ -4,41 +4,19 @@
 #include <tidlinfer/pool.h>
 
 #include "backend/backends.h"
+#include "runtime/discovery.h"
 #include "runtime/report.h"
 
 /* The kinds that the `device` option knows, whether or not this build has them. */
 static const char *const known_kinds[] = {"cpu", "eve", "dsp", "fpga", "gpu", "opencl", "ort"};
 #define NOT_BUILT "this build has no back end for it"
 
-G_LOCK_DEFINE_STATIC(registry); /* Guards the two tables. */
-static GHashTable *found;   /* From TdlBackend to its GArray of TdlDevice, which never changes. */
-static GHashTable *holders; /* From a leased TdlDevice to the name of its holder. */
-
 char *tdl_device_name(const TdlDevice *device) {
   return g_strdup_printf("%s.%d", device->backend->kind, device->index);
 }
 
-/* A failure is not remembered: the device may be there next time. */
-static const GArray *devices_of(const TdlBackend *backend, GError **error) {
-  G_LOCK(registry);
-  if (found == NULL) {
-    found = g_hash_table_new(NULL, NULL);
-    holders = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-  }
-  GArray *devices = g_hash_table_lookup(found, backend);
-  if (devices == NULL) {
-    devices = g_array_new(FALSE, TRUE, sizeof(TdlDevice));
-    if (backend->list_devices(devices, error))
-      g_hash_table_insert(found, (gpointer)backend, devices);
-    else
-      g_clear_pointer(&devices, g_array_unref);
-  }
-  G_UNLOCK(registry);
-  return devices;
-}
-
 const TdlDevice *tdl_devices_nth(const TdlBackend *backend, guint n, GError **error) {
-  const GArray *devices = devices_of(backend, error);
+  const GArray *devices = tdl_discover(backend, G_MAXINT64, error);
   return devices ? &g_array_index(devices, TdlDevice, n % devices->len) : NULL;
 }
 
@@ -52,10 +30,6 @@ static const TdlBackend *find_backend(const char *kind) {
 
 static void free_choice(gpointer data) {
   TdlDeviceChoice *choice = data;
-  G_LOCK(registry);
-  for (guint i = 0; choice->leased && i < choice->devices->len; i++)
-    g_hash_table_remove(holders, choice->devices->pdata[i]);
-  G_UNLOCK(registry);
   g_ptr_array_unref(choice->devices);
   g_ptr_array_unref(choice->named);
   g_free(choice);
@@ -77,10 +51,12 @@ static TdlDeviceChoice *choose(GPtrArray *choices, const TdlDevice *device) {
   return choice;
 }
 
-static void choose_automatic(GPtrArray *choices) {
+static void choose_automatic(GPtrArray *choices, gint64 patience) {
   const TdlBackend *backend;
   for (guint b = 0; (backend = tdl_backend_at(b)) != NULL; b++) {
-    const GArray *devices = devices_of(backend, NULL);
+    const GArray *devices = backend->worth_listing == NULL || backend->worth_listing()
+                                ? tdl_discover(backend, patience, NULL)
+                                : NULL;
     for (guint i = 0; devices != NULL && i < devices->len; i++)
       if (g_array_index(devices, TdlDevice, i).automatic)
         choose(choices, &g_array_index(devices, TdlDevice, i));
@@ -111,8 +87,9 @@ static gboolean parse_range(const char *text, guint64 *first, guint64 *last, GEr
   return FALSE;
 }
 
-/* "cpu", "cpu.1" or "cpu.0-3", in lower case. */
-static gboolean choose_item(GPtrArray *choices, const char *item, GError **error) {
+/* "cpu", "cpu.1" or "cpu.0-3", in lower case. A kind that has no device is `absent`. */
+static gboolean choose_item(GPtrArray *choices, const char *item, gint64 patience, GError **absent,
+                            GError **error) {
   const char *dot = strchr(item, '.');
   g_autofree char *kind = g_strndup(item, strcspn(item, "."));
   const TdlBackend *backend = find_backend(kind);
@@ -121,9 +98,9 @@ static gboolean choose_item(GPtrArray *choices, const char *item, GError **error
   guint64 first = 0, last = 0;
   if (dot != NULL && !parse_range(dot + 1, &first, &last, error))
     return FALSE;
-  const GArray *devices = devices_of(backend, error);
+  const GArray *devices = tdl_discover(backend, patience, absent);
   if (devices == NULL)
-    return FALSE;
+    return TRUE;
   if (last >= devices->len) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
                 "the last one here is %s.%u; `tidlinfer devices` lists them", kind,
@@ -140,57 +117,44 @@ static gboolean choose_item(GPtrArray *choices, const char *item, GError **error
   return TRUE;
 }
 
-GPtrArray *tdl_devices_choose(const char *option, GError **error) {
+GPtrArray *tdl_devices_choose(const char *option, gint64 patience, GPtrArray *left_out,
+                              GError **error) {
   g_autoptr(GPtrArray) choices = g_ptr_array_new_with_free_func(free_choice);
   g_autofree char *text = g_utf8_make_valid(option ? option : "auto", -1);
   g_autofree char *lower = g_ascii_strdown(text, -1);
   g_auto(GStrv) items = g_strsplit(lower, ",", -1);
   for (char **item = items; *item != NULL; item++) {
+    GError *absent = NULL;
     if (strcmp(g_strstrip(*item), "auto") == 0) {
-      choose_automatic(choices);
-    } else if (**item != '\0' && !choose_item(choices, *item, error)) {
+      choose_automatic(choices, patience);
+    } else if (**item != '\0' && !choose_item(choices, *item, patience, &absent, error)) {
       g_prefix_error(error, "cannot use device \"%s\": ", *item);
       return NULL;
+    } else if (absent != NULL) {
+      g_prefix_error(&absent, "cannot use device \"%s\": ", *item);
+      g_ptr_array_add(left_out, absent);
     }
   }
   if (choices->len > 0)
     return g_steal_pointer(&choices);
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-              "device \"%s\" gives no device; name one, such as cpu", text);
+  if (left_out->len > 0)
+    g_propagate_error(error, g_error_copy(left_out->pdata[0]));
+  else
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+                "device \"%s\" gives no device; name one, such as cpu", text);
   return NULL;
 }
 
-/* Returns a taken device that the choice cannot do without. The registry is locked. */
-static const TdlDevice *find_obstacle(const TdlDeviceChoice *choice) {
-  for (guint i = 0; i < choice->named->len; i++)
-    if (g_hash_table_contains(holders, choice->named->pdata[i]))
-      return choice->named->pdata[i];
-  for (guint i = 0; i < choice->devices->len; i++)
-    if (!g_hash_table_contains(holders, choice->devices->pdata[i]))
-      return NULL;
-  return choice->devices->pdata[0];
+const TdlDeviceChoice *tdl_devices_find(const GPtrArray *choices, const char *kind) {
+  for (guint i = 0; i < choices->len; i++)
+    if (strcmp(((TdlDeviceChoice *)choices->pdata[i])->backend->kind, kind) == 0)
+      return choices->pdata[i];
+  return NULL;
 }
 
-gboolean tdl_devices_lease(TdlDeviceChoice *choice, const char *holder, GError **error) {
-  if (choice->backend->groups_per_device == 0)
-    return TRUE;
-  G_LOCK(registry);
-  const TdlDevice *obstacle = find_obstacle(choice);
-  if (obstacle != NULL) {
-    g_autofree char *name = tdl_device_name(obstacle);
-    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
-                "%s is in use by %s; give each model its own devices, or share one instance", name,
-                (const char *)g_hash_table_lookup(holders, obstacle));
-  }
-  for (guint i = choice->devices->len; obstacle == NULL && i-- > 0;) {
-    if (g_hash_table_contains(holders, choice->devices->pdata[i]))
-      g_ptr_array_remove_index(choice->devices, i);
-    else
-      g_hash_table_insert(holders, choice->devices->pdata[i], g_strdup(holder));
-  }
-  G_UNLOCK(registry);
-  choice->leased = obstacle == NULL;
-  return choice->leased;
+const TdlDeviceChoice *tdl_devices_add_host(GPtrArray *choices) {
+  choose_item(choices, tdl_backend_host()->kind, 0, NULL, NULL);
+  return choices->pdata[choices->len - 1];
 }
 
 static GVariant *report_kind(const char *kind, const GArray *devices, const char *reason) {
@@ -212,7 +176,7 @@ GVariant *tidlinfer_list_devices(void) {
   const TdlBackend *backend;
   for (guint i = 0; (backend = tdl_backend_at(i)) != NULL; i++) {
     g_autoptr(GError) error = NULL;
-    const GArray *devices = devices_of(backend, &error);
+    const GArray *devices = tdl_discover(backend, G_MAXINT64, &error);
     g_variant_builder_add_value(&kinds,
                                 report_kind(backend->kind, devices, error ? error->message : NULL));
   }

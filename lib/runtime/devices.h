@@ -1,24 +1,26 @@
-/* The process-wide registry of devices. Any thread may use it. */
+/* The `device` option, and the report of what there is. */
 #pragma once
 
-#include "compile/backend.h"
+#include "compile/plan.h"
 
 /* The devices of one back end that a `device` option lists. */
 typedef struct {
   const TdlBackend *backend;
-  GPtrArray *devices; /* TdlDevice; they live as long as the process. */
-  GPtrArray *named;   /* Those of them that were given by number, and so must be free. */
-  gboolean automatic; /* Only `auto` listed them, so the pool can do without. */
-  gboolean leased;
+  GPtrArray *devices;  /* TdlDevice; they live as long as the process. */
+  GPtrArray *named;    /* Those of them that were given by number. */
+  gboolean automatic;  /* Only `auto` listed them. */
+  const TdlPlan *plan; /* The one that they have a part in, once there is one. */
 } TdlDeviceChoice;
 
 /* Parses a `device` option; NULL is "auto". Returns at least one TdlDeviceChoice, in the order of
- * the list. Freeing the array gives back their leases. */
-GPtrArray *tdl_devices_choose(const char *option, GError **error);
-
-/* Leases the choice's devices if they are exclusive, and drops from it those that another pool
- * has. Fails if none is left, or one that was named is taken. `holder` is for messages. */
-gboolean tdl_devices_lease(TdlDeviceChoice *choice, const char *holder, GError **error);
+ * the list. While another is left, a kind that has no device only adds a GError to `left_out`.
+ * `patience` is tdl_discover()'s. */
+GPtrArray *tdl_devices_choose(const char *option, gint64 patience, GPtrArray *left_out,
+                              GError **error);
+/* May return NULL. */
+const TdlDeviceChoice *tdl_devices_find(const GPtrArray *choices, const char *kind);
+/* Adds the choice of all the host's devices, to choices that lack the host. */
+const TdlDeviceChoice *tdl_devices_add_host(GPtrArray *choices);
 
 /* One of a back end's devices, counting round and round. */
 const TdlDevice *tdl_devices_nth(const TdlBackend *backend, guint n, GError **error);

@@ -12,10 +12,10 @@
 /* A layer group with its buffers. */
 typedef struct {
   const TdlGroup *group;
-  const TdlDevice *device;
+  /* The EOP's own, for the host's groups in an accelerator's plan. Others are a station's. */
   TdlExecutable *executable;
-  gboolean on_station;          /* Otherwise the executable is the host's, and this EOP's own. */
   TdlBinding *inputs, *outputs; /* For every slot, laid out as in a TdlJob. */
+  char name[20];
 } Stage;
 
 /* One of the model's outputs. */
@@ -37,7 +37,10 @@ struct _TdlEop {
   GPtrArray *memory;
   TdlFeeder *feeder;
 
-  const Stage *running;
+  TdlRequestId *requests; /* For each slot. */
+  const TdlDevice *host_device;
+
+  const TdlDevice *running;
   GMutex lock; /* Guards the end of the job in flight, which any thread may report. */
   GCond job_ended;
   gboolean job_is_done;
@@ -70,25 +73,22 @@ static gboolean shares_input(const TdlEop *eop, const Stage *stage, guint index)
 }
 
 static gboolean load_stages(TdlEop *eop, GError **error) {
-  const TdlStation *station = eop->setup.station;
-  for (guint i = 0; i < eop->n_stages; i++) {
-    const TdlGroup *group = tdl_plan_group(station->plan, i);
+  const TdlPlan *plan = eop->setup.plan;
+  eop->host_device = eop->setup.lead->backend->is_host
+                         ? eop->setup.lead
+                         : tdl_devices_nth(plan->host, eop->setup.number, error);
+  for (guint i = 0; i < eop->n_stages && eop->host_device != NULL; i++) {
+    const TdlGroup *group = tdl_plan_group(plan, i);
     Stage *stage = &eop->stages[i];
-    *stage =
-        (Stage){group,
-                station->devices[0],
-                station->executables[i],
-                .on_station = station->executables[i] != NULL,
-                .inputs = g_new0(TdlBinding, (gsize)eop->setup.slots * group->program->n_inputs),
-                .outputs = g_new0(TdlBinding, (gsize)eop->setup.slots * group->program->n_outputs)};
-    if (stage->on_station)
-      continue;
-    stage->device = tdl_devices_nth(group->backend, eop->setup.number, error);
-    stage->executable = stage->device ? tdl_group_load(group, &stage->device, error) : NULL;
-    if (stage->executable == NULL)
+    *stage = (Stage){
+        group, .inputs = g_new0(TdlBinding, (gsize)eop->setup.slots * group->program->n_inputs),
+        .outputs = g_new0(TdlBinding, (gsize)eop->setup.slots * group->program->n_outputs)};
+    g_snprintf(stage->name, sizeof stage->name, "group %u", i);
+    if (group->backend->is_host && !plan->backend->is_host &&
+        (stage->executable = tdl_group_load(group, &eop->host_device, error)) == NULL)
       return FALSE;
   }
-  return TRUE;
+  return eop->host_device != NULL;
 }
 
 /* Does nothing for a slot that still has its blocks. */
@@ -116,7 +116,7 @@ static gboolean set_up_outputs(TdlEop *eop, GError **error) {
 
     Output *output = &eop->outputs[i];
     output->name = own->name;
-    output->source = g_array_index(eop->setup.station->plan->outputs, TdlSource, i);
+    output->source = g_array_index(eop->setup.plan->outputs, TdlSource, i);
     output->port = tdl_port_dense(&type);
     const TdlPort *written = source_port(eop, output->source);
     output->direct = can_share(written, &output->port);
@@ -152,11 +152,12 @@ static gboolean allocate_slot(TdlEop *eop, guint slot, GError **error) {
 TdlEop *tdl_eop_new(const TdlEopSetup *setup, GError **error) {
   g_autoptr(TdlEop) eop = g_new0(TdlEop, 1);
   eop->setup = *setup;
-  eop->n_stages = setup->station->plan->groups->len;
+  eop->n_stages = setup->plan->groups->len;
   eop->n_outputs = setup->model->outputs->len;
   eop->stages = g_new0(Stage, eop->n_stages);
   eop->outputs = g_new0(Output, eop->n_outputs);
   eop->decoder_inputs = g_new0(TdlTensor, eop->n_outputs);
+  eop->requests = g_new0(TdlRequestId, setup->slots);
   eop->memory = g_ptr_array_new_with_free_func(tdl_aligned_free);
   eop->feeder = tdl_feeder_new(setup->model);
   g_mutex_init(&eop->lock);
@@ -171,7 +172,7 @@ TdlEop *tdl_eop_new(const TdlEopSetup *setup, GError **error) {
 void tdl_eop_free(TdlEop *eop) {
   for (guint i = 0; i < eop->n_stages; i++) {
     const Stage *stage = &eop->stages[i];
-    if (!stage->on_station && stage->executable != NULL)
+    if (stage->executable != NULL)
       stage->group->backend->unload(stage->executable);
     g_free(stage->inputs);
     g_free(stage->outputs);
@@ -186,6 +187,7 @@ void tdl_eop_free(TdlEop *eop) {
   g_mutex_clear(&eop->lock);
   tdl_feeder_free(eop->feeder);
   g_ptr_array_unref(eop->memory);
+  g_free(eop->requests);
   g_free(eop->decoder_inputs);
   g_free(eop->outputs);
   g_free(eop->stages);
@@ -193,7 +195,7 @@ void tdl_eop_free(TdlEop *eop) {
 }
 
 static gint64 begin_step(const TdlEop *eop) {
-  return eop->setup.trace ? tdl_now_ns() : 0;
+  return eop->setup.trace || eop->setup.slice ? tdl_now_ns() : 0;
 }
 
 static void end_step(const TdlEop *eop, const char *name, const TdlPort *port, gint64 start) {
@@ -203,7 +205,26 @@ static void end_step(const TdlEop *eop, const char *name, const TdlPort *port, g
   eop->setup.trace(&event, NULL, eop->setup.user_data);
 }
 
+/* Work on the EOP's own thread. In an accelerator's plan it has a row beside the host's. */
+static void end_slice(const TdlEop *eop, const char *stage, gint64 start, guint slot, guint count) {
+  if (eop->setup.slice == NULL)
+    return;
+  const TdlPlan *plan = eop->setup.plan;
+  g_autofree char *core = tdl_device_name(eop->host_device);
+  g_autofree char *lane = g_strdup_printf("EOP %u", eop->setup.number);
+  const TdlSlice slice = {stage,
+                          plan->backend->is_host ? core : plan->host->kind,
+                          plan->backend->is_host ? NULL : lane,
+                          start,
+                          tdl_now_ns(),
+                          eop->requests + slot,
+                          count};
+  eop->setup.slice(&slice, eop->setup.user_data);
+}
+
 gboolean tdl_eop_fill(TdlEop *eop, guint slot, const TdlRequest *request, GError **error) {
+  const gint64 begun = begin_step(eop);
+  eop->requests[slot] = request->id;
   for (const Stage *stage = eop->stages; stage < eop->stages + eop->n_stages; stage++) {
     const TdlProgram *program = stage->group->program;
     for (guint i = 0; i < program->n_inputs; i++) {
@@ -217,6 +238,7 @@ gboolean tdl_eop_fill(TdlEop *eop, guint slot, const TdlRequest *request, GError
       end_step(eop, "input", &program->inputs[i], start);
     }
   }
+  end_slice(eop, "preprocess", begun, slot, 1);
   return take_blocks(eop, slot, error);
 }
 
@@ -241,7 +263,7 @@ static void transfer(const TdlEop *eop, const Stage *stage, guint count) {
 
 static void on_job_trace(TdlJob *job, const TdlTraceEvent *event) {
   const TdlEop *eop = job->user_data;
-  eop->setup.trace(event, eop->running->device, eop->setup.user_data);
+  eop->setup.trace(event, eop->running, eop->setup.user_data);
 }
 
 static void on_job_done(TdlJob *job, GError *error) {
@@ -252,39 +274,61 @@ static void on_job_done(TdlJob *job, GError *error) {
   g_cond_signal(&eop->job_ended);
 }
 
-static gboolean run_job(TdlEop *eop, const Stage *stage, TdlJob *job, GError **error) {
-  const TdlBackend *backend = stage->group->backend;
-  GMutex *context = NULL;
-  if (stage->on_station) {
-    job->context = eop->setup.number % backend->contexts;
-    context = &eop->setup.station->contexts[job->context];
-    g_mutex_lock(context);
-  }
-  eop->running = stage;
-  backend->run(stage->executable, job);
-
-  g_mutex_lock(&eop->lock);
+/* Returns the job's error, if any. */
+static GError *run_job(TdlEop *eop, const TdlBackend *backend, TdlExecutable *executable,
+                       TdlJob *job) {
+  backend->run(executable, job);
+  TDL_LOCK_SCOPE(&eop->lock);
   while (!eop->job_is_done)
     g_cond_wait(&eop->job_ended, &eop->lock);
   eop->job_is_done = FALSE;
-  GError *failure = g_steal_pointer(&eop->job_error);
-  g_mutex_unlock(&eop->lock);
-  if (context != NULL)
-    g_mutex_unlock(context);
-
-  if (failure == NULL)
-    return TRUE;
-  g_autofree char *name = tdl_device_name(stage->device);
-  g_propagate_prefixed_error(error, failure, "%s failed: ", name);
-  return FALSE;
+  return g_steal_pointer(&eop->job_error);
 }
 
-gboolean tdl_eop_run(TdlEop *eop, guint count, const gint *cancelled, GError **error) {
-  for (const Stage *stage = eop->stages; stage < eop->stages + eop->n_stages; stage++) {
+static TdlRunOutcome run_on_own(TdlEop *eop, guint index, TdlJob *job, guint slot, GError **error) {
+  const Stage *stage = &eop->stages[index];
+  const gint64 start = begin_step(eop);
+  eop->running = eop->host_device;
+  GError *failure = run_job(eop, stage->group->backend, stage->executable, job);
+  end_slice(eop, stage->name, start, slot, job->batch);
+  if (failure != NULL)
+    g_propagate_error(error, failure);
+  return failure == NULL ? TDL_RUN_DONE : TDL_RUN_FAILED;
+}
+
+static TdlRunOutcome run_on_station(TdlEop *eop, TdlStation *station, guint index, TdlJob *job,
+                                    guint slot, GError **error) {
+  TdlTurn turn = {index, job->batch, eop->setup.give_up, eop->setup.user_data};
+  if (!tdl_station_begin_turn(station, &turn, error))
+    return TDL_RUN_DEVICE_LOST;
+  const gint64 start = begin_step(eop);
+  job->context = turn.context;
+  eop->running = station->devices[0];
+  GError *failure = run_job(eop, station->backend, station->executables[index], job);
+  const gint64 end = begin_step(eop);
+  const gboolean ran = tdl_station_end_turn(station, &turn, failure, error);
+  if (eop->setup.slice != NULL) {
+    g_autofree char *lane = turn.context ? g_strdup_printf("context %u", turn.context) : NULL;
+    const TdlSlice slice = {ran ? eop->stages[index].name : "failed",
+                            station->name,
+                            lane,
+                            start,
+                            end,
+                            eop->requests + slot,
+                            job->batch};
+    eop->setup.slice(&slice, eop->setup.user_data);
+  }
+  return ran ? TDL_RUN_DONE : TDL_RUN_DEVICE_LOST;
+}
+
+TdlRunOutcome tdl_eop_run(TdlEop *eop, TdlStation *const *route, guint count, const gint *cancelled,
+                          GError **error) {
+  for (guint index = 0; index < eop->n_stages; index++) {
+    const Stage *stage = &eop->stages[index];
     const TdlProgram *program = stage->group->program;
     for (guint first = 0; first < count; first += program->max_batch) {
       if (cancelled != NULL && g_atomic_int_get(cancelled))
-        return TRUE;
+        return TDL_RUN_DONE;
       if (first == 0)
         transfer(eop, stage, count);
       TdlJob job = {.batch = MIN(count - first, program->max_batch),
@@ -294,11 +338,14 @@ gboolean tdl_eop_run(TdlEop *eop, guint count, const gint *cancelled, GError **e
                     .trace = eop->setup.trace ? on_job_trace : NULL,
                     .done = on_job_done,
                     .user_data = eop};
-      if (!run_job(eop, stage, &job, error))
-        return FALSE;
+      const TdlRunOutcome outcome =
+          stage->executable != NULL ? run_on_own(eop, index, &job, first, error)
+                                    : run_on_station(eop, route[index], index, &job, first, error);
+      if (outcome != TDL_RUN_DONE)
+        return outcome;
     }
   }
-  return TRUE;
+  return TDL_RUN_DONE;
 }
 
 static GPtrArray *hand_over_outputs(TdlEop *eop, guint slot) {
@@ -311,6 +358,7 @@ static GPtrArray *hand_over_outputs(TdlEop *eop, guint slot) {
 }
 
 void tdl_eop_collect(TdlEop *eop, guint slot, const TdlRequest *request, TidlInferResult *result) {
+  const gint64 begun = begin_step(eop);
   for (guint i = 0; i < eop->n_outputs; i++) {
     const Output *output = &eop->outputs[i];
     eop->decoder_inputs[i] = (TdlTensor){output->port.type, output->blocks[slot]};
@@ -326,4 +374,5 @@ void tdl_eop_collect(TdlEop *eop, guint slot, const TdlRequest *request, TidlInf
                            &result->findings);
   if (request->description == NULL || tdl_description_feed(request->description)->attach_tensors)
     result->tensors = hand_over_outputs(eop, slot);
+  end_slice(eop, "decode", begun, slot, 1);
 }

@@ -98,6 +98,9 @@ static gboolean accepts_decoder(const Option *option, const char *value) {
 
 static const Option table[] = {
     {"device", FALSE, "a comma list of devices", accepts_text},
+    {"device-options", FALSE, "a comma list of NAME=VALUE", accepts_text},
+    {"layer-map", FALSE, "a comma list of LAYERS=KIND", accepts_text},
+    {"trace-file", FALSE, "the path of a file", accepts_text},
     {"performance-hint", FALSE, WORDS("throughput, latency")},
     {"batch-size", FALSE, "a whole number from 0 to 1024", accepts_integer, 0, 1024},
     {"batch-timeout", FALSE, "a whole number of milliseconds, 0 or more", accepts_integer, 0,

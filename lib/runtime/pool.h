@@ -11,4 +11,5 @@ struct _TidlInferPool {
   const TdlDeployment *deployment;
   TdlScheduler *scheduler;
   const char *isa;
+  gint64 start_time;
 };

@@ -1,10 +1,13 @@
-/* tidlinfer_pool_profile(): runs a spare EOP of the first station on the calling thread. */
+/* tidlinfer_pool_profile(): runs a spare EOP of the first plan that is ready, on the calling
+ * thread. */
 #include "runtime/eop.h"
+#include "runtime/lock.h"
 #include "runtime/model.h"
 #include "runtime/pool.h"
 #include "runtime/report.h"
 #include "runtime/result.h"
 #include "runtime/tensor.h"
+#include "runtime/worker.h"
 
 /* More runs do not move a median. */
 #define MOST_RUNS 1000
@@ -64,8 +67,10 @@ static GPtrArray *make_inputs(const TdlGraph *model, GError **error) {
   return g_steal_pointer(&inputs);
 }
 
-static gboolean run_once(TdlEop *eop, const TdlRequest *request, GError **error) {
-  if (!tdl_eop_fill(eop, 0, request, error) || !tdl_eop_run(eop, 1, NULL, error))
+static gboolean run_once(TdlEop *eop, TdlStation *const *route, const TdlRequest *request,
+                         GError **error) {
+  if (!tdl_eop_fill(eop, 0, request, error) ||
+      tdl_eop_run(eop, route, 1, NULL, error) != TDL_RUN_DONE)
     return FALSE;
   g_autoptr(TidlInferResult) result = tdl_result_new();
   tdl_eop_collect(eop, 0, request, result);
@@ -111,13 +116,31 @@ static GVariant *report_peaks(const GArray *steps, const TdlPlan *plan) {
   return g_variant_dict_end(peaks);
 }
 
+static TdlStation *find_lead(const TdlDeployment *deployment, TdlStation ***route, GError **error) {
+  TDL_LOCK_SCOPE(&tdl_stations_lock);
+  for (guint i = 0; i < deployment->stations->len; i++) {
+    TdlStation *station = deployment->stations->pdata[i];
+    *route = g_renew(TdlStation *, *route, station->plan->groups->len);
+    if (station->state == TDL_STATION_READY && station->backend == station->plan->backend &&
+        tdl_find_route(deployment, station, *route) == TDL_ROUTE_WHOLE)
+      return station;
+  }
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, "no device is ready to be profiled");
+  return NULL;
+}
+
 GVariant *tidlinfer_pool_profile(TidlInferPool *pool, double seconds, GError **error) {
   g_return_val_if_fail(TIDLINFER_IS_POOL(pool), NULL);
+  g_autofree TdlStation **route = NULL;
+  const TdlStation *lead = find_lead(pool->deployment, &route, error);
+  if (lead == NULL)
+    return NULL;
   g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(Step));
   g_array_set_clear_func(steps, clear_step);
   Recorder recorder = {steps};
   const TdlEopSetup setup = {.model = tdl_model_graph(pool->deployment->model),
-                             .station = pool->deployment->stations->pdata[0],
+                             .plan = lead->plan,
+                             .lead = lead->devices[0],
                              .slots = 1,
                              .spare_outputs = 1,
                              .trace = record,
@@ -131,9 +154,9 @@ GVariant *tidlinfer_pool_profile(TidlInferPool *pool, double seconds, GError **e
   guint runs = 0;
   do {
     recorder.next = 0;
-    if (!run_once(eop, &(TdlRequest){.tensors = inputs}, error))
+    if (!run_once(eop, route, &(TdlRequest){.tensors = inputs}, error))
       return NULL;
   } while (++runs < MOST_RUNS && (double)(tdl_now_ns() - start) < seconds * 1e9);
-  return g_variant_ref_sink(TDL_REPORT({"peak_gmacs", report_peaks(steps, setup.station->plan)},
-                                       {"nodes", report_steps(steps)}));
+  return g_variant_ref_sink(
+      TDL_REPORT({"peak_gmacs", report_peaks(steps, setup.plan)}, {"nodes", report_steps(steps)}));
 }

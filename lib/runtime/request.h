@@ -6,8 +6,15 @@
 
 #include "vision/geometry.h"
 
+/* Which request it is, for the trace. Both count from 0. */
 typedef struct {
-  /* One of these two, until an EOP has read it. Dropping them may run the caller's code. */
+  guint stream;
+  guint64 number;
+} TdlRequestId;
+
+typedef struct {
+  TdlRequestId id; /* The scheduler sets it. */
+  /* One of these two, until an EOP is done with it. Dropping them may run the caller's code. */
   TidlInferImage *image;
   GPtrArray *tensors; /* TidlInferTensor, for each of the model's inputs. */
 

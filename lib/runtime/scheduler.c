@@ -1,66 +1,7 @@
 #include "runtime/scheduler.h"
 
+#include "runtime/dispatch.h"
 #include "runtime/lock.h"
-
-typedef enum {
-  WAITING,   /* In its line's queue. */
-  BATCHED,   /* In the scheduler's batch. */
-  SEATED,    /* With an EOP, which is not using its inputs. */
-  READING,   /* The EOP reads its inputs. */
-  RELEASING, /* The EOP is dropping its inputs, which runs the caller's code. */
-  DONE,
-} State;
-
-/* A request on its way. It belongs to its line; once that is cancelled, to its seat. */
-typedef struct {
-  TdlRequest request;
-  State state;
-  TdlLine *line; /* NULL once cancelled. */
-  TdlSeat *seat;
-  gint64 due; /* The monotonic time at which it goes even in a short batch. */
-  TidlInferResult *result;
-  GList in_line, in_queue;
-} Ticket;
-
-struct _TdlLine {
-  TdlScheduler *scheduler;
-  GQueue tickets; /* All that were pushed and not popped. */
-  GQueue waiting;
-  GList turn;    /* In the scheduler's turns while any ticket waits. */
-  GCond changed; /* The first ticket is done; or the line is cancelled, or an EOP let go since. */
-  gboolean cancelled;
-};
-
-typedef struct {
-  TdlTally tally;
-  guint busy_seats;
-  gint64 busy_since, busy_time;
-} Station;
-
-struct _TdlSeat {
-  TdlScheduler *scheduler;
-  guint station, slots;
-  double seconds;
-  GCond woken; /* Each has its own, so work wakes just the thread that gets it. */
-  Ticket **tickets;
-  guint n_tickets, n_wanted; /* It is idle while it has none. */
-  gint cancelled;
-};
-
-struct _TdlScheduler {
-  guint batch_size;
-  gint64 timeout, start_time;
-
-  GMutex lock;
-  GPtrArray *seats;
-  GArray *stations;
-  GQueue turns; /* Lines, the next to be served first. */
-  guint n_waiting;
-  GQueue batch;        /* What is left of the last batch, when EOPs take less than all of it. */
-  TdlSeat *timekeeper; /* The one idle seat that watches the deadline. */
-  GArray *batch_sizes;
-  gboolean stopped;
-};
 
 /* Whether this thread is an EOP's and inside the caller's code. */
 static _Thread_local gboolean releasing;
@@ -71,10 +12,6 @@ static void free_ticket(Ticket *ticket) {
   g_free(ticket);
 }
 
-static Station *station_of(const TdlSeat *seat) {
-  return &g_array_index(seat->scheduler->stations, Station, seat->station);
-}
-
 static void free_seat(gpointer data) {
   TdlSeat *seat = data;
   g_cond_clear(&seat->woken);
@@ -82,34 +19,54 @@ static void free_seat(gpointer data) {
   g_free(seat);
 }
 
-TdlScheduler *tdl_scheduler_new(guint batch_size, guint timeout_ms) {
+TdlScheduler *tdl_scheduler_new(guint batch_size, guint timeout_ms, gint64 (*now)(void)) {
   TdlScheduler *self = g_new0(TdlScheduler, 1);
+  self->now = now;
   self->batch_size = batch_size;
   self->timeout = timeout_ms * G_TIME_SPAN_MILLISECOND;
-  self->start_time = g_get_monotonic_time();
   g_mutex_init(&self->lock);
   self->seats = g_ptr_array_new_with_free_func(free_seat);
-  self->stations = g_array_new(FALSE, TRUE, sizeof(Station));
+  self->tallies = g_array_new(FALSE, TRUE, sizeof(TdlTally));
+  self->paces = g_array_new(FALSE, TRUE, sizeof(TdlPace));
   self->batch_sizes = g_array_new(FALSE, TRUE, sizeof(guint64));
   return self;
 }
 
 void tdl_scheduler_free(TdlScheduler *self) {
   g_ptr_array_unref(self->seats);
-  g_array_unref(self->stations);
+  g_array_unref(self->tallies);
+  g_array_unref(self->paces);
   g_array_unref(self->batch_sizes);
   g_mutex_clear(&self->lock);
   g_free(self);
 }
 
-TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots, double seconds) {
+void tdl_scheduler_add_station(TdlScheduler *self, double seconds, gboolean is_host) {
+  TDL_LOCK_SCOPE(&self->lock);
+  const TdlPace pace = {.interval = seconds * G_TIME_SPAN_SECOND, .is_host = is_host};
+  g_array_append_val(self->paces, pace);
+  g_array_set_size(self->tallies, self->paces->len);
+}
+
+TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots) {
   TDL_LOCK_SCOPE(&self->lock);
   TdlSeat *seat = g_new(TdlSeat, 1);
-  *seat = (TdlSeat){self, station, slots, seconds, .tickets = g_new(Ticket *, slots)};
+  *seat = (TdlSeat){self, station, slots, .tickets = g_new(Ticket *, slots)};
   g_cond_init(&seat->woken);
   g_ptr_array_add(self->seats, seat);
-  g_array_set_size(self->stations, MAX(self->stations->len, station + 1));
   return seat;
+}
+
+void tdl_scheduler_enable(TdlScheduler *self, const gboolean *enabled) {
+  TDL_LOCK_SCOPE(&self->lock);
+  self->has_accelerators = FALSE;
+  for (guint i = 0; i < self->paces->len; i++) {
+    TdlPace *pace = &g_array_index(self->paces, TdlPace, i);
+    pace->enabled = enabled[i];
+    self->has_accelerators |= pace->enabled && !pace->is_host;
+  }
+  self->timekeeper = NULL;
+  tdl_dispatch(self);
 }
 
 void tdl_scheduler_stop(TdlScheduler *self) {
@@ -119,22 +76,9 @@ void tdl_scheduler_stop(TdlScheduler *self) {
     g_cond_signal(&((TdlSeat *)self->seats->pdata[i])->woken);
 }
 
-/* Every slot is running, as many results wait to be popped in order, and a batch is nearly full. */
-guint tdl_scheduler_capacity(TdlScheduler *self) {
-  guint slots = 0;
-  for (guint i = 0; i < self->seats->len; i++)
-    slots += ((TdlSeat *)self->seats->pdata[i])->slots;
-  return 2 * slots + MAX(self->batch_size, 1) - 1;
-}
-
 TdlTally tdl_scheduler_tally(TdlScheduler *self, guint index) {
   TDL_LOCK_SCOPE(&self->lock);
-  const Station *station = &g_array_index(self->stations, Station, index);
-  const gint64 now = g_get_monotonic_time();
-  const gint64 busy = station->busy_time + (station->busy_seats ? now - station->busy_since : 0);
-  TdlTally tally = station->tally;
-  tally.load = (double)busy / (double)MAX(now - self->start_time, 1);
-  return tally;
+  return g_array_index(self->tallies, TdlTally, index);
 }
 
 GVariant *tdl_scheduler_batch_sizes(TdlScheduler *self) {
@@ -143,88 +87,13 @@ GVariant *tdl_scheduler_batch_sizes(TdlScheduler *self) {
                                    self->batch_sizes->len, sizeof(guint64));
 }
 
-/* Batching. The lock is held. */
-
-static gint64 earliest_due(const TdlScheduler *self) {
-  gint64 due = G_MAXINT64;
-  for (const GList *turn = self->turns.head; turn != NULL; turn = turn->next) {
-    const Ticket *first = ((TdlLine *)turn->data)->waiting.head->data;
-    due = MIN(due, first->due);
-  }
-  return due;
-}
-
-static gboolean has_work(const TdlScheduler *self) {
-  return self->batch.length > 0 ||
-         (self->n_waiting > 0 &&
-          (self->n_waiting >= self->batch_size || earliest_due(self) <= g_get_monotonic_time()));
-}
-
-/* A batch is formed only when an EOP is free, so a stream with a long queue cannot get ahead. */
-static void form_batch(TdlScheduler *self, guint size) {
-  for (guint i = 0; i < size; i++) {
-    TdlLine *line = g_queue_pop_head_link(&self->turns)->data;
-    Ticket *ticket = g_queue_pop_head_link(&line->waiting)->data;
-    if (line->waiting.length > 0)
-      g_queue_push_tail_link(&self->turns, &line->turn);
-    ticket->state = BATCHED;
-    g_queue_push_tail_link(&self->batch, &ticket->in_queue);
-  }
-  self->n_waiting -= size;
-  g_array_set_size(self->batch_sizes, MAX(self->batch_sizes->len, size));
-  g_array_index(self->batch_sizes, guint64, size - 1)++;
-}
-
-/* The idle seat that should finish first. */
-static TdlSeat *best_seat(const TdlScheduler *self) {
-  TdlSeat *best = NULL;
-  double best_seconds = 0;
-  for (guint i = 0; i < self->seats->len; i++) {
-    TdlSeat *seat = self->seats->pdata[i];
-    const double seconds = seat->seconds * (1 + station_of(seat)->busy_seats);
-    if (seat->n_tickets == 0 && (best == NULL || seconds < best_seconds)) {
-      best = seat;
-      best_seconds = seconds;
-    }
-  }
-  return best;
-}
-
-static void fill_seat(TdlScheduler *self, TdlSeat *seat) {
-  if (self->batch.length == 0)
-    form_batch(self, MIN(self->n_waiting, self->batch_size ? self->batch_size : seat->slots));
-  while (seat->n_tickets < seat->slots && self->batch.length > 0) {
-    Ticket *ticket = g_queue_pop_head_link(&self->batch)->data;
-    ticket->state = SEATED;
-    ticket->seat = seat;
-    seat->tickets[seat->n_tickets++] = ticket;
-  }
-  seat->n_wanted = seat->n_tickets;
-  g_atomic_int_set(&seat->cancelled, FALSE);
-  if (station_of(seat)->busy_seats++ == 0)
-    station_of(seat)->busy_since = g_get_monotonic_time();
-  if (self->timekeeper == seat)
-    self->timekeeper = NULL;
-  g_cond_signal(&seat->woken);
-}
-
-/* Call this whenever there may be new work or a newly idle seat. */
-static void dispatch(TdlScheduler *self) {
-  TdlSeat *seat;
-  while ((seat = best_seat(self)) != NULL && has_work(self))
-    fill_seat(self, seat);
-  if (seat != NULL && self->n_waiting > 0 && self->timekeeper == NULL) {
-    self->timekeeper = seat;
-    g_cond_signal(&seat->woken);
-  }
-}
-
 /* The side of the streams. */
 
 TdlLine *tdl_line_new(TdlScheduler *scheduler) {
   TdlLine *line = g_new(TdlLine, 1);
   *line = (TdlLine){.scheduler = scheduler, .turn.data = line};
   g_cond_init(&line->changed);
+  line->next_id.stream = (guint)g_atomic_int_add(&scheduler->n_lines, 1);
   return line;
 }
 
@@ -242,13 +111,15 @@ gboolean tdl_line_push(TdlLine *line, TdlRequest *request) {
   g_mutex_lock(&self->lock);
   const gboolean accepted = !line->cancelled;
   if (accepted) {
-    ticket->due = g_get_monotonic_time() + self->timeout;
+    ticket->request.id = line->next_id;
+    line->next_id.number++;
+    ticket->due = self->now() + self->timeout;
     g_queue_push_tail_link(&line->tickets, &ticket->in_line);
     if (line->waiting.length == 0)
       g_queue_push_tail_link(&self->turns, &line->turn);
     g_queue_push_tail_link(&line->waiting, &ticket->in_queue);
     self->n_waiting++;
-    dispatch(self);
+    tdl_dispatch(self);
   }
   g_mutex_unlock(&self->lock);
   if (!accepted)
@@ -260,7 +131,7 @@ void tdl_line_drain(TdlLine *line) {
   TDL_LOCK_SCOPE(&line->scheduler->lock);
   for (GList *link = line->waiting.tail; link && ((Ticket *)link->data)->due > 0; link = link->prev)
     ((Ticket *)link->data)->due = 0;
-  dispatch(line->scheduler);
+  tdl_dispatch(line->scheduler);
 }
 
 TidlInferResult *tdl_line_pop(TdlLine *line) {
@@ -332,14 +203,23 @@ void tdl_line_cancel(TdlLine *line) {
 guint tdl_seat_wait(TdlSeat *seat) {
   TdlScheduler *self = seat->scheduler;
   TDL_LOCK_SCOPE(&self->lock);
+  if (seat->away) {
+    seat->away = FALSE;
+    tdl_dispatch(self);
+  }
   while (seat->n_tickets == 0 && !self->stopped) {
-    if (self->timekeeper == seat && self->n_waiting == 0)
+    if (self->timekeeper == seat && self->n_waiting == 0 && self->batch.length == 0)
       self->timekeeper = NULL;
     if (self->timekeeper != seat)
       g_cond_wait(&seat->woken, &self->lock);
-    else if (!g_cond_wait_until(&seat->woken, &self->lock, earliest_due(self)))
-      dispatch(self);
+    else if (!g_cond_wait_until(&seat->woken, &self->lock, tdl_next_dispatch(seat)))
+      tdl_dispatch(self);
   }
+  return seat->n_tickets;
+}
+
+guint tdl_seat_count(TdlSeat *seat) {
+  TDL_LOCK_SCOPE(&seat->scheduler->lock);
   return seat->n_tickets;
 }
 
@@ -364,6 +244,11 @@ static void move_on(Ticket *ticket, State state) {
 }
 
 void tdl_seat_end_reading(TdlSeat *seat, guint index) {
+  TDL_LOCK_SCOPE(&seat->scheduler->lock);
+  move_on(seat->tickets[index], SEATED);
+}
+
+void tdl_seat_drop_inputs(TdlSeat *seat, guint index) {
   GMutex *lock = &seat->scheduler->lock;
   g_mutex_lock(lock);
   Ticket *ticket = seat->tickets[index];
@@ -385,26 +270,61 @@ const gint *tdl_seat_cancelled(TdlSeat *seat) {
   return &seat->cancelled;
 }
 
+/* The lock is held. */
+static void vacate(TdlSeat *seat, gboolean measure) {
+  const gint64 now = seat->scheduler->now();
+  tdl_pace_finish(pace_of(seat), seat->n_tickets, measure, now);
+  tdl_tally_end(tally_of(seat), now);
+  seat->n_tickets = 0;
+  tdl_dispatch(seat->scheduler);
+}
+
 void tdl_seat_finish(TdlSeat *seat, TidlInferResult *const *results) {
-  TdlScheduler *self = seat->scheduler;
   GSList *orphans = NULL;
-  g_mutex_lock(&self->lock);
-  Station *station = station_of(seat);
+  g_mutex_lock(&seat->scheduler->lock);
+  TdlTally *tally = tally_of(seat);
   for (guint i = 0; i < seat->n_tickets; i++) {
     Ticket *ticket = seat->tickets[i];
     ticket->result = results[i];
     ticket->state = DONE;
-    station->tally.requests += results[i] != NULL;
-    station->tally.failures += results[i] != NULL && tidlinfer_result_get_error(results[i]) != NULL;
+    tally->requests += results[i] != NULL;
+    tally->failures += results[i] != NULL && tidlinfer_result_get_error(results[i]) != NULL;
     if (ticket->line == NULL)
       orphans = g_slist_prepend(orphans, ticket);
     else if (ticket->line->tickets.head == &ticket->in_line)
       g_cond_broadcast(&ticket->line->changed);
   }
-  seat->n_tickets = 0;
-  if (--station->busy_seats == 0)
-    station->busy_time += g_get_monotonic_time() - station->busy_since;
-  dispatch(self);
-  g_mutex_unlock(&self->lock);
+  vacate(seat, orphans == NULL);
+  g_mutex_unlock(&seat->scheduler->lock);
   g_slist_free_full(orphans, (GDestroyNotify)free_ticket);
+}
+
+/* It goes first, and does not wait for a batch to fill. The lock is held. */
+static void requeue(TdlScheduler *self, Ticket *ticket) {
+  TdlLine *line = ticket->line;
+  ticket->state = WAITING;
+  ticket->due = 0;
+  if (line->cancelled)
+    return;
+  if (line->waiting.length == 0)
+    g_queue_push_head_link(&self->turns, &line->turn);
+  g_queue_push_head_link(&line->waiting, &ticket->in_queue);
+  self->n_waiting++;
+}
+
+void tdl_seat_give_back(TdlSeat *seat) {
+  TDL_LOCK_SCOPE(&seat->scheduler->lock);
+  if (seat->n_tickets == 0)
+    return;
+  tally_of(seat)->failures += seat->n_tickets;
+  for (guint i = seat->n_tickets; i-- > 0;) {
+    /* An orphan has no inputs, so this runs none of the caller's code. */
+    if (seat->tickets[i]->line == NULL)
+      free_ticket(seat->tickets[i]);
+    else
+      requeue(seat->scheduler, seat->tickets[i]);
+  }
+  g_atomic_int_set(&seat->cancelled, TRUE);
+  seat->away = TRUE;
+  vacate(seat, FALSE);
 }

@@ -258,7 +258,7 @@ static gpointer device_thread(gpointer data) {
 static TdlExecutable *load(const TdlProgram *program, const TdlDevice *const *devices,
                            GError **error) {
   g_assert_true(devices[0]->backend == &backend);
-  /* The second device fails, so that the first must be unloaded again. */
+  /* Only the second device fails. */
   if (setup.fails_to_load && devices[0]->index == 1) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, "emulated lack of memory");
     return NULL;

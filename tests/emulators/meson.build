@@ -1,5 +1,5 @@
 emulator_dep = declare_dependency(
-  link_with: static_library('emulators', 'accelerator.c', dependencies: support_dep),
+  link_with: static_library('emulators', 'accelerator.c', 'faulty.c', dependencies: support_dep),
   dependencies: support_dep)
 
 if have_opencl

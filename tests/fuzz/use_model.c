@@ -27,10 +27,14 @@ static void compile_for_accelerators(const TdlGraph *graph) {
     if (backend->is_host || backend->whole_models_only)
       continue;
     g_autoptr(GError) error = NULL;
-    g_autoptr(TdlPlan) plan = tdl_partition(graph, backend, tdl_backend_host(), &error);
+    g_autoptr(TdlPlan) plan = tdl_partition(
+        graph, &(TdlPartitionOptions){tdl_backend_host(), &backend, 1, .insist = TRUE}, &error);
     if (fuzz_check_outcome(plan, error))
-      fuzz_check_outcome(
-          tdl_plan_compile(plan, &(TdlCompileOptions){.gang = 1}, &error) ? plan : NULL, error);
+      fuzz_check_outcome(tdl_plan_compile(plan, &(TdlCompileOptions){.gang = 1},
+                                          &(const TdlDevice *){NULL}, &error)
+                             ? plan
+                             : NULL,
+                         error);
   }
 }
 

@@ -21,6 +21,8 @@ lib_tests = [
   'tflite',
   'tiles',
   'tracker',
+  'failover',
+  'pace',
   'partition',
   'passes',
   'pool',
@@ -28,7 +30,7 @@ lib_tests = [
   'stream',
 ]
 
-threaded_tests = ['partition', 'pool', 'requests', 'stream']
+threaded_tests = ['failover', 'partition', 'pool', 'requests', 'stream']
 
 foreach name : lib_tests
   test(name, executable('test-' + name, name + '.c', dependencies: [emulator_dep, vision_dep]),

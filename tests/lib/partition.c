@@ -158,12 +158,58 @@ static void test_odd_outputs(void) {
   assert_plan(onnx, "device=emu", "emu:1 cpu:1");
 }
 
+/* Averaging shrinks the tensor, so it belongs before the cut; and broadcasting after it. */
+static void test_cut_goes_where_tensors_are_small(void) {
+  use_float_ports(1);
+  g_autoptr(TestOnnx) shrinks =
+      graph_of("a = Conv(x, big)" PADS "; b = GlobalAveragePool(a); y = Neg(b)");
+  assert_plan(shrinks, "device=emu", "emu:2 cpu:1");
+  g_autoptr(TestOnnx) grows =
+      graph_of("a = Conv(x, big)" PADS "; b = GlobalAveragePool(a); c = Add(b, big); y = Neg(c)");
+  assert_plan(grows, "device=emu", "emu:2 cpu:2");
+}
+
+/* The second Conv spares the host less than converting its tensors costs. */
+static void test_conversions_count(void) {
+  use_float_ports(0);
+  g_autoptr(TestOnnx) onnx =
+      graph_of("a = Conv(x, big)" PADS "; b = Neg(a); c = Conv(b, thin) group=32; y = Neg(c)");
+  test_onnx_noise(onnx, "thin", TDL_SHAPE(32, 1, 1, 1));
+  assert_plan(onnx, "device=emu,cpu.0", "emu:1 cpu:3");
+  assert_plan(onnx, "device=emu", "emu:1 cpu:1 emu:1 cpu:1");
+}
+
+static void assert_map_refused(const TestOnnx *onnx, const char *map, const char *pattern) {
+  g_autoptr(TidlInferModel) model = test_model_load(onnx);
+  g_autofree char *options = g_strconcat("device=emu,cpu layer-map=", map, NULL);
+  g_autoptr(GError) error = NULL;
+  g_assert_null(test_pool_try(model, options, &error));
+  g_assert_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING);
+  if (!g_pattern_match_simple(pattern, error->message))
+    g_assert_cmpstr(error->message, ==, pattern);
+}
+
+static void test_layer_map(void) {
+  use_float_ports(1);
+  g_autoptr(TestOnnx) onnx = graph_of(
+      "first = Conv(x, small); b = Relu(first); c = Conv(b, small); d = Relu(c); y = Neg(d)");
+  assert_plan(onnx, "device=emu layer-map=2-=CPU", "emu:2 cpu:3");
+  assert_plan(onnx, "device=emu layer-map=*=cpu,1=emu", "cpu:1 emu:1 cpu:3");
+  assert_plan(onnx, "device=emu layer-map=*irst*=cpu", "cpu:1 emu:3 cpu:1");
+  assert_plan(onnx, "device=emu layer-map=0-=emu", "emu:4 cpu:1");
+  assert_plan(onnx, "device=emu,ref layer-map=0-1=ref,2-3=emu,4=ref", "ref:2 emu:2 ref:1");
+  assert_map_refused(onnx, "0-1", "*\"0-1\"*LAYERS=KIND*");
+  assert_map_refused(onnx, "5-9=emu", "*\"5-9\", which is no layer*");
+  assert_map_refused(onnx, "0=gpu", "*\"gpu\", which is not among the devices*");
+  assert_map_refused(onnx, "0-=emu,1=cpu", "*more than the 1 group that*");
+}
+
 static TestOnnx *random_graph(GRand *rand) {
   static const char *const kinds[] = {"Relu", "Tanh", "Conv", "Add", "Sub"};
   TestOnnx *onnx = test_onnx_new(13);
-  test_onnx_input(onnx, "v0", TDL_F32, TDL_SHAPE(1, 4, 3, 5));
-  test_onnx_input(onnx, "v1", TDL_F32, TDL_SHAPE(1, 4, 3, 5));
-  test_onnx_noise(onnx, "w", TDL_SHAPE(4, 4, 1, 1));
+  test_onnx_input(onnx, "v0", TDL_F32, TDL_SHAPE(1, 40, 2, 3));
+  test_onnx_input(onnx, "v1", TDL_F32, TDL_SHAPE(1, 40, 2, 3));
+  test_onnx_noise(onnx, "w", TDL_SHAPE(40, 40, 1, 1));
   const int count = g_rand_int_range(rand, 4, 24);
   for (int i = 2; i < count; i++) {
     const int kind = g_rand_int_range(rand, 0, G_N_ELEMENTS(kinds));
@@ -206,6 +252,10 @@ int main(int argc, char **argv) {
   g_test_add_func("/partition/lowering", test_lowering);
   g_test_add_func("/partition/shared-quantised-weights", test_shared_quantised_weights);
   g_test_add_func("/partition/odd-outputs", test_odd_outputs);
+  g_test_add_func("/partition/cut-goes-where-tensors-are-small",
+                  test_cut_goes_where_tensors_are_small);
+  g_test_add_func("/partition/conversions-count", test_conversions_count);
+  g_test_add_func("/partition/layer-map", test_layer_map);
   g_test_add_func("/partition/random-graphs", test_random_graphs);
   return g_test_run();
 }

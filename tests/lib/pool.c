@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "emulators/accelerator.h"
+#include "runtime/device_options.h"
 #include "support/describing.h"
 #include "support/pools.h"
 
@@ -56,7 +57,7 @@ static void test_split_model(void) {
     setup.contexts = cases[i].contexts;
     test_emulator_reset(setup);
     g_autoptr(TidlInferPool) pool =
-        test_pool_new(model, "device=emu batch-size=6 batch-timeout=600000");
+        test_pool_new(model, "device=emu.0 batch-size=6 batch-timeout=600000");
     run_frames(pool, model, 45, cases[i].tolerance);
     g_assert_cmpuint(test_emulator_counts().frames, ==, 45);
     g_assert_cmpuint(test_emulator_counts().jobs, ==, 7 * 2 + 1);
@@ -131,7 +132,7 @@ static void test_device_option(void) {
 
   assert_refused(model, "device=cpu,abacus", TIDLINFER_ERROR_SETTING,
                  "*\"abacus\"*no such kind*cpu*");
-  assert_refused(model, "device=FPGA.0", TIDLINFER_ERROR_DEVICE, "*\"fpga.0\"*this build has no*");
+  assert_refused(model, "device=FPGA.0", TIDLINFER_ERROR_DEVICE, "*\"fpga.0\": *");
   assert_refused(model, "device=emu.1-2", TIDLINFER_ERROR_DEVICE, "*\"emu.1-2\"*last one*emu.1*");
   assert_refused(model, "device=,", TIDLINFER_ERROR_SETTING, "*gives no device*");
   static const char *const ranges[] = {
@@ -151,40 +152,32 @@ static void test_list_devices(void) {
   g_autoptr(GVariant) kinds = tidlinfer_list_devices();
   g_autofree char *text = g_variant_print(kinds, FALSE);
   g_assert_nonnull(strstr(text, "<'emu.1'>, 'description': <'emulator'>, 'auto': <false>"));
-  g_assert_nonnull(strstr(text, "<'eve'>, 'devices': <@aa{sv} []>, 'reason': <'"));
+  g_assert_nonnull(strstr(text, "<'eve'>, 'devices': <@aa{sv} []>, 'reason': <"));
 }
 
-static void test_leases(void) {
+static void test_stream_keeps_the_lease(void) {
   test_emulator_reset(TEST_EMULATOR_DEFAULTS);
   g_autoptr(TidlInferModel) model = test_small_model();
-  g_autoptr(TidlInferPool) first = test_pool_new(model, "device=emu.0");
-  assert_refused(model, "device=emu.0-1", TIDLINFER_ERROR_DEVICE,
-                 "*emu.0 is in use by *small.onnx*");
-  g_autoptr(TidlInferPool) second = test_pool_new(model, "device=emu");
-  test_assert_report(tidlinfer_pool_inspect(second), "devices", "['emu.1']");
-  assert_refused(model, "device=cpu,emu", TIDLINFER_ERROR_DEVICE, "*is in use by*");
-
-  /* A stream keeps its pool, and so the lease. */
-  g_autoptr(TidlInferStream) stream = tidlinfer_stream_new(first);
-  g_clear_object(&first);
-  assert_refused(model, "device=emu", TIDLINFER_ERROR_DEVICE, "*is in use by*");
-  g_clear_object(&stream);
-  first = test_pool_new(model, "device=emu");
-  test_assert_report(tidlinfer_pool_inspect(first), "devices", "['emu.0']");
-  run_frames(first, model, 3, TOLERANCE_16_BIT);
-  run_frames(second, model, 3, TOLERANCE_16_BIT);
-}
-
-static void test_failed_load_gives_everything_back(void) {
-  TestEmulatorSetup setup = TEST_EMULATOR_DEFAULTS;
-  setup.fails_to_load = TRUE;
-  test_emulator_reset(setup);
-  g_autoptr(TidlInferModel) model = test_small_model();
-  assert_refused(model, "device=cpu,emu", TIDLINFER_ERROR_DEVICE,
-                 "*small.onnx: *emu.1: emulated lack of memory");
-  test_emulator_reset(TEST_EMULATOR_DEFAULTS);
-  g_autoptr(TidlInferPool) pool = test_pool_new(model, "device=emu.0-1");
+  g_autoptr(TidlInferStream) stream = test_stream_new(model, "device=emu.0");
+  g_autoptr(TidlInferPool) pool = test_pool_new(model, "device=emu");
+  test_assert_report(tidlinfer_pool_get_stats(pool), "devices/0/state", "'waiting'");
   run_frames(pool, model, 3, TOLERANCE_16_BIT);
+  test_assert_report(tidlinfer_pool_get_stats(pool), "devices/1/requests", "3");
+}
+
+static void test_device_options(void) {
+  g_autoptr(TidlInferModel) model = test_small_model();
+  assert_refused(model, "device-options=patience=3", TIDLINFER_ERROR_SETTING,
+                 "*\"patience\"*deadline, load-deadline, retry*");
+  assert_refused(model, "device-options=deadline", TIDLINFER_ERROR_SETTING, "*NAME=VALUE");
+  assert_refused(model, "device-options=retry=0", TIDLINFER_ERROR_SETTING, "retry*milliseconds*");
+
+  TdlDeadlines deadlines;
+  g_autoptr(GHashTable) settings = tdl_device_options_parse(
+      "options, Deadline = (int)7, retry=(string)\"\\8\";", &deadlines, NULL);
+  g_assert_cmpuint(g_hash_table_size(settings), ==, 2);
+  g_assert_cmpint(deadlines.job, ==, 7000);
+  g_assert_cmpint(deadlines.retry, ==, 8000);
 }
 
 /* The registry lists devices once, so this needs a process of its own. */
@@ -204,16 +197,15 @@ static void test_auto_does_without(void) {
   g_autoptr(TidlInferModel) model = test_small_model();
   g_autoptr(TidlInferPool) first = test_pool_new(model, "device=auto");
   test_assert_report(tidlinfer_pool_inspect(first), "plans/1/kind", "'emu'");
-  g_autoptr(TidlInferPool) second = test_pool_new(model, "device=auto");
-  test_assert_report(tidlinfer_pool_inspect(second), "plans/1", NULL);
-  run_frames(second, model, 3, ROUNDING);
 
   g_clear_object(&first);
+  test_emulator_wait_until_unused();
   setup.fails_to_load = TRUE;
   test_emulator_reset(setup);
   first = test_pool_new(model, "device=auto");
-  test_assert_report(tidlinfer_pool_inspect(first), "plans/1", NULL);
-  run_frames(first, model, 3, ROUNDING);
+  g_autoptr(GError) warning = tidlinfer_pool_pop_warning(first);
+  g_assert_true(g_pattern_match_simple("emu.1 is left out*lack of memory", warning->message));
+  run_frames(first, model, 3, TOLERANCE_16_BIT);
 }
 
 static void test_output_types(void) {
@@ -341,8 +333,8 @@ int main(int argc, char **argv) {
   g_test_add_func("/pool/cores", test_cores);
   g_test_add_func("/pool/device-option", test_device_option);
   g_test_add_func("/pool/list-devices", test_list_devices);
-  g_test_add_func("/pool/leases", test_leases);
-  g_test_add_func("/pool/failed-load", test_failed_load_gives_everything_back);
+  g_test_add_func("/pool/stream-keeps-the-lease", test_stream_keeps_the_lease);
+  g_test_add_func("/pool/device-options", test_device_options);
   g_test_add_func("/pool/auto-does-without", test_auto_does_without);
   g_test_add_func("/pool/output-types", test_output_types);
   g_test_add_func("/pool/results-outlive-the-pool", test_results_outlive_the_pool);

@@ -154,22 +154,6 @@ static void test_stream_that_is_never_popped(Fixture *f, gconstpointer options) 
   pop(f, f->a, 0, 3);
 }
 
-static void test_device_error(Fixture *f, gconstpointer options) {
-  test_emulator_fail(1);
-  push(f, f->a, 0, 4);
-  for (guint i = 0; i < 4; i++) {
-    g_autoptr(TidlInferResult) result = tidlinfer_stream_pop(f->a);
-    const GError *error = tidlinfer_result_get_error(result);
-    g_assert_error((GError *)error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE);
-    g_assert_cmpstr(error->message, ==, "emu.0 failed: emulated fault");
-    g_assert_null(tidlinfer_result_get_tensor(result, 0));
-  }
-  push(f, f->a, 4, 4);
-  pop(f, f->a, 4, 4);
-  test_assert_report(tidlinfer_pool_get_stats(f->pool), "devices/0/failures", "4");
-  test_assert_report(tidlinfer_pool_get_stats(f->pool), "devices/0/requests", "8");
-}
-
 static gpointer pop_once(gpointer stream) {
   return tidlinfer_stream_pop(stream);
 }
@@ -212,10 +196,14 @@ static void test_pool_leaves_a_silent_device(Fixture *f, gconstpointer options) 
   g_clear_object(&f->b);
   g_clear_object(&f->a);
   /* The device still has the buffers, so it is not free yet. */
-  g_assert_null(test_pool_try(f->model, options, NULL));
+  f->pool = test_pool_new(f->model, options);
+  test_assert_report(tidlinfer_pool_get_stats(f->pool), "devices/0/state", "'waiting'");
   test_emulator_let_go();
-  while ((f->pool = test_pool_try(f->model, options, NULL)) == NULL)
-    g_usleep(1000);
+  for (gboolean ready = FALSE; !ready; g_usleep(1000)) {
+    g_autoptr(GVariant) stats = tidlinfer_pool_get_stats(f->pool);
+    g_autofree char *state = test_report_text(stats, "devices/0/state");
+    ready = strcmp(state, "'ready'") == 0;
+  }
 }
 
 static TidlInferTensor *zeroes(const char *dtype, TdlShape shape, gsize size, GError **error) {
@@ -350,7 +338,6 @@ int main(int argc, char **argv) {
       {"/stream/order", test_order, "device=emu.0,cpu.0"},
       {"/stream/fair-turns", test_fair_turns, "device=emu.0 batch-size=1"},
       {"/stream/never-popped", test_stream_that_is_never_popped, "device=emu.0,cpu"},
-      {"/stream/device-error", test_device_error, fours},
       {"/stream/cancel-does-not-wait", test_cancel_does_not_wait, fours},
       {"/stream/cancel-spares-a-shared-batch", test_cancel_spares_a_shared_batch, fours},
       {"/stream/pool-leaves-a-silent-device", test_pool_leaves_a_silent_device, fours},

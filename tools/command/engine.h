@@ -12,6 +12,9 @@ typedef struct {
   TidlInferStream *stream;
 } Engine;
 
+/* Waits until no device is loading the model, and tells the user of those that are left out. */
+gboolean engine_wait_for_devices(TidlInferPool *pool, GError **error);
+
 Engine *engine_open(const char *model, const TidlInferOptions *options, GError **error);
 void engine_free(Engine *engine);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Engine, engine_free)

@@ -1,5 +1,6 @@
 #include "arguments.h"
 #include "commands.h"
+#include "engine.h"
 #include "report.h"
 
 #include <stdio.h>
@@ -30,7 +31,7 @@ static gboolean gather(TidlInferModel *model, const TidlInferOptions *options, R
     return FALSE;
   }
   g_autoptr(TidlInferPool) pool = tidlinfer_pool_new(model, options, error);
-  if (!pool)
+  if (!pool || !engine_wait_for_devices(pool, error))
     return FALSE;
   reports->model = tidlinfer_model_inspect(model);
   reports->pool = tidlinfer_pool_inspect(pool);

@@ -16,7 +16,10 @@ G_DECLARE_FINAL_TYPE(TidlInferPool, tidlinfer_pool, TIDLINFER, POOL, GObject)
 
 /**
  * tidlinfer_pool_new:
- * @options: (nullable): `device`, `performance-hint`, `batch-size` and `batch-timeout` are read
+ * @options: (nullable): `device`, `device-options`, `layer-map`, `trace-file`, `performance-hint`,
+ *   `batch-size` and `batch-timeout` are read
+ *
+ * An accelerator that takes more than a few seconds to load the model joins the pool later.
  *
  * Returns: (transfer full):
  */
@@ -42,10 +45,22 @@ TIDLINFER_API GVariant *tidlinfer_pool_inspect(TidlInferPool *pool);
  * tidlinfer_pool_get_stats:
  *
  * Returns: (transfer full): an `a{sv}` with `batch_sizes` (at, the number of batches of size 1, 2
- *   and so on) and `devices` (aa{sv}), each with `name` (s), `requests` (t), `failures` (t) and
+ *   and so on) and `devices` (aa{sv}), each with `name` (s), `state` (s: "loading", "ready",
+ *   "failed", or "waiting" for another pool to give it up), `requests` (t), `failures` (t) and
  *   `load` (d, the share of the time that it was busy)
  */
 TIDLINFER_API GVariant *tidlinfer_pool_get_stats(TidlInferPool *pool);
+
+/**
+ * tidlinfer_pool_pop_warning:
+ *
+ * Takes the oldest of the troubles that the pool has worked around, such as a device that failed
+ * and was left out. It does not wait. The pool keeps the last 64. One with the code
+ * %TIDLINFER_ERROR_FILE means that `trace-file` could not be written.
+ *
+ * Returns: (transfer full) (nullable): the warning, or %NULL if there is none
+ */
+TIDLINFER_API GError *tidlinfer_pool_pop_warning(TidlInferPool *pool);
 
 /**
  * tidlinfer_pool_profile:

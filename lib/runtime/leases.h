@@ -1,0 +1,30 @@
+/* Shares out, among a process's pools, the devices that hold only so many layer groups.
+ *
+ * A claim is granted or not, and that changes as pools come and go. Each pool gets as even a share
+ * of a kind as its claims allow. A pool never loses a device that it named, nor its last of a kind.
+ * Nothing here locks: the caller holds tdl_stations_lock. */
+#pragma once
+
+#include "compile/backend.h"
+
+typedef struct {
+  const TdlDevice *device;
+  gconstpointer pool;
+  const char *holder; /* For messages. */
+  gboolean named;     /* It was asked for by number. */
+
+  gboolean granted, withdrawn;
+  /* The claimant's to set: it has something on the device, which it must unload before another
+   * can load. */
+  gboolean held;
+} TdlLease;
+
+/* A pool adds all its claims, and then shares out. */
+void tdl_lease_claim(TdlLease *lease);
+void tdl_leases_share_out(void);
+/* Gives up the claim. It stays known, since it may be held, until it is forgotten. */
+void tdl_lease_withdraw(TdlLease *lease);
+void tdl_lease_forget(TdlLease *lease);
+
+/* The claim that keeps this one from loading, or NULL if it may. */
+const TdlLease *tdl_lease_obstacle(const TdlLease *lease);
