@@ -26,6 +26,7 @@ static float overlap(const Box *a, const Box *b) {
 typedef struct {
   TdlRanking offered;
   float iou_threshold;
+  int most_tried; /* 0 for all that are offered. */
   /* Boxes are decoded only when their turn comes. */
   Box (*decode)(const TdlNode *node, const TdlTensor *inputs, gsize index);
   int n_kept;
@@ -55,7 +56,8 @@ static void suppress(Suppressor *suppressor, const TdlNode *node, const TdlTenso
                      int most) {
   tdl_ranking_start(&suppressor->offered);
   suppressor->n_kept = 0;
-  while (suppressor->offered.count > 0 && suppressor->n_kept < most) {
+  int tries = suppressor->most_tried > 0 ? suppressor->most_tried : G_MAXINT;
+  while (suppressor->offered.count > 0 && suppressor->n_kept < most && tries-- > 0) {
     const int index = tdl_ranking_pop(&suppressor->offered);
     const Box box = suppressor->decode(node, inputs, index);
     int rival = 0;
@@ -237,6 +239,7 @@ static int detect_within_classes(Ssd *ssd) {
   g_autofree TdlCandidate *candidates =
       g_new(TdlCandidate, (gsize)attrs->classes * MIN(per_class, ssd->anchors) + 1);
   TdlRanking survivors = {candidates};
+  ssd->suppressor.most_tried = attrs->candidates_per_class;
   for (int class_id = 0; class_id < attrs->classes; class_id++) {
     for (int anchor = 0; anchor < ssd->anchors; anchor++)
       offer_anchor(ssd, anchor, score_index(ssd, anchor, class_id));

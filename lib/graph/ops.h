@@ -227,6 +227,7 @@ typedef struct {
 typedef struct {
   int classes, max_detections, max_classes_per_detection, detections_per_class;
   gboolean per_class;
+  int candidates_per_class; /* With per_class, only so many of the best compete; 0 for all. */
   float score_threshold, iou_threshold;
   float scales[4]; /* y, x, height, width. */
 } TdlSsdAttrs;

@@ -5,6 +5,7 @@
 /* ONNX has no signature, so it comes last. */
 static const TdlImporter *const importers[] = {
     &tdl_tflite_importer,
+    &tdl_tidl_importer,
     &tdl_onnx_importer,
 };
 

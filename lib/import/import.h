@@ -19,10 +19,11 @@ typedef struct {
 
 /* What a file says about itself, besides its graph. */
 typedef struct {
-  const char *format; /* "onnx" or "tflite". */
+  const char *format; /* "onnx", "tflite" or "tidl". */
   TdlGraph *graph;    /* Verified and pruned, with the file's own inputs and outputs. */
   /* From key to text. For ONNX, its metadata_props. For TFLite, what its metadata says under the
-   * names of our options ("mean", "std", "channel-order", "threshold"). */
+   * names of our options ("mean", "std", "channel-order", "threshold"), and for TIDL what its
+   * preprocessing type means, likewise. */
   GHashTable *metadata;
   /* From name to GBytes: the files of an archive that is appended to the model. */
   GHashTable *files;
@@ -39,7 +40,7 @@ typedef struct {
                    GError **error);
 } TdlImporter;
 
-extern const TdlImporter tdl_onnx_importer, tdl_tflite_importer;
+extern const TdlImporter tdl_onnx_importer, tdl_tflite_importer, tdl_tidl_importer;
 
 /* Tells the format by content. The error gives the cause, and the caller adds the path. An input
  * size that is needed and missing is TIDLINFER_ERROR_SETTING. `options` may be NULL. */

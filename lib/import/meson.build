@@ -27,3 +27,4 @@ lib_sources += files(
 )
 subdir('description')
 subdir('tflite')
+subdir('tidl')

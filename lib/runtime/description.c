@@ -193,7 +193,8 @@ static void offer_the_rest(TidlInferDescription *self, const TdlModelView *view)
   g_autoptr(TidlInferOptions) from_input = tdl_guess_from_input(graph, view);
   g_autoptr(TidlInferOptions) from_family =
       tdl_guess_from_family(graph, view, self->reading.defaults);
-  offer_all(self, from_input, "guess");
+  if (!tdl_model_sources(self->feed.model)->stated->knows_input_type)
+    offer_all(self, from_input, "guess");
   offer_metadata(self, view);
   offer_all(self, from_family, "guess");
   for (const TdlSetting *setting = defaults; setting->name != NULL; setting++)

@@ -18,6 +18,8 @@ support_lib = static_library('support',
   'random_graph.c',
   'random_layers.c',
   'runner.c',
+  'tidl_models.c',
+  'tidl_writer.c',
   include_directories: support_include, dependencies: engine_dep)
 support_dep = declare_dependency(link_with: support_lib, include_directories: support_include,
                                  dependencies: [engine_dep, tsan_dep])

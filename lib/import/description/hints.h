@@ -10,6 +10,8 @@ typedef struct {
 
   GKeyFile *modelinfo_file; /* All of a .modelinfo, or NULL. */
 
+  gboolean knows_input_type; /* Its `mean` and `std` allow for an 8-bit input's scale. */
+
   /* A .modelinfo's `ranges`: what pixel 0 and pixel 255 become in each channel. */
   guint n_ranges;
   float ranges[3][2];

@@ -22,6 +22,16 @@ static void read_tflite(TdlHints *hints, const TdlImported *imported) {
   }
 }
 
+static TdlHints *read_tidl(TdlHints *hints, const TdlImported *imported) {
+  GHashTableIter options;
+  gpointer name, value;
+  g_hash_table_iter_init(&options, imported->metadata);
+  while (g_hash_table_iter_next(&options, &name, &value))
+    tdl_hints_set(hints, name, value);
+  hints->knows_input_type = TRUE;
+  return hints;
+}
+
 static gboolean says(const TdlImported *imported, const char *key, const char *value) {
   const char *text = g_hash_table_lookup(imported->metadata, key);
   return text != NULL && g_ascii_strcasecmp(text, value) == 0;
@@ -155,6 +165,8 @@ static void read_ultralytics(TdlHints *hints, GVariant *keys) {
 
 TdlHints *tdl_read_metadata(const TdlImported *imported) {
   TdlHints *hints = tdl_hints_new();
+  if (strcmp(imported->format, "tidl") == 0)
+    return read_tidl(hints, imported);
   const gboolean is_tflite = strcmp(imported->format, "tflite") == 0;
   if (is_tflite)
     read_tflite(hints, imported);

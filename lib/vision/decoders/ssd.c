@@ -1,12 +1,15 @@
 /* TensorFlow's detectors that end in their own post-processing, such as SSD and EfficientDet-Lite:
- * boxes, class numbers, scores and a count. */
+ * boxes, class numbers, scores and a count. Caffe's SSD, as TIDL has it, gives one list instead. */
 #include "vision/decoders/candidates.h"
 #include "vision/decoders/table.h"
 
 typedef struct {
   TdlTable boxes;
   guint classes, scores, count;
+  gboolean one_list; /* `boxes` has the columns below, and there is no other output. */
 } Plan;
+
+enum { INDEX, LABEL, SCORE, LEFT, TOP, RIGHT, BOTTOM, LIST_COLUMNS };
 
 static const TdlSetting defaults[] = {{"channel-order", "rgb"},
                                       {"mean", "127.5"},
@@ -40,9 +43,25 @@ static gboolean find_lists(const TdlModelView *model, Plan *plan) {
          is_list(&model->outputs[second], plan->boxes.rows);
 }
 
+static gboolean fits_one_list(const TdlModelView *model, TdlReading *reading) {
+  Plan plan = {.one_list = TRUE};
+  const TdlShape *shape = &model->outputs[0].shape;
+  if (shape->rank != 4 || shape->dims[3] != LIST_COLUMNS || model->outputs[0].dtype != TDL_F32 ||
+      shape->dims[0] * shape->dims[1] != 1 || (model->ssd_classes == 0 && !model->named))
+    return FALSE;
+  plan.boxes = (TdlTable){0, shape->dims[2], LIST_COLUMNS, LIST_COLUMNS, 1};
+  tdl_reading_set_plan(reading, &plan, sizeof plan);
+  reading->defaults = defaults;
+  reading->has_background = TRUE;
+  reading->n_classes = model->ssd_classes > 0 ? model->ssd_classes + 1 : 0;
+  return TRUE;
+}
+
 static gboolean fits(const TdlModelView *model, TdlReading *reading) {
+  if (model->n_outputs == 1)
+    return fits_one_list(model, reading);
   for (guint output = 0; model->n_outputs == 4 && output < 4; output++) {
-    Plan plan;
+    Plan plan = {0};
     if (model->outputs[output].shape.rank == 3 && tdl_table_of(model, output, FALSE, &plan.boxes) &&
         plan.boxes.columns == 4 && find_lists(model, &plan)) {
       tdl_reading_set_plan(reading, &plan, sizeof plan);
@@ -68,8 +87,20 @@ static gboolean has_fractions(const TdlTensor *list, int count) {
   return FALSE;
 }
 
-static void decode(gconstpointer data, const TdlDecodeJob *job) {
-  const Plan *plan = data;
+static void decode_one_list(const Plan *plan, const TdlDecodeJob *job) {
+  g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  for (int row = 0; row < plan->boxes.rows; row++) {
+    const float *cells = tdl_table_cell(job, &plan->boxes, row, 0);
+    if (cells[INDEX] < 0)
+      break;
+    const TdlCorners corners = {cells[LEFT], cells[TOP], cells[RIGHT], cells[BOTTOM]};
+    tdl_candidates_add(&candidates, row, tdl_class_number(cells[LABEL]), cells[SCORE],
+                       tdl_corners_in_pixels(job, corners));
+  }
+  tdl_candidates_report(&candidates);
+}
+
+static void decode_lists(const Plan *plan, const TdlDecodeJob *job) {
   const int stated = tdl_class_number(item(&job->outputs[plan->count], 0));
   const int count = MIN(stated, plan->boxes.rows);
   /* Converters also give the two lists the other way round, but class numbers are whole. */
@@ -87,8 +118,15 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   tdl_candidates_report(&candidates);
 }
 
+static void decode(gconstpointer data, const TdlDecodeJob *job) {
+  const Plan *plan = data;
+  (plan->one_list ? decode_one_list : decode_lists)(plan, job);
+}
+
 static const char *identify(gconstpointer data, const char **ids) {
   const Plan *plan = data;
+  if (plan->one_list)
+    return NULL;
   ids[plan->boxes.output] = "ssd-mobilenet-v1-variant-1-out-boxes";
   ids[plan->classes] = "ssd-mobilenet-v1-variant-1-out-classes";
   ids[plan->scores] = "ssd-mobilenet-v1-variant-1-out-scores";
@@ -97,5 +135,5 @@ static const char *identify(gconstpointer data, const char **ids) {
 }
 
 const TdlDecoder tdl_ssd_decoder = {
-    "ssd", "boxes 1xNx4, classes 1xN, scores 1xN and a count, in any order", fits, decode,
-    identify};
+    "ssd", "boxes 1xNx4, classes 1xN, scores 1xN and a count, in any order, or 1x1xNx7", fits,
+    decode, identify};
