@@ -211,9 +211,9 @@ static void inherit(TdlCounter *counter, TdlShapeKind kind, const TdlCounter *ol
     g_hash_table_foreach(counter->tracks, take_new_side, counter);
 }
 
-static TdlCounter *counter_new(const TdlZones *zones, TdlShapeKind kind, const TdlShape *shape) {
+static TdlCounter *counter_new(const TdlZones *zones, TdlShapeKind kind, const TdlOutline *shape) {
   TdlCounter *counter = g_new0(TdlCounter, 1);
-  counter->shape = (TdlShape){g_strdup(shape->name), g_array_ref(shape->corners)};
+  counter->shape = (TdlOutline){g_strdup(shape->name), g_array_ref(shape->corners)};
   const TdlCounter *old;
   for (guint i = 0; (old = tdl_zones_get(zones, kind, i)); i++)
     if (strcmp(old->shape.name, shape->name) == 0) {
@@ -235,7 +235,7 @@ gboolean tdl_zones_set(TdlZones *zones, TdlShapeKind kind, const char *text, GEr
     return FALSE;
   GPtrArray *counters = counters_new();
   for (guint i = 0; i < shapes->len; i++)
-    g_ptr_array_add(counters, counter_new(zones, kind, &g_array_index(shapes, TdlShape, i)));
+    g_ptr_array_add(counters, counter_new(zones, kind, &g_array_index(shapes, TdlOutline, i)));
   g_ptr_array_unref(zones->counters[kind]);
   zones->counters[kind] = counters;
   return TRUE;

@@ -28,7 +28,7 @@ typedef struct {
 } TdlZoneEvent;
 
 typedef struct {
-  TdlShape shape;
+  TdlOutline shape;
   guint count;        /* A zone's objects. */
   guint64 in, out;    /* A line's totals. */
   GHashTable *tracks; /* What the counter remembers of each. */

@@ -13,7 +13,7 @@ static const struct {
     [TDL_SHAPE_LINE] = {"line", "door: 0.2,0.5 0.8,0.5"},
 };
 
-static void shape_clear(TdlShape *shape) {
+static void shape_clear(TdlOutline *shape) {
   g_free(shape->name);
   g_array_unref(shape->corners);
 }
@@ -66,7 +66,7 @@ static gboolean check_corners(const GArray *corners, TdlShapeKind kind, GError *
 
 static gboolean has_name(const GArray *shapes, const char *name) {
   for (guint i = 0; i < shapes->len; i++)
-    if (strcmp(g_array_index(shapes, TdlShape, i).name, name) == 0)
+    if (strcmp(g_array_index(shapes, TdlOutline, i).name, name) == 0)
       return TRUE;
   return FALSE;
 }
@@ -85,7 +85,7 @@ static gboolean add_shape(GArray *shapes, char *item, TdlShapeKind kind, GError 
   if (shapes->len == TDL_MAX_SHAPES)
     return REFUSE(error, "there are more %ss than the limit of %d", noun, TDL_MAX_SHAPES);
 
-  TdlShape shape = {g_strdup(name), g_array_new(FALSE, FALSE, sizeof(TdlSpot))};
+  TdlOutline shape = {g_strdup(name), g_array_new(FALSE, FALSE, sizeof(TdlSpot))};
   g_array_append_val(shapes, shape);
   if (read_corners(colon + 1, shape.corners, error) && check_corners(shape.corners, kind, error))
     return TRUE;
@@ -101,7 +101,7 @@ static gboolean runs_on(const char *item) {
 }
 
 GArray *tdl_shapes_parse(const char *text, TdlShapeKind kind, GError **error) {
-  g_autoptr(GArray) shapes = g_array_new(FALSE, FALSE, sizeof(TdlShape));
+  g_autoptr(GArray) shapes = g_array_new(FALSE, FALSE, sizeof(TdlOutline));
   g_array_set_clear_func(shapes, (GDestroyNotify)shape_clear);
   g_autofree char *valid = g_utf8_make_valid(text ? text : "", -1);
   g_auto(GStrv) items = g_strsplit(valid, ";", -1);

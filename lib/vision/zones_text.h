@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
   char *name;      /* UTF-8, and no other shape of the text has it. */
   GArray *corners; /* TdlSpot */
-} TdlShape;
+} TdlOutline;
 
-/* Gives an array of TdlShape, which is empty for a NULL or blank text. */
+/* Gives an array of TdlOutline, which is empty for a NULL or blank text. */
 GArray *tdl_shapes_parse(const char *text, TdlShapeKind kind, GError **error);
