@@ -8,6 +8,9 @@ test_env = environment(test_variables)
 subdir('support')
 subdir('emulators')
 subdir('lib')
+if have_opencl
+  subdir('fpga')
+endif
 subdir('kernels')
 subdir('conformance')
 subdir('fuzz')

@@ -5,6 +5,7 @@ static const TdlBackend *const built_in[] = {
 #ifdef TDL_HAVE_OPENCL
     &tdl_eve_backend,
     &tdl_dsp_backend,
+    &tdl_gemx_backend,
 #endif
     &tdl_ref_backend,
 };

@@ -10,4 +10,5 @@ if have_opencl
   lib_args += '-DTDL_HAVE_OPENCL'
   subdir('driver')
   subdir('ti')
+  subdir('gemx')
 endif

@@ -4,4 +4,5 @@ emulator_dep = declare_dependency(
 
 if have_opencl
   subdir('opencl')
+  subdir('gemx')
 endif

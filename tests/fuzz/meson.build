@@ -6,6 +6,9 @@ fuzz_targets = {
   'onnx': ['protobuf_mutator.c'],
   'tflite': [],
 }
+if have_opencl
+  fuzz_targets += {'xclbin': []}
+endif
 
 # The frame is not what is being explored.
 fuzz_args = is_fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : []

@@ -51,11 +51,6 @@ static GPtrArray *run_frame(TdlExecutable *executable, const TdlGraph *graph,
 
 GPtrArray *test_run_graph(const TdlBackend *backend, const TdlGraph *graph,
                           TdlTensor *const *inputs, guint gang, GError **error) {
-  TdlProgram *program =
-      backend->compile(tdl_graph_copy(graph), &(TdlCompileOptions){.gang = gang}, error);
-  if (program == NULL)
-    return NULL;
-
   g_autoptr(GArray) found = g_array_new(FALSE, TRUE, sizeof(TdlDevice));
   g_assert_true(backend->list_devices(found, NULL));
   g_autofree const TdlDevice **devices = g_new(const TdlDevice *, gang);
@@ -63,12 +58,15 @@ GPtrArray *test_run_graph(const TdlBackend *backend, const TdlGraph *graph,
     devices[i] = &g_array_index(found, TdlDevice, i % found->len);
 
   GPtrArray *outputs = NULL;
-  TdlExecutable *executable = backend->load(program, devices, error);
+  const TdlCompileOptions options = {.gang = gang, .device = devices[0]};
+  TdlProgram *program = backend->compile(tdl_graph_copy(graph), &options, error);
+  TdlExecutable *executable = program != NULL ? backend->load(program, devices, error) : NULL;
   if (executable != NULL) {
     outputs = run_frame(executable, graph, inputs);
     backend->unload(executable);
   }
-  backend->free_program(program);
+  if (program != NULL)
+    backend->free_program(program);
   for (guint i = 0; i < found->len; i++)
     g_free(g_array_index(found, TdlDevice, i).description);
   return outputs;
