@@ -84,3 +84,5 @@ tidlinfer_dep = declare_dependency(link_with: tidlinfer_lib, include_directories
 install_subdir('include/tidlinfer', install_dir: get_option('includedir') / 'tidlinfer-1.0')
 import('pkgconfig').generate(tidlinfer_lib, filebase: 'tidlinfer-1.0', subdirs: 'tidlinfer-1.0',
   description: 'Runs vision models on a pool of devices', requires: 'gobject-2.0')
+
+subdir('compat')

@@ -31,7 +31,7 @@ TdlTidlConfig *tdl_tidl_config_parse(GBytes *bytes, GError **error);
 void tdl_tidl_config_free(TdlTidlConfig *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlTidlConfig, tdl_tidl_config_free)
 
-/* Reads the two files of a config that lies in `folder`. Relative paths count from the first of
- * these that has both: the working directory, the folder, and each of its parents. */
-gboolean tdl_tidl_read_files(const TdlTidlConfig *config, const char *folder, GBytes **net,
-                             GBytes **params, GError **error);
+/* These read the files of a config that lies in `folder`. Relative paths count from the first of
+ * these that has both files: the working directory, the folder, and each of its parents. */
+GBytes *tdl_tidl_read_net_file(const TdlTidlConfig *config, const char *folder, GError **error);
+GBytes *tdl_tidl_read_params_file(const TdlTidlConfig *config, const char *folder, GError **error);

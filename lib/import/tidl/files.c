@@ -30,39 +30,43 @@ static char *locate(const char *base, const char *written) {
   return g_file_test(path, G_FILE_TEST_EXISTS) ? g_steal_pointer(&path) : NULL;
 }
 
-static GBytes *read_named(const char *path, GError **error) {
+/* The first that has both files; else the first that has the net; else NULL. */
+static char *choose_base(const TdlTidlConfig *config, const char *folder) {
+  g_autoptr(GPtrArray) bases = list_bases(folder);
+  const char *with_net = NULL;
+  for (guint i = 0; i < bases->len; i++) {
+    g_autofree char *net = locate(bases->pdata[i], config->net_file);
+    g_autofree char *params = locate(bases->pdata[i], config->params_file);
+    if (net != NULL && params != NULL)
+      return g_strdup(bases->pdata[i]);
+    if (net != NULL && with_net == NULL)
+      with_net = bases->pdata[i];
+  }
+  return g_strdup(with_net);
+}
+
+static GBytes *read_named(const char *base, const char *key, const char *written, const char *where,
+                          GError **error) {
+  g_autofree char *path = base != NULL ? locate(base, written) : NULL;
+  if (path == NULL) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE, "%s \"%s\" was not found%s", key,
+                written, g_path_is_absolute(written) ? "" : where);
+    return NULL;
+  }
   GBytes *bytes = tdl_read_file(path, MAX_FILE_BYTES, error);
   if (bytes == NULL)
     tdl_prefix_error_with_path(error, path);
   return bytes;
 }
 
-static gboolean read_both(const char *net_path, const char *params_path, GBytes **net,
-                          GBytes **params, GError **error) {
-  g_autoptr(GBytes) first = read_named(net_path, error);
-  if (first == NULL || (*params = read_named(params_path, error)) == NULL)
-    return FALSE;
-  *net = g_steal_pointer(&first);
-  return TRUE;
+GBytes *tdl_tidl_read_net_file(const TdlTidlConfig *config, const char *folder, GError **error) {
+  g_autofree char *base = choose_base(config, folder);
+  return read_named(base, "netBinFile", config->net_file,
+                    " from the working directory, the config's folder or its parents", error);
 }
 
-gboolean tdl_tidl_read_files(const TdlTidlConfig *config, const char *folder, GBytes **net,
-                             GBytes **params, GError **error) {
-  g_autoptr(GPtrArray) bases = list_bases(folder);
-  gboolean found_net = FALSE;
-  for (guint i = 0; i < bases->len; i++) {
-    g_autofree char *net_path = locate(bases->pdata[i], config->net_file);
-    g_autofree char *params_path = locate(bases->pdata[i], config->params_file);
-    if (net_path != NULL && params_path != NULL)
-      return read_both(net_path, params_path, net, params, error);
-    found_net |= net_path != NULL;
-  }
-  const char *missing = found_net ? config->params_file : config->net_file;
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE, "%s \"%s\" %s",
-              found_net ? "paramsBinFile" : "netBinFile", missing,
-              g_path_is_absolute(missing) ? "does not exist"
-              : found_net ? "was not found from the folder that netBinFile counts from"
-                          : "was not found from the working directory, the config's folder or its "
-                            "parents");
-  return FALSE;
+GBytes *tdl_tidl_read_params_file(const TdlTidlConfig *config, const char *folder, GError **error) {
+  g_autofree char *base = choose_base(config, folder);
+  return read_named(base, "paramsBinFile", config->params_file,
+                    " from the folder that netBinFile counts from", error);
 }

@@ -80,10 +80,9 @@ static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlIm
     return FALSE;
   }
   g_autoptr(TdlTidlConfig) config = tdl_tidl_config_parse(bytes, error);
-  g_autoptr(GBytes) net = NULL;
-  g_autoptr(GBytes) params = NULL;
-  if (config == NULL || !tdl_tidl_read_files(config, options->folder, &net, &params, error) ||
-      (imported->graph = tdl_tidl_import(net, params, config, error)) == NULL)
+  g_autoptr(GBytes) net = config ? tdl_tidl_read_net_file(config, options->folder, error) : NULL;
+  g_autoptr(GBytes) params = net ? tdl_tidl_read_params_file(config, options->folder, error) : NULL;
+  if (params == NULL || (imported->graph = tdl_tidl_import(net, params, config, error)) == NULL)
     return FALSE;
   const TdlType *input = &((const TdlValue *)imported->graph->inputs->pdata[0])->type;
   tdl_tidl_describe(config->preprocessing, input, imported->metadata);
