@@ -141,9 +141,10 @@ TestTidl *test_tidl_medley(void) {
   TdlTidlLayer *crop = test_tidl_layer(tidl, TDL_TIDL_CROP, &split->outputs[1], small);
   test_tidl_add_input(crop, pooling->outputs);
   crop->crop = (TdlTidlCrop){.n_channels = 4, .offset_w = 3, .offset_h = 1};
+  Tensor kept = add_like(tidl, TDL_TIDL_DROPOUT, crop->outputs);
   TdlTidlLayer *concat =
       test_tidl_layer(tidl, TDL_TIDL_CONCAT, pooling->outputs, TDL_SHAPE(1, 8, 4, 4));
-  test_tidl_add_input(concat, add_like(tidl, TDL_TIDL_DROPOUT, crop->outputs));
+  test_tidl_add_input(concat, kept);
 
   Tensor row = test_tidl_layer(tidl, TDL_TIDL_FLATTEN, add_3x3(tidl, concat->outputs, 8, POOLED),
                                TDL_SHAPE(1, 1, 1, 32))
