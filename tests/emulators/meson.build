@@ -5,4 +5,5 @@ emulator_dep = declare_dependency(
 if have_opencl
   subdir('opencl')
   subdir('gemx')
+  subdir('ti')
 endif

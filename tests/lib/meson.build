@@ -53,3 +53,14 @@ if not meson.is_cross_build()
                              c_args: '-DEXAMPLE_PATH="@0@"'.format(example.full_path())),
        depends: example, env: test_env, protocol: 'tap', suite: 'lib', timeout: 300)
 endif
+
+if have_opencl
+  ti_tests = ['ti_backend', 'ti_emulator', 'ti_models', 'ti_pools']
+  # Its cases are programs, which one under an emulator cannot start.
+  ti_tests += meson.is_cross_build() ? [] : 'ti_board'
+  foreach name : ti_tests
+    test(name, executable('test-' + name, name + '.c', dependencies: ti_rig_dep),
+         env: test_env, depends: ti_emulator, protocol: 'tap', timeout: 300,
+         suite: name == 'ti_pools' ? ['lib', 'threads'] : 'lib')
+  endforeach
+endif

@@ -63,7 +63,7 @@ typedef struct {
   GString *log;
 } EmuBuild;
 
-/* The hooks are called with no lock held, but for the device's `running` around run(). */
+/* The hooks are called with no lock held, but for the device's `running` around kernels. */
 typedef struct {
   /* Called once. Appends the EmuDevices, and gives the platform's name and version. */
   void (*open)(GPtrArray *devices, const char **name, const char **version);
@@ -78,6 +78,8 @@ typedef struct {
   int (*count_arguments)(gpointer program, const char *kernel);
   /* Returns CL_COMPLETE, or the negative status of the event. */
   cl_int (*run)(const EmuTask *task);
+  /* May be NULL. Called in place of run() when a request has made a kernel fail. */
+  void (*lost)(const EmuTask *task);
 } EmuBoard;
 
 extern const EmuBoard emu_board;

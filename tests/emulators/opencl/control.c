@@ -112,7 +112,7 @@ cl_int emu_apply_requests(EmuTask *task) {
   TDL_LOCK_SCOPE(&lock);
   const Request *slow = take_request(SLOW, unit, task->kernel);
   const gint64 end = g_get_monotonic_time() + (slow != NULL ? slow->ms * 1000 : 0);
-  while (g_get_monotonic_time() < end)
+  for (const guint first = generation; generation == first && g_get_monotonic_time() < end;)
     g_cond_wait_until(&replaced, &lock, end);
 
   if (take_request(HANG, unit, task->kernel) != NULL) {

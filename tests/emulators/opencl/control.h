@@ -10,7 +10,7 @@
  * TIDLINFER_EMULATOR_FAULTS. They are a comma list of UNIT:ACTION[:NAME=VALUE]..., where UNIT is a
  * glob such as "eve.1" or "fpga.*", and ACTION is what happens to the unit's kernels:
  *
- *   slow     each takes `ms` longer
+ *   slow     each takes `ms` longer, or until the requests are replaced
  *   fail     its event ends with an error
  *   error    its event ends well, but the board does its work wrongly, or reports `code`
  *   refuse   it cannot be enqueued

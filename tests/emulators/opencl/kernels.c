@@ -72,6 +72,8 @@ static cl_int run_launch(EmuDevice *device, gpointer data) {
   if (status == CL_COMPLETE) {
     status = emu_board.run(task);
     emu_add(1, "%s:ran:%s", device->unit, task->kernel);
+  } else if (emu_board.lost != NULL) {
+    emu_board.lost(task);
   }
   return status;
 }
@@ -135,8 +137,12 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
     task.global[i] = global[i];
     task.local[i] = local != NULL ? local[i] : 0;
   }
-  if (emu_refuses(&task))
+  if (emu_refuses(&task)) {
+    TDL_LOCK_SCOPE(&task.device->running);
+    if (emu_board.lost != NULL)
+      emu_board.lost(&task);
     return CL_OUT_OF_RESOURCES;
+  }
   return emu_enqueue(queue, (EmuCommand){run_launch, free_launch, new_launch(&task, kernel)},
                      n_waits, waits, event);
 }
