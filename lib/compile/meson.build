@@ -3,6 +3,7 @@ lib_sources += files(
   'convert.c',
   'copy.c',
   'layer_map.c',
+  'layout.c',
   'memory_plan.c',
   'partition.c',
   'pass_convolution.c',
@@ -14,4 +15,5 @@ lib_sources += files(
   'passes.c',
   'placement.c',
   'plan.c',
+  'view.c',
 )

@@ -22,6 +22,14 @@ static inline TdlMultiplier tdl_multiplier(double real) {
   return exponent < -31 ? (TdlMultiplier){0} : (TdlMultiplier){(gint32)mantissa, exponent};
 }
 
+/* A mean folds its division into the multiplier. */
+static inline TdlMultiplier tdl_mean_multiplier(double real, gsize count) {
+  const TdlMultiplier whole = tdl_multiplier(real);
+  const int shift = MIN((int)g_bit_storage(count) - 1, 31 + whole.exponent);
+  return (TdlMultiplier){(gint32)(((gint64)whole.mantissa << shift) / (gint64)count),
+                         whole.exponent - shift};
+}
+
 /* Where the original would overflow 32 bits, this saturates. */
 static inline gint32 tdl_rescale(double integer, TdlMultiplier multiplier) {
   const int left = MAX(multiplier.exponent, 0), right = MAX(-multiplier.exponent, 0);

@@ -123,13 +123,10 @@ static gint64 reduce_integers(TdlReduceKind kind, Group *group) {
   return kind == TDL_REDUCE_MEAN && group->count > 0 ? result / (gint64)group->count : result;
 }
 
-/* TensorFlow Lite folds the division into the multiplier. */
 static double mean_in_fixed_point(Group *group, float output_scale) {
   const TdlQuant quant = group->x->quant;
-  TdlMultiplier multiplier = tdl_multiplier((double)quant.scale / output_scale);
-  const int shift = MIN((int)g_bit_storage(group->count) - 1, 31 + multiplier.exponent);
-  multiplier.mantissa = (gint32)(((gint64)multiplier.mantissa << shift) / (gint64)group->count);
-  multiplier.exponent -= shift;
+  const TdlMultiplier multiplier =
+      tdl_mean_multiplier((double)quant.scale / output_scale, group->count);
   const gint64 sum = reduce_integers(TDL_REDUCE_SUM, group);
   return tdl_rescale((double)(sum - (gint64)group->count * quant.zero_point), multiplier);
 }

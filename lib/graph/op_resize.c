@@ -48,35 +48,11 @@ static double interpolate(const Plane *plane, const TdlResizeTaps *taps, int oy,
   return sum;
 }
 
-/* Two neighbours along an axis, and the distance from the first. */
-typedef struct {
-  int cell[2];
-  float fraction;
-} Neighbours;
-
-/* TensorFlow Lite steps in float32 for uint8, and in units of 1/1024 for int8. */
-static Neighbours tflite_neighbours(const TdlResizeAttrs *resize, const Plane *plane, int axis,
-                                    int i) {
-  const int ends = resize->coordinates == TDL_COORDINATES_ALIGN_CORNERS && resize->size[axis] > 1;
-  const int from = plane->size[axis] - ends, to = resize->size[axis] - ends;
-  const gboolean centres = resize->coordinates == TDL_COORDINATES_HALF_PIXEL;
-  double position;
-  if (plane->x->dtype == TDL_U8) {
-    const float step = (float)from / (float)to;
-    position = centres ? ((float)i + 0.5f) * step - 0.5f : (float)i * step;
-  } else {
-    const gint64 step = ((gint64)from * 1024 + to / 2) / to;
-    const gint64 units = i * step + (centres ? step / 2 - 512 : 0);
-    position = (double)units / 1024;
-  }
-  const int last = plane->size[axis] - 1, low = (int)CLAMP(floor(position), 0, last);
-  return (Neighbours){{low, (int)CLAMP(ceil(position), 0, last)}, (float)(position - low)};
-}
-
 static gint64 interpolate_as_tflite(const Plane *plane, const TdlResizeAttrs *resize, int oy,
                                     int ox) {
-  const Neighbours rows = tflite_neighbours(resize, plane, 0, oy);
-  const Neighbours columns = tflite_neighbours(resize, plane, 1, ox);
+  const TdlDType dtype = plane->x->dtype;
+  const TdlNeighbours rows = tdl_tflite_neighbours(resize, dtype, 0, plane->size[0], oy);
+  const TdlNeighbours columns = tdl_tflite_neighbours(resize, dtype, 1, plane->size[1], ox);
   float narrow = 0;
   double exact = 0;
   for (int j = 0; j < 2; j++) {
@@ -91,14 +67,6 @@ static gint64 interpolate_as_tflite(const Plane *plane, const TdlResizeAttrs *re
   return tdl_saturate(plane->x->dtype == TDL_U8 ? narrow + 0.5f : round(exact), plane->x->dtype);
 }
 
-static gboolean is_tflite_bilinear(const TdlResizeAttrs *resize) {
-  return resize->mode == TDL_RESIZE_LINEAR && !resize->antialias && resize->scale[0] == 0 &&
-         resize->scale[1] == 0 &&
-         (resize->coordinates == TDL_COORDINATES_HALF_PIXEL ||
-          resize->coordinates == TDL_COORDINATES_ALIGN_CORNERS ||
-          resize->coordinates == TDL_COORDINATES_ASYMMETRIC);
-}
-
 static void resize_cell(const TdlResizeAttrs *resize, const Plane *plane, const TdlResizeTaps *taps,
                         int oy, int ox, const TdlElements *y, gsize index) {
   if ((taps[0].outside != NULL && taps[0].outside[oy]) ||
@@ -108,7 +76,7 @@ static void resize_cell(const TdlResizeAttrs *resize, const Plane *plane, const 
     tdl_copy_elements(y, index, plane->x, cell_index(plane, taps[0].index[oy], taps[1].index[ox]),
                       1);
   } else if (tdl_elements_are_fixed_point(y) && tdl_elements_alike(plane->x, y) &&
-             is_tflite_bilinear(resize)) {
+             tdl_is_tflite_bilinear(resize)) {
     tdl_set_int(y, index, interpolate_as_tflite(plane, resize, oy, ox));
   } else {
     const double value = interpolate(plane, taps, oy, ox);

@@ -127,3 +127,29 @@ void tdl_resize_taps_clear(TdlResizeTaps *taps) {
   g_free(taps->outside);
   *taps = (TdlResizeTaps){0};
 }
+
+gboolean tdl_is_tflite_bilinear(const TdlResizeAttrs *resize) {
+  return resize->mode == TDL_RESIZE_LINEAR && !resize->antialias && resize->scale[0] == 0 &&
+         resize->scale[1] == 0 &&
+         (resize->coordinates == TDL_COORDINATES_HALF_PIXEL ||
+          resize->coordinates == TDL_COORDINATES_ALIGN_CORNERS ||
+          resize->coordinates == TDL_COORDINATES_ASYMMETRIC);
+}
+
+TdlNeighbours tdl_tflite_neighbours(const TdlResizeAttrs *resize, TdlDType dtype, int axis,
+                                    int input_size, int i) {
+  const int ends = resize->coordinates == TDL_COORDINATES_ALIGN_CORNERS && resize->size[axis] > 1;
+  const int from = input_size - ends, to = resize->size[axis] - ends;
+  const gboolean centres = resize->coordinates == TDL_COORDINATES_HALF_PIXEL;
+  double position;
+  if (dtype == TDL_U8) {
+    const float step = (float)from / (float)to;
+    position = centres ? ((float)i + 0.5f) * step - 0.5f : (float)i * step;
+  } else {
+    const gint64 step = ((gint64)from * 1024 + to / 2) / to;
+    const gint64 units = i * step + (centres ? step / 2 - 512 : 0);
+    position = (double)units / 1024;
+  }
+  const int last = input_size - 1, low = (int)CLAMP(floor(position), 0, last);
+  return (TdlNeighbours){{low, (int)CLAMP(ceil(position), 0, last)}, (float)(position - low)};
+}

@@ -2,34 +2,14 @@
 #pragma once
 
 #include "backend/cpu/program.h"
-
-/* How a node is run. */
-typedef enum {
-  TDL_METHOD_NOTHING, /* Its output is empty. */
-  TDL_METHOD_VIEW,
-  TDL_METHOD_CONCAT,
-  TDL_METHOD_LAYER,        /* Row by row on channels-last images. */
-  TDL_METHOD_ELEMENT_WISE, /* In any order of axes. */
-  TDL_METHOD_ALONG_AXES,   /* Over some axes, which must be innermost. */
-  TDL_METHOD_MATMUL,
-  TDL_METHOD_REFERENCE, /* By the reference evaluator, on row-major tensors. */
-} TdlMethod;
+#include "compile/layout.h"
 
 TdlMethod tdl_cpu_method(const TdlNode *node);
 /* Whether it is an ARG_REDUCE in the one form that has kernels. */
 gboolean tdl_is_plain_arg_max(const TdlNode *node);
-/* The mask of the axes that a node of TDL_METHOD_ALONG_AXES works along. */
-guint tdl_cpu_inner_axes(const TdlNode *node);
 
 /* The passes that leave a graph as the methods want it. */
 gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GError **error);
-
-typedef struct {
-  TdlOrder order; /* That in which its producer would write it. */
-  gboolean has_view;
-  TdlView view;
-  gboolean written; /* A step for an earlier node has already made it. */
-} TdlSlot;
 
 typedef struct {
   TdlGraph *graph;
@@ -40,10 +20,6 @@ typedef struct {
   guint8 *slab;
   gsize slab_bytes;
 } TdlBuilder;
-
-/* Sets every slot's order and the views of inputs, and gives a view to each value that can be
- * written straight into an output or a concatenation. */
-void tdl_cpu_lay_out(TdlBuilder *builder);
 
 /* Fails the build if packed weights or scratch of this size would be past the limit. */
 gboolean tdl_builder_fits(TdlBuilder *builder, guint64 bytes);

@@ -10,7 +10,6 @@ lib_sources += files(
   'layer_pool.c',
   'layer_resize.c',
   'layer_winograd.c',
-  'layout.c',
   'method.c',
   'panels.c',
   'passes.c',
@@ -24,7 +23,6 @@ lib_sources += files(
   'step_matmul.c',
   'step_reference.c',
   'step_rows.c',
-  'view.c',
   'weights.c',
 )
 portable_sources += files(

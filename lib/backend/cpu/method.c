@@ -82,11 +82,3 @@ TdlMethod tdl_cpu_method(const TdlNode *node) {
   return node->op == TDL_OP_MATMUL && tdl_all_values(node, tdl_is_float) ? TDL_METHOD_MATMUL
                                                                          : TDL_METHOD_REFERENCE;
 }
-
-guint tdl_cpu_inner_axes(const TdlNode *node) {
-  if (node->op == TDL_OP_ARG_REDUCE)
-    return 1u << node->attrs.arg_reduce.axis;
-  if (node->op == TDL_OP_NORMALIZE)
-    return ~0u << node->attrs.normalize.axis;
-  return node->op == TDL_OP_SOFTMAX ? 1u << node->attrs.softmax.axis : node->attrs.reduce.axes;
-}

@@ -6,65 +6,29 @@
 #include "backend/backends.h"
 #include "backend/cpu/layer.h"
 
-static TdlView reshaped_view(TdlBuilder *builder, const TdlNode *node, const TdlView *input) {
-  const TdlValue *output = node->outputs[0];
-  TdlView view;
-  if (!builder->slots[output->id].has_view && tdl_view_reshape(input, &output->type.shape, &view))
-    return view;
-  /* The layout gave it an order, or a place, that can be seen in the input's shape. */
-  view = tdl_builder_view(builder, output);
-  TdlView target;
-  if (tdl_view_reshape(&view, &input->shape, &target)) {
-    tdl_builder_copy(builder, input, &target);
-    return view;
-  }
-  target = tdl_builder_rearrange(builder, input, TDL_ORDER_ROW_MAJOR);
-  tdl_view_reshape(&target, &output->type.shape, &view);
-  return view;
+static TdlView place(gpointer builder, const TdlValue *value) {
+  return tdl_builder_view(builder, value);
 }
 
-static void make_view(TdlBuilder *builder, const TdlNode *node) {
-  TdlView view = tdl_builder_view(builder, node->inputs[0]);
-  if (node->op == TDL_OP_RESHAPE)
-    view = reshaped_view(builder, node, &view);
-  else if (node->op == TDL_OP_TRANSPOSE)
-    view = tdl_view_transpose(&view, node->attrs.perm);
-  else if (node->op == TDL_OP_SLICE)
-    view = tdl_view_slice(&view, &node->attrs.slice);
-  else if (node->op == TDL_OP_EXPAND)
-    view = tdl_view_broadcast(&view, &node->outputs[0]->type.shape);
-  TdlSlot *slot = &builder->slots[node->outputs[0]->id];
-  slot->has_view = TRUE;
-  slot->view = view;
+static void copy(gpointer builder, const TdlView *from, const TdlView *to) {
+  tdl_builder_copy(builder, from, to);
 }
 
-static void copy_into(TdlBuilder *builder, const TdlValue *value, const TdlView *place) {
-  const TdlView view = tdl_builder_view(builder, value);
-  if (!tdl_view_equal(&view, place))
-    tdl_builder_copy(builder, &view, place);
+static TdlView rearrange(gpointer builder, const TdlView *view, TdlOrder order) {
+  return tdl_builder_rearrange(builder, view, order);
 }
 
-static void fill_concat(TdlBuilder *builder, const TdlNode *node) {
-  const TdlView whole = tdl_builder_view(builder, node->outputs[0]);
-  for (int i = 0, start = 0; i < (int)node->n_inputs; i++) {
-    const int size = node->inputs[i]->type.shape.dims[node->attrs.axis];
-    const TdlView place = tdl_view_part(&whole, node->attrs.axis, start, size);
-    copy_into(builder, node->inputs[i], &place);
-    start += size;
-  }
-}
-
-static void add_steps(TdlBuilder *builder, const TdlNode *node) {
+static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNode *node) {
   builder->node = node;
   switch (builder->slots[node->outputs[0]->id].written ? TDL_METHOD_NOTHING
                                                        : tdl_cpu_method(node)) {
   case TDL_METHOD_NOTHING:
     break;
   case TDL_METHOD_VIEW:
-    make_view(builder, node);
+    tdl_layout_make_view(layout, node);
     break;
   case TDL_METHOD_CONCAT:
-    fill_concat(builder, node);
+    tdl_layout_fill_concat(layout, node);
     break;
   case TDL_METHOD_LAYER:
     tdl_add_layer_steps(builder);
@@ -91,7 +55,7 @@ static TdlPort port_of(const TdlValue *value, const TdlView *view) {
   return port;
 }
 
-static void add_ports(TdlBuilder *builder) {
+static void add_ports(TdlBuilder *builder, const TdlLayout *layout) {
   const TdlGraph *graph = builder->graph;
   TdlProgram *program = &builder->program->base;
   for (guint i = 0; i < program->n_inputs; i++) {
@@ -102,7 +66,7 @@ static void add_ports(TdlBuilder *builder) {
     const TdlValue *output = g_array_index(graph->outputs, TdlOutput, i).value;
     const TdlView view =
         tdl_view_dense(&output->type, TDL_ORDER_ROW_MAJOR, (int)(program->n_inputs + i));
-    copy_into(builder, output, &view);
+    tdl_layout_copy_into(layout, output, &view);
     program->outputs[i] = port_of(output, &view);
   }
 }
@@ -186,10 +150,11 @@ TdlProgram *tdl_cpu_compile(TdlGraph *graph, const TdlKernels *kernels,
   g_autofree TdlSlot *slots = g_new0(TdlSlot, graph->values->len);
   TdlBuilder builder = {graph, new_program(graph, kernels, options->gang), slots};
   make_slab(&builder);
-  tdl_cpu_lay_out(&builder);
+  const TdlLayout layout = {graph, slots, tdl_cpu_method, place, copy, rearrange, &builder};
+  tdl_lay_out(&layout);
   for (const TdlNode *node = graph->first; node != NULL && graph->error == NULL; node = node->next)
-    add_steps(&builder, node);
-  add_ports(&builder);
+    add_steps(&builder, &layout, node);
+  add_ports(&builder, &layout);
   plan_memory(&builder);
   if (tdl_graph_check(graph, error))
     return &builder.program->base;

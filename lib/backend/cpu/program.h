@@ -2,9 +2,9 @@
 #pragma once
 
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/view.h"
 #include "compile/backend.h"
 #include "compile/memory_plan.h"
+#include "compile/view.h"
 
 /* One thread's share of a step. */
 typedef struct {

@@ -158,7 +158,7 @@ void tdl_add_element_wise_steps(TdlBuilder *builder) {
 
 void tdl_add_along_axes_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
-  const guint axes = tdl_cpu_inner_axes(node);
+  const guint axes = tdl_inner_axes(node);
   const TdlOrder order = builder->slots[node->outputs[0]->id].order;
   const TdlView output = tdl_builder_view(builder, node->outputs[0]);
   TdlView input = tdl_builder_view(builder, node->inputs[0]);

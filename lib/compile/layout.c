@@ -1,25 +1,33 @@
 /* Chooses where values lie, so that as few as possible are copied. A forward walk finds the order
  * of axes in which each value is naturally written. A backward walk then offers each value its
  * place in an output or a concatenation. */
-#include "backend/cpu/builder.h"
+#include "compile/layout.h"
 
-static TdlSlot *slot_of(const TdlBuilder *builder, const TdlValue *value) {
-  return &builder->slots[value->id];
+guint tdl_inner_axes(const TdlNode *node) {
+  if (node->op == TDL_OP_ARG_REDUCE)
+    return 1u << node->attrs.arg_reduce.axis;
+  if (node->op == TDL_OP_NORMALIZE)
+    return ~0u << node->attrs.normalize.axis;
+  return node->op == TDL_OP_SOFTMAX ? 1u << node->attrs.softmax.axis : node->attrs.reduce.axes;
 }
 
-static TdlOrder input_order(const TdlValue *input) {
+static TdlSlot *slot_of(const TdlLayout *layout, const TdlValue *value) {
+  return &layout->slots[value->id];
+}
+
+static TdlOrder input_order(const TdlLayout *layout, const TdlValue *input) {
   const int rank = input->type.shape.rank;
   TdlImageAxes axes;
   if (tdl_shape_image_axes(&input->type.shape, &axes) && axes.channel >= 0)
     return tdl_order_with_inner(TDL_ORDER_ROW_MAJOR, rank, 1u << axes.channel);
   for (guint i = 0; i < input->users->len; i++)
-    if (tdl_cpu_method(input->users->pdata[i]) == TDL_METHOD_LAYER)
+    if (layout->method(input->users->pdata[i]) == TDL_METHOD_LAYER)
       return TDL_ORDER_CHANNELS_LAST;
   return TDL_ORDER_ROW_MAJOR;
 }
 
 /* The order of the largest input that is computed and has the output's rank. */
-static TdlOrder order_of_largest(const TdlBuilder *builder, const TdlNode *node) {
+static TdlOrder order_of_largest(const TdlLayout *layout, const TdlNode *node) {
   TdlOrder order = TDL_ORDER_ROW_MAJOR;
   gsize largest = 0;
   for (guint i = 0; i < node->n_inputs; i++) {
@@ -27,7 +35,7 @@ static TdlOrder order_of_largest(const TdlBuilder *builder, const TdlNode *node)
     const gsize count = tdl_shape_count(&input->type.shape);
     if (!tdl_value_is_constant(input) && count > largest &&
         input->type.shape.rank == node->outputs[0]->type.shape.rank) {
-      order = slot_of(builder, input)->order;
+      order = slot_of(layout, input)->order;
       largest = count;
     }
   }
@@ -57,12 +65,12 @@ static TdlOrder reshaped_order(const TdlValue *input, TdlOrder order, const TdlT
   return tdl_view_reshape(&to, &from.shape, &to) ? order : TDL_ORDER_ROW_MAJOR;
 }
 
-static TdlOrder view_order(const TdlBuilder *builder, const TdlNode *node) {
-  TdlOrder order = slot_of(builder, node->inputs[0])->order;
+static TdlOrder view_order(const TdlLayout *layout, const TdlNode *node) {
+  TdlOrder order = slot_of(layout, node->inputs[0])->order;
   if (node->op == TDL_OP_RESHAPE)
     return reshaped_order(node->inputs[0], order, &node->outputs[0]->type);
   if (node->op != TDL_OP_TRANSPOSE)
-    return order_of_largest(builder, node);
+    return order_of_largest(layout, node);
   const int rank = node->inputs[0]->type.shape.rank;
   int new_axis[TDL_MAX_RANK];
   for (int axis = 0; axis < rank; axis++)
@@ -72,18 +80,18 @@ static TdlOrder view_order(const TdlBuilder *builder, const TdlNode *node) {
   return order;
 }
 
-static TdlOrder natural_order(const TdlBuilder *builder, const TdlNode *node) {
-  switch (tdl_cpu_method(node)) {
+static TdlOrder natural_order(const TdlLayout *layout, const TdlNode *node) {
+  switch (layout->method(node)) {
   case TDL_METHOD_VIEW:
-    return view_order(builder, node);
+    return view_order(layout, node);
   case TDL_METHOD_LAYER:
     return TDL_ORDER_CHANNELS_LAST;
   case TDL_METHOD_CONCAT:
   case TDL_METHOD_ELEMENT_WISE:
-    return order_of_largest(builder, node);
+    return order_of_largest(layout, node);
   case TDL_METHOD_ALONG_AXES:
-    return tdl_order_with_inner(order_of_largest(builder, node), node->inputs[0]->type.shape.rank,
-                                tdl_cpu_inner_axes(node));
+    return tdl_order_with_inner(order_of_largest(layout, node), node->inputs[0]->type.shape.rank,
+                                tdl_inner_axes(node));
   default:
     return TDL_ORDER_ROW_MAJOR;
   }
@@ -97,11 +105,11 @@ static gboolean runs_along(const TdlView *view, TdlOrder order) {
   return TRUE;
 }
 
-static gboolean can_write(const TdlBuilder *builder, const TdlValue *value, const TdlView *view) {
+static gboolean can_write(const TdlLayout *layout, const TdlValue *value, const TdlView *view) {
   const TdlNode *node = value->producer;
-  const TdlOrder order = slot_of(builder, value)->order;
+  const TdlOrder order = slot_of(layout, value)->order;
   const int rank = view->shape.rank;
-  switch (tdl_cpu_method(node)) {
+  switch (layout->method(node)) {
   case TDL_METHOD_LAYER:
     return tdl_view_is_image(view);
   case TDL_METHOD_CONCAT:
@@ -109,7 +117,7 @@ static gboolean can_write(const TdlBuilder *builder, const TdlValue *value, cons
   case TDL_METHOD_ELEMENT_WISE:
     return runs_along(view, order);
   case TDL_METHOD_ALONG_AXES:
-    return tdl_view_has_run(view, order, tdl_cpu_inner_axes(node));
+    return tdl_view_has_run(view, order, tdl_inner_axes(node));
   case TDL_METHOD_MATMUL:
     return tdl_view_has_run(view, order, 1u << (rank - 1));
   case TDL_METHOD_REFERENCE:
@@ -132,58 +140,106 @@ static gboolean view_before(const TdlNode *node, TdlView *view) {
   return node->op == TDL_OP_TRANSPOSE || node->op == TDL_OP_REINTERPRET;
 }
 
-static gboolean reshape_must_copy(const TdlBuilder *builder, const TdlNode *node) {
+static gboolean reshape_must_copy(const TdlLayout *layout, const TdlNode *node) {
   const TdlValue *input = node->inputs[0];
-  TdlView view = tdl_view_dense(&input->type, slot_of(builder, input)->order, 0);
+  TdlView view = tdl_view_dense(&input->type, slot_of(layout, input)->order, 0);
   return node->op == TDL_OP_RESHAPE &&
          !tdl_view_reshape(&view, &node->outputs[0]->type.shape, &view);
 }
 
 /* Follows views back to the node that writes the elements, and has it write them at `view`. */
-static void offer(TdlBuilder *builder, const TdlValue *value, TdlView view) {
-  while (value->producer != NULL && !slot_of(builder, value)->has_view) {
+static void offer(const TdlLayout *layout, const TdlValue *value, TdlView view) {
+  while (value->producer != NULL && !slot_of(layout, value)->has_view) {
     const TdlNode *node = value->producer;
     TdlView before = view;
-    const gboolean is_view = tdl_cpu_method(node) == TDL_METHOD_VIEW;
+    const gboolean is_view = layout->method(node) == TDL_METHOD_VIEW;
     if (is_view && !view_before(node, &before))
       return;
-    if (is_view ? reshape_must_copy(builder, node) : can_write(builder, value, &view)) {
-      slot_of(builder, value)->has_view = TRUE;
-      slot_of(builder, value)->view = view;
+    if (is_view ? reshape_must_copy(layout, node) : can_write(layout, value, &view)) {
+      slot_of(layout, value)->has_view = TRUE;
+      slot_of(layout, value)->view = view;
     }
-    if (!is_view || slot_of(builder, value)->has_view)
+    if (!is_view || slot_of(layout, value)->has_view)
       return;
     value = node->inputs[0];
     view = before;
   }
 }
 
-void tdl_cpu_lay_out(TdlBuilder *builder) {
-  const TdlGraph *graph = builder->graph;
+void tdl_lay_out(const TdlLayout *layout) {
+  const TdlGraph *graph = layout->graph;
   for (guint i = 0; i < graph->values->len; i++)
-    builder->slots[i].order = TDL_ORDER_ROW_MAJOR;
+    layout->slots[i].order = TDL_ORDER_ROW_MAJOR;
   for (guint i = 0; i < graph->inputs->len; i++) {
     const TdlValue *input = graph->inputs->pdata[i];
-    const TdlOrder order = input_order(input);
-    *slot_of(builder, input) = (TdlSlot){order, TRUE, tdl_view_dense(&input->type, order, (int)i)};
+    const TdlOrder order = input_order(layout, input);
+    *slot_of(layout, input) = (TdlSlot){order, TRUE, tdl_view_dense(&input->type, order, (int)i)};
   }
   TDL_FOR_EACH_NODE (node, graph) {
-    slot_of(builder, node->outputs[0])->order = natural_order(builder, node);
+    slot_of(layout, node->outputs[0])->order = natural_order(layout, node);
   }
 
   for (guint i = 0; i < graph->outputs->len; i++) {
     const TdlValue *output = g_array_index(graph->outputs, TdlOutput, i).value;
-    offer(builder, output,
+    offer(layout, output,
           tdl_view_dense(&output->type, TDL_ORDER_ROW_MAJOR, (int)(graph->inputs->len + i)));
   }
   for (const TdlNode *node = graph->last; node != NULL; node = node->previous) {
-    if (tdl_cpu_method(node) != TDL_METHOD_CONCAT)
+    if (layout->method(node) != TDL_METHOD_CONCAT)
       continue;
-    const TdlView whole = tdl_builder_view(builder, node->outputs[0]);
+    const TdlView whole = layout->place(layout->user_data, node->outputs[0]);
     for (int i = 0, start = 0; i < (int)node->n_inputs; i++) {
       const int size = node->inputs[i]->type.shape.dims[node->attrs.axis];
-      offer(builder, node->inputs[i], tdl_view_part(&whole, node->attrs.axis, start, size));
+      offer(layout, node->inputs[i], tdl_view_part(&whole, node->attrs.axis, start, size));
       start += size;
     }
+  }
+}
+
+static TdlView reshaped_view(const TdlLayout *layout, const TdlNode *node, const TdlView *input) {
+  const TdlValue *output = node->outputs[0];
+  TdlView view;
+  if (!layout->slots[output->id].has_view && tdl_view_reshape(input, &output->type.shape, &view))
+    return view;
+  /* The layout gave it an order, or a place, that can be seen in the input's shape. */
+  view = layout->place(layout->user_data, output);
+  TdlView target;
+  if (tdl_view_reshape(&view, &input->shape, &target)) {
+    layout->copy(layout->user_data, input, &target);
+    return view;
+  }
+  target = layout->rearrange(layout->user_data, input, TDL_ORDER_ROW_MAJOR);
+  tdl_view_reshape(&target, &output->type.shape, &view);
+  return view;
+}
+
+void tdl_layout_make_view(const TdlLayout *layout, const TdlNode *node) {
+  TdlView view = layout->place(layout->user_data, node->inputs[0]);
+  if (node->op == TDL_OP_RESHAPE)
+    view = reshaped_view(layout, node, &view);
+  else if (node->op == TDL_OP_TRANSPOSE)
+    view = tdl_view_transpose(&view, node->attrs.perm);
+  else if (node->op == TDL_OP_SLICE)
+    view = tdl_view_slice(&view, &node->attrs.slice);
+  else if (node->op == TDL_OP_EXPAND)
+    view = tdl_view_broadcast(&view, &node->outputs[0]->type.shape);
+  TdlSlot *slot = &layout->slots[node->outputs[0]->id];
+  slot->has_view = TRUE;
+  slot->view = view;
+}
+
+void tdl_layout_copy_into(const TdlLayout *layout, const TdlValue *value, const TdlView *place) {
+  const TdlView view = layout->place(layout->user_data, value);
+  if (!tdl_view_equal(&view, place))
+    layout->copy(layout->user_data, &view, place);
+}
+
+void tdl_layout_fill_concat(const TdlLayout *layout, const TdlNode *node) {
+  const TdlView whole = layout->place(layout->user_data, node->outputs[0]);
+  for (int i = 0, start = 0; i < (int)node->n_inputs; i++) {
+    const int size = node->inputs[i]->type.shape.dims[node->attrs.axis];
+    const TdlView place = tdl_view_part(&whole, node->attrs.axis, start, size);
+    tdl_layout_copy_into(layout, node->inputs[i], &place);
+    start += size;
   }
 }

@@ -1,4 +1,4 @@
-#include "backend/cpu/view.h"
+#include "compile/view.h"
 
 TdlOrder tdl_order_with_inner(TdlOrder order, int rank, guint axes) {
   TdlOrder result = {0};
