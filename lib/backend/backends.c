@@ -3,6 +3,8 @@
 static const TdlBackend *const built_in[] = {
     &tdl_cpu_backend,
 #ifdef TDL_HAVE_OPENCL
+    &tdl_gpu_backend,
+    &tdl_opencl_backend,
     &tdl_eve_backend,
     &tdl_dsp_backend,
     &tdl_gemx_backend,

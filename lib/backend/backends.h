@@ -4,6 +4,7 @@
 #include "compile/backend.h"
 
 extern const TdlBackend tdl_cpu_backend, tdl_ref_backend;
+extern const TdlBackend tdl_gpu_backend, tdl_opencl_backend;
 extern const TdlBackend tdl_eve_backend, tdl_dsp_backend;
 extern const TdlBackend tdl_gemx_backend;
 

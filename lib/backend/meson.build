@@ -9,6 +9,7 @@ have_opencl = cc.has_header('CL/cl.h', required: get_option('opencl'))
 if have_opencl
   lib_args += '-DTDL_HAVE_OPENCL'
   subdir('driver')
+  subdir('opencl')
   subdir('ti')
   subdir('gemx')
 endif

@@ -7,20 +7,19 @@
 #include <CL/cl.h>
 #include <glib.h>
 
-#define TDL_CL_FUNCTIONS(X)                                                                        \
-  X(clBuildProgram)                                                                                \
-  X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel)                   \
-      X(clCreateProgramWithBinary) X(clCreateProgramWithBuiltInKernels)                            \
-          X(clCreateProgramWithSource) X(clCreateSubBuffer) X(clCreateSubDevices)                  \
-              X(clEnqueueMigrateMemObjects) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer)       \
-                  X(clEnqueueTask) X(clEnqueueWriteBuffer) X(clFinish) X(clFlush)                  \
-                      X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetEventInfo)                       \
-                          X(clGetEventProfilingInfo) X(clGetKernelWorkGroupInfo)                   \
-                              X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo)    \
-                                  X(clGetProgramInfo) X(clReleaseCommandQueue) X(clReleaseContext) \
-                                      X(clReleaseDevice) X(clReleaseEvent) X(clReleaseKernel)      \
-                                          X(clReleaseMemObject) X(clReleaseProgram)                \
-                                              X(clSetKernelArg) X(clWaitForEvents)
+#define TDL_CL_FUNCTIONS(X)                                                                      \
+  X(clBuildProgram)                                                                              \
+  X(clCreateBuffer)                                                                              \
+  X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel) X(clCreateProgramWithBinary)      \
+      X(clCreateProgramWithBuiltInKernels) X(clCreateProgramWithSource) X(clCreateSubBuffer)     \
+          X(clCreateSubDevices) X(clEnqueueMigrateMemObjects) X(clEnqueueNDRangeKernel)          \
+              X(clEnqueueReadBuffer) X(clEnqueueTask) X(clEnqueueWriteBuffer) X(clFinish)        \
+                  X(clFlush) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetEventInfo)              \
+                      X(clGetEventProfilingInfo) X(clGetKernelWorkGroupInfo) X(clGetPlatformIDs) \
+                          X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo)      \
+                              X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseDevice)    \
+                                  X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject)     \
+                                      X(clReleaseProgram) X(clSetKernelArg) X(clWaitForEvents)
 
 typedef struct {
   void *handle; /* dlopen()'s, for a vendor's own symbols. */
@@ -34,6 +33,12 @@ typedef struct {
   const TdlClLibrary *cl;
   cl_platform_id platform;
   cl_device_id id;
+  /* What generated kernels may count on. Zeros give modest ones, which suit a DSP. */
+  struct {
+    gboolean is_gpu;          /* With work-groups of 128, and 16 KiB of local memory. */
+    int lanes;                /* Of its float vectors. */
+    gboolean divides_exactly; /* It takes -cl-fp32-correctly-rounded-divide-sqrt. */
+  } traits;
 } TdlClDevice;
 
 /* Opens a library, or finds it open. It is never closed, since drivers leave threads behind. */

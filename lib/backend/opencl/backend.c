@@ -1,0 +1,144 @@
+/* The `opencl` and `gpu` back ends, which differ in the devices that they list. */
+#include <string.h>
+
+#include "backend/backends.h"
+#include "backend/opencl/program.h"
+
+#define KERNELS_SETTING "opencl-kernels"
+#define CACHE_SETTING "opencl-cache"
+
+#define GPU_BATCH 8
+#define OTHER_BATCH 2
+#define LARGEST_BATCH 64
+/* The largest buffer that every OpenCL 1.2 device of the full profile must allow. */
+#define LARGEST_ARENA (128 << 20)
+
+static const char *const settings[] = {KERNELS_SETTING, CACHE_SETTING, NULL};
+
+static double estimate(const TdlNode *node, double macs_a_second, double bytes_a_second) {
+  return (double)tdl_node_macs(node) / macs_a_second +
+         (double)tdl_type_bytes(&node->outputs[0]->type) / bytes_a_second;
+}
+
+/* These are first guesses, of a processor and of an integrated GPU. The pool learns the truth. */
+static double cost(const TdlGraph *graph, const TdlNode *node) {
+  return estimate(node, 20e9, 15e9);
+}
+
+static double gpu_cost(const TdlGraph *graph, const TdlNode *node) {
+  return estimate(node, 100e9, 30e9);
+}
+
+TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDevice *device) {
+  const gboolean tiled = program->kernels == TDL_CL_KERNELS_AUTO
+                             ? device != NULL && device->traits.is_gpu
+                             : program->kernels == TDL_CL_KERNELS_TILED;
+  const int lanes = device != NULL && !tiled ? device->traits.lanes : 0;
+  return (TdlClStyle){tiled, lanes >= 16 ? 16 : lanes >= 8 ? 8 : 4};
+}
+
+static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *options,
+                              GError **error) {
+  const char *cache = tdl_compile_setting(options, CACHE_SETTING);
+  if (cache == NULL || cache[0] == '\0')
+    program->cache_folder = g_build_filename(g_get_user_cache_dir(), "tidlinfer", "opencl", NULL);
+  else if (strcmp(cache, "off") != 0)
+    program->cache_folder = g_strdup(cache);
+
+  static const char *const names[] = {[TDL_CL_KERNELS_AUTO] = "auto",
+                                      [TDL_CL_KERNELS_TILED] = "tiled",
+                                      [TDL_CL_KERNELS_VECTOR] = "vector"};
+  const char *kernels = tdl_compile_setting(options, KERNELS_SETTING);
+  for (program->kernels = 0; program->kernels < G_N_ELEMENTS(names); program->kernels++)
+    if (kernels == NULL || strcmp(kernels, names[program->kernels]) == 0)
+      return TRUE;
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+              KERNELS_SETTING " must be auto, tiled or vector");
+  return FALSE;
+}
+
+static void describe(TdlClProgram *program, guint batch) {
+  TdlProgram *base = &program->base;
+  const TdlClCode *code = program->code;
+  base->n_inputs = program->graph->inputs->len;
+  base->n_outputs = program->graph->outputs->len;
+  base->inputs = g_new(TdlPort, code->ports->len + 1);
+  base->outputs = base->inputs + base->n_inputs;
+  for (guint i = 0; i < code->ports->len; i++)
+    base->inputs[i] = g_array_index(code->ports, TdlClPort, i).port;
+  batch = batch > 0 ? MIN(batch, LARGEST_BATCH) : code->style.tiled ? GPU_BATCH : OTHER_BATCH;
+  base->max_batch = (guint)CLAMP(LARGEST_ARENA / code->frame_bytes, 1, batch);
+  base->weight_bytes = code->constants->len;
+  base->working_bytes = code->frame_bytes * base->max_batch * TDL_CL_CONTEXTS;
+}
+
+static void free_program(TdlProgram *base) {
+  TdlClProgram *program = (TdlClProgram *)base;
+  g_clear_pointer(&program->code, tdl_cl_code_free);
+  tdl_graph_free(program->graph);
+  g_free(program->cache_folder);
+  g_free(base->inputs);
+  g_free(program);
+}
+
+static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
+                              const TdlCompileOptions *options, GError **error) {
+  TdlClProgram *program = g_new0(TdlClProgram, 1);
+  program->base.backend = backend;
+  program->graph = graph;
+  const TdlClDevice *device = options->device != NULL ? options->device->handle : NULL;
+  if (read_settings(program, options, error) && tdl_cl_run_passes(graph, options, error))
+    program->code = tdl_cl_generate(graph, tdl_cl_style(program, device), error);
+  if (program->code == NULL) {
+    free_program(&program->base);
+    return NULL;
+  }
+  describe(program, options->batch);
+  if (options->dump_text != NULL) {
+    g_autofree char *launches = tdl_cl_code_list(program->code);
+    options->dump_text("launches", launches, options->user_data);
+    options->dump_text("kernels", program->code->source->str, options->user_data);
+  }
+  return &program->base;
+}
+
+static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
+  return compile_as(&tdl_opencl_backend, graph, options, error);
+}
+
+static TdlProgram *gpu_compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
+  return compile_as(&tdl_gpu_backend, graph, options, error);
+}
+
+/* Its passes lower what they need, once they have seen the quantisation around it. */
+static gboolean wants_lowered(const TdlGraph *graph, const TdlNode *node) {
+  return FALSE;
+}
+
+static gboolean never(void) {
+  return FALSE;
+}
+
+#define IN_COMMON                                                                        \
+  .contexts = TDL_CL_CONTEXTS, .launch_seconds = 2e-4, .transfer_bytes_per_second = 5e9, \
+  .settings = settings, .refuses = tdl_cl_refuses, .wants_lowered = wants_lowered,       \
+  .free_program = free_program, .load = tdl_cl_load_program, .unload = tdl_cl_unload,    \
+  .run = tdl_cl_run
+
+const TdlBackend tdl_opencl_backend = {
+    .kind = "opencl",
+    .worth_listing = never,
+    .list_devices = tdl_cl_list_all,
+    .cost = cost,
+    .compile = compile,
+    IN_COMMON,
+};
+
+const TdlBackend tdl_gpu_backend = {
+    .kind = "gpu",
+    .worth_listing = tdl_cl_may_have_gpu,
+    .list_devices = tdl_cl_list_gpus,
+    .cost = gpu_cost,
+    .compile = gpu_compile,
+    IN_COMMON,
+};

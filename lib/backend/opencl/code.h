@@ -1,0 +1,55 @@
+/* What the compiler makes of a layer group: OpenCL C, constants, and the launches that run it.
+ *
+ * Every kernel takes the arena twice, to read and to write, then the constants, then some 32-bit
+ * numbers: the size of a frame's part of the arena, offsets, and scales. Kernels that differ only
+ * in those are one kernel. The second dimension of a launch counts the frames of a batch. */
+#pragma once
+
+#include "compile/backend.h"
+
+/* Of every buffer within the arena or the constants: the size of OpenCL's largest vector. */
+#define TDL_CL_ALIGNMENT 128
+
+/* The form of the kernels. Any form gives right results on any device that can launch it. */
+typedef struct {
+  /* Many small work-items, which share tiles in local memory. Otherwise a work-item is a
+   * work-group, and loops over much work. */
+  gboolean tiled;
+  int lanes; /* The widest vector: 1, 2, 4, 8 or 16. */
+} TdlClStyle;
+
+typedef struct {
+  const char *name, *kernel; /* The node's, and the function's in the source. */
+  const char *arithmetic;
+  guint64 macs, bytes; /* For one frame. */
+  gsize groups, group_size;
+  guint first_number, n_numbers;
+} TdlClLaunch;
+
+/* Where an input or output lies in a frame's part of the arena. */
+typedef struct {
+  TdlPort port;
+  gsize offset;
+} TdlClPort;
+
+typedef struct {
+  TdlClStyle style;
+  GString *source;
+  GByteArray *constants;
+  GArray *launches; /* TdlClLaunch */
+  GArray *numbers;  /* gint32, or the bits of a float. */
+  GArray *ports;    /* TdlClPort: the inputs, then the outputs. */
+  gsize frame_bytes;
+  GStringChunk *names;
+} TdlClCode;
+
+/* Returns NULL if the node can be compiled, or else a static reason. */
+const char *tdl_cl_refuses(const TdlGraph *graph, const TdlNode *node);
+gboolean tdl_cl_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GError **error);
+
+/* The graph has been through the passes. Its ports are the same in every style. */
+TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **error);
+/* A line for each launch. */
+char *tdl_cl_code_list(const TdlClCode *code);
+void tdl_cl_code_free(TdlClCode *code);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlClCode, tdl_cl_code_free)

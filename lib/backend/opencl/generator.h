@@ -1,0 +1,32 @@
+/* The state of a layer group's code while it is being made. */
+#pragma once
+
+#include "backend/opencl/code.h"
+#include "compile/layout.h"
+
+/* TdlView.buffer of a view of the constants. */
+#define TDL_CL_CONSTANTS (-1)
+
+typedef struct {
+  TdlLayout layout;
+  TdlClCode *code;
+  GArray *lifetimes;      /* TdlLifetime, for each buffer of the arena. */
+  GArray *number_buffers; /* int: for each number, the buffer whose offset it counts from. */
+  GHashTable *kernels;    /* From a kernel's text to its name. */
+  const char *origin;     /* The name of the node whose launches are being added. */
+  GError *error;          /* Sticky. */
+} TdlClGenerator;
+
+TdlMethod tdl_cl_method(const TdlNode *node);
+/* Whether tdl_cl_apply() computes it. */
+gboolean tdl_cl_is_element_wise(const TdlNode *node);
+/* Whether a convolution or matrix product sums the products of 8-bit operands exactly. */
+gboolean tdl_cl_sums_steps(const TdlNode *node);
+
+/* Where a value is or, if it is yet to be made, where it goes. */
+TdlView tdl_cl_view(TdlClGenerator *generator, const TdlValue *value);
+/* An image whose channels are adjacent; it is copied if they are not. */
+TdlView tdl_cl_image(TdlClGenerator *generator, const TdlValue *value);
+/* Adds `count` zeros to the constants. Returns their memory, which is valid until the next are
+ * added, or NULL after failing the generator. */
+void *tdl_cl_add_constants(TdlClGenerator *generator, TdlDType dtype, guint64 count, TdlView *view);

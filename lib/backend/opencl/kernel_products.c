@@ -1,0 +1,103 @@
+/* Depthwise convolutions and matrix products, and the choice among convolutions. */
+#include "backend/opencl/product.h"
+
+/* Its weights are packed as those of one group with one input. */
+static void write_depthwise(TdlClProduct *product) {
+  TdlClKernel *kernel = product->kernel;
+  const int vectors = tdl_cl_parts(kernel->inner_cells, kernel->width);
+  product->outputs = product->groups;
+  product->groups = 1;
+  const char *weights =
+      tdl_cl_pack_panels(product, &(TdlClPanels){vectors, 1, vectors, product->depth});
+  tdl_cl_for_vectors(kernel, 4 * (gint64)product->depth + 16);
+  tdl_cl_line(kernel, "const int vector = (c + %d) / %du;", kernel->width - 1, kernel->width);
+  tdl_cl_line(kernel, "%s$ sum = 0;", product->sum);
+  tdl_cl_for_taps(kernel, product->taps);
+  const TdlClCell cell = tdl_cl_window_cell(kernel, "p", "ky", "kx");
+  if (cell.inside != NULL)
+    tdl_cl_line(kernel, "if (!(%s)) continue;", cell.inside);
+  const char *index =
+      tdl_cl_text(kernel, "(ky * %d + kx) * %d + vector", product->taps[1], vectors);
+  tdl_cl_line(kernel, "sum += %s * %s;",
+              tdl_cl_operand(product, tdl_cl_text(kernel, "%s$", product->sum),
+                             tdl_cl_load_text(kernel, &product->x, cell.offset)),
+              tdl_cl_weights_at(product, weights, index));
+  tdl_cl_line(kernel, "}");
+  tdl_cl_line(kernel, "}");
+  tdl_cl_finish_product(kernel, "sum");
+}
+
+static gboolean is_pointwise(const TdlNode *node) {
+  const TdlWindow *window = &node->attrs.conv.window;
+  for (int axis = 0; axis < 2; axis++)
+    if (node->inputs[1]->type.shape.dims[2 + axis] != 1 || window->stride[axis] != 1 ||
+        window->pad_before[axis] != 0 || window->pad_after[axis] != 0)
+      return FALSE;
+  return TRUE;
+}
+
+void tdl_cl_write_convolution(TdlClKernel *kernel) {
+  const TdlNode *node = kernel->nodes[0];
+  const int *dims = node->inputs[1]->type.shape.dims, groups = node->attrs.conv.groups;
+  TdlClProduct product = {kernel,
+                          node,
+                          tdl_cl_tensor(kernel, &kernel->source, &node->inputs[0]->type),
+                          groups,
+                          .inputs = dims[1],
+                          .outputs = dims[0] / groups,
+                          .taps = {dims[2], dims[3]},
+                          .depth = dims[1] * dims[2] * dims[3],
+                          .pointwise = is_pointwise(node),
+                          .in_steps = tdl_cl_sums_steps(node),
+                          .sum = "float",
+                          .weight_type = TDL_F32};
+  if (product.in_steps) {
+    tdl_cl_measure_steps(&product);
+    tdl_cl_line(kernel, "const int zero = %s;", tdl_cl_int(kernel, product.x.quant.zero_point));
+  }
+  tdl_cl_split_image(kernel);
+  const gboolean depthwise = product.inputs == 1 && product.outputs == 1;
+  kernel->kind = tdl_cl_text(kernel, "%s%dx%d", depthwise ? "depthwise" : "conv", dims[2], dims[3]);
+  if (depthwise) {
+    write_depthwise(&product);
+    return;
+  }
+  tdl_cl_choose_width(kernel, product.outputs, kernel->style.lanes);
+  (kernel->style.tiled ? tdl_cl_write_tiled_convolution
+                       : tdl_cl_write_blocked_convolution)(&product);
+}
+
+/* An operand of a matrix product, seen in the result's shape with one axis left to the sum. */
+static TdlClTensor matrix(TdlClKernel *kernel, const TdlValue *value, int from_end, int *step) {
+  const TdlView view = tdl_cl_view(kernel->generator, value);
+  TdlClTensor tensor = tdl_cl_tensor(kernel, &view, &value->type);
+  const int axis = view.shape.rank - from_end;
+  const TdlView first = tdl_view_part(&view, axis, 0, 1);
+  tensor.view = tdl_view_broadcast(&first, &kernel->target.shape);
+  *step = (int)view.strides[axis];
+  return tensor;
+}
+
+void tdl_cl_write_matmul(TdlClKernel *kernel) {
+  const TdlNode *node = kernel->nodes[0];
+  const TdlShape *shape = &kernel->target.shape;
+  const int depth = kernel->source.shape.dims[kernel->source.shape.rank - 1];
+  const gboolean in_steps = tdl_cl_sums_steps(node);
+  tdl_cl_split(kernel, shape, TDL_ORDER_ROW_MAJOR, 1u << (shape->rank - 1), kernel->style.lanes);
+  tdl_cl_for_vectors(kernel, 2 * (gint64)depth + 8);
+  tdl_cl_line(kernel, "%s sum = 0;", in_steps ? "int$" : "float$");
+  tdl_cl_line(kernel, "for (int k = 0; k < %d; k++) {", depth);
+  const char *factors[2];
+  for (int i = 0; i < 2; i++) {
+    int step;
+    const TdlClTensor operand = matrix(kernel, node->inputs[i], 1 + i, &step);
+    kernel->whole_vectors &= i == 0 || step % kernel->width == 0;
+    const TdlClValue value = tdl_cl_load(
+        kernel, &operand,
+        tdl_cl_text(kernel, "%s + k * %d", tdl_cl_outer_offset(kernel, &operand.view, "p"), step));
+    factors[i] = in_steps ? tdl_cl_steps(kernel, value) : value.text;
+  }
+  tdl_cl_line(kernel, "sum += %s * %s;", factors[0], factors[1]);
+  tdl_cl_line(kernel, "}");
+  tdl_cl_finish_product(kernel, "sum");
+}

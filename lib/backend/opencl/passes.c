@@ -1,0 +1,200 @@
+/* Which nodes the back end takes, and the passes that leave them as its kernels want them. */
+#include "compile/passes.h"
+#include "backend/opencl/generator.h"
+#include "compile/match.h"
+
+/* The most products of two bytes whose sum fits an int32, with room for a bias. */
+#define DEEPEST_SUM 16384
+/* A pool visits its whole window, padding and all. */
+#define MOST_OVERHANG 64
+
+static gboolean has_elements(const TdlValue *value) {
+  return tdl_type_bytes(&value->type) > 0;
+}
+
+static gboolean is_real(const TdlValue *value) {
+  return tdl_is_float(value) || (tdl_type_is_quantized(&value->type) && value->channels == NULL &&
+                                 tdl_dtype_size(value->type.dtype) <= 2);
+}
+
+static gboolean dequantizes_constant(const TdlNode *node) {
+  return node != NULL && (node->op == TDL_OP_DEQUANTIZE || node->op == TDL_OP_CAST) &&
+         tdl_value_is_constant(node->inputs[0]) && tdl_is_float(node->outputs[0]);
+}
+
+static gboolean is_fixed(const TdlValue *value) {
+  return value == NULL || tdl_value_is_constant(value) || dequantizes_constant(value->producer);
+}
+
+static gboolean moves_plainly(const TdlNode *node) {
+  for (guint i = 0; i < node->n_inputs; i++)
+    if (!tdl_same_elements(&node->inputs[i]->type, &node->outputs[0]->type) ||
+        node->inputs[i]->channels != NULL)
+      return FALSE;
+  return TRUE;
+}
+
+static const char *unless(gboolean taken, const char *reason) {
+  return taken ? NULL : reason;
+}
+
+static const char *refuses_types(const TdlNode *node) {
+  return unless(tdl_all_values(node, is_real), "it computes only on float32 and quantised values");
+}
+
+static const char *refuses_layer(const TdlNode *node) {
+  const TdlValue *residual = tdl_node_input(node, 3);
+  if (!is_fixed(node->inputs[1]) || !is_fixed(tdl_node_input(node, 2)))
+    return "its weights and bias must be constant";
+  return unless(is_real(node->inputs[0]) && is_real(node->outputs[0]) &&
+                    (residual == NULL || is_real(residual)),
+                "it computes only on float32 and quantised values");
+}
+
+static const char *refuses_pool(const TdlNode *node) {
+  for (int axis = 0; axis < 2; axis++)
+    if (node->attrs.pool.size[axis] - MOST_OVERHANG > node->inputs[0]->type.shape.dims[2 + axis])
+      return "its window is far larger than its input";
+  return refuses_types(node);
+}
+
+const char *tdl_cl_refuses(const TdlGraph *graph, const TdlNode *node) {
+  if (!tdl_all_values(node, has_elements))
+    return "it has an empty tensor";
+  if (dequantizes_constant(node))
+    return NULL;
+  const TdlValue *x = node->inputs[0], *y = node->outputs[0];
+  switch (node->op) {
+  case TDL_OP_CONV:
+  case TDL_OP_CONV_TRANSPOSE:
+  case TDL_OP_DENSE:
+    return refuses_layer(node);
+  case TDL_OP_POOL:
+    return refuses_pool(node);
+  case TDL_OP_RESIZE:
+    return node->attrs.resize.coordinates == TDL_COORDINATES_TF_CROP_AND_RESIZE
+               ? "it has no kernel that crops and resizes"
+               : refuses_types(node);
+  case TDL_OP_RESHAPE:
+  case TDL_OP_TRANSPOSE:
+  case TDL_OP_SLICE:
+  case TDL_OP_EXPAND:
+  case TDL_OP_CONCAT:
+    return moves_plainly(node) ? NULL : refuses_types(node);
+  case TDL_OP_MATMUL:
+  case TDL_OP_UNARY:
+  case TDL_OP_BINARY:
+  case TDL_OP_QUANTIZE:
+  case TDL_OP_DEQUANTIZE:
+  case TDL_OP_PAD:
+  case TDL_OP_SOFTMAX:
+  case TDL_OP_NORMALIZE:
+  case TDL_OP_REDUCE:
+    return refuses_types(node);
+  case TDL_OP_ARG_REDUCE:
+    return unless(is_real(x), "it computes only on float32 and quantised values");
+  case TDL_OP_CAST:
+    return unless(tdl_is_float(y) && x->type.dtype != TDL_F16, "it casts only integers to float32");
+  case TDL_OP_LOOKUP:
+    return unless(tdl_value_is_constant(node->inputs[1]), "its table must be constant");
+  case TDL_OP_REINTERPRET:
+    return NULL;
+  default:
+    return "it has no kernel for this operator";
+  }
+}
+
+gboolean tdl_cl_is_element_wise(const TdlNode *node) {
+  return node->op == TDL_OP_UNARY || node->op == TDL_OP_BINARY || node->op == TDL_OP_CAST ||
+         node->op == TDL_OP_QUANTIZE || node->op == TDL_OP_DEQUANTIZE || node->op == TDL_OP_LOOKUP;
+}
+
+TdlMethod tdl_cl_method(const TdlNode *node) {
+  if (tdl_cl_is_element_wise(node) || node->op == TDL_OP_PAD)
+    return TDL_METHOD_ELEMENT_WISE;
+  switch (node->op) {
+  case TDL_OP_CONV:
+  case TDL_OP_CONV_TRANSPOSE:
+  case TDL_OP_POOL:
+  case TDL_OP_RESIZE:
+    return TDL_METHOD_LAYER;
+  case TDL_OP_MATMUL:
+    return TDL_METHOD_MATMUL;
+  case TDL_OP_CONCAT:
+    return TDL_METHOD_CONCAT;
+  case TDL_OP_SOFTMAX:
+  case TDL_OP_NORMALIZE:
+  case TDL_OP_REDUCE:
+  case TDL_OP_ARG_REDUCE:
+    return TDL_METHOD_ALONG_AXES;
+  default:
+    return TDL_METHOD_VIEW;
+  }
+}
+
+gboolean tdl_cl_sums_steps(const TdlNode *node) {
+  const TdlValue *x = node->inputs[0], *weights = node->inputs[1];
+  const TdlShape *shape = &weights->type.shape;
+  const gsize depth = node->op == TDL_OP_MATMUL ? (gsize)shape->dims[shape->rank - 2]
+                                                : tdl_shape_span(shape, 1, shape->rank);
+  return tdl_is_quantized_byte(x) && tdl_is_quantized_byte(weights) && depth <= DEEPEST_SUM &&
+         (weights->channels == NULL || (weights->channels->axis == 0 && tdl_has_weights(node)));
+}
+
+static TdlValue *fold_weights(TdlGraph *graph, TdlNode *node) {
+  if (!dequantizes_constant(node))
+    return NULL;
+  return node->op == TDL_OP_CAST ? tdl_add_cast(graph, node->inputs[0], TDL_F32)
+                                 : tdl_fold_to_constant(graph, node->outputs[0]);
+}
+
+static void lower_dense(TdlGraph *graph) {
+  for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
+    next = node->next;
+    if (node->op == TDL_OP_DENSE ||
+        (node->op == TDL_OP_MATMUL && tdl_all_values(node, tdl_is_float)))
+      tdl_graph_lower_node(graph, node);
+  }
+}
+
+/* Products that cannot be summed in steps are summed in float32. */
+static TdlValue *widen(TdlGraph *graph, TdlNode *node) {
+  const gboolean is_product = tdl_has_weights(node) || node->op == TDL_OP_MATMUL;
+  if (!is_product || tdl_cl_sums_steps(node) ||
+      (tdl_is_float(node->inputs[0]) && tdl_is_float(node->inputs[1])))
+    return NULL;
+  return tdl_compute_in_float(graph, node);
+}
+
+/* What a pass could not bring into shape, such as weights past the budget for folding. */
+static void check_nodes(TdlGraph *graph) {
+  TDL_FOR_EACH_NODE (node, graph) {
+    const char *reason = node->op == TDL_OP_DENSE || dequantizes_constant(node)
+                             ? "its weights are too large to be prepared"
+                             : tdl_cl_refuses(graph, node);
+    if (reason != NULL)
+      tdl_graph_fail(graph, TIDLINFER_ERROR_UNSUPPORTED, "OpenCL cannot run %s node \"%s\": %s",
+                     tdl_op_name(node->op), node->name, reason);
+  }
+}
+
+gboolean tdl_cl_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
+  static const TdlPass passes[] = {
+      {"idioms", tdl_rule_idioms},
+      {"fuse-quantization", tdl_rule_fuse_quantization},
+      {"fold-weights", fold_weights},
+      {"lower-matmul", .run = lower_dense},
+      {"fold-bias", tdl_rule_fold_affine},
+      {"lower-dense", .run = lower_dense},
+      {"plain-convolutions", tdl_rule_plain_convolutions},
+      {"plain-moves", tdl_rule_plain_moves},
+      {"absorb-input", tdl_rule_absorb_input},
+      {"widen", widen},
+      {"boundary", .run = tdl_pass_boundary},
+      {"tables", .run = tdl_pass_tables},
+  };
+  if (!tdl_run_passes(graph, passes, G_N_ELEMENTS(passes), options, error))
+    return FALSE;
+  check_nodes(graph);
+  return tdl_graph_check(graph, error);
+}

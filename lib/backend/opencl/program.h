@@ -1,0 +1,30 @@
+/* A layer group's program, and what the parts of the back end offer each other. */
+#pragma once
+
+#include "backend/driver/cl_library.h"
+#include "backend/opencl/code.h"
+
+/* One uploads or downloads while the other computes. */
+#define TDL_CL_CONTEXTS 2
+
+typedef enum { TDL_CL_KERNELS_AUTO, TDL_CL_KERNELS_TILED, TDL_CL_KERNELS_VECTOR } TdlClKernels;
+
+typedef struct {
+  TdlProgram base;
+  TdlClKernels kernels;
+  char *cache_folder; /* NULL for no cache. */
+  TdlClCode *code;    /* For the device that it was compiled for. */
+  TdlGraph *graph;    /* After the passes, for a device that wants another style. */
+} TdlClProgram;
+
+/* `device` may be NULL. */
+TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDevice *device);
+
+gboolean tdl_cl_list_all(GArray *devices, GError **error);
+gboolean tdl_cl_list_gpus(GArray *devices, GError **error);
+gboolean tdl_cl_may_have_gpu(void);
+
+TdlExecutable *tdl_cl_load_program(const TdlProgram *program, const TdlDevice *const *devices,
+                                   GError **error);
+void tdl_cl_unload(TdlExecutable *executable);
+void tdl_cl_run(TdlExecutable *executable, TdlJob *job);
