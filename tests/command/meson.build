@@ -14,6 +14,8 @@ read_meta = executable('read-meta', meson.project_source_root() / 'docs/examples
                        dependencies: dependency('gstreamer-1.0'))
 
 command_tests = [
+  'archive',
+  'cameras',
   'eval',
   'fetch',
   'metadata',
@@ -23,6 +25,7 @@ command_tests = [
   'run_models',
   'run_outputs',
   'scripts',
+  'service',
   'usage',
 ]
 

@@ -101,6 +101,25 @@ def test_many_photos_come_in_order_from_one_load_of_the_model():
         assert_balls(line, [centre])
 
 
+def test_folder_stands_for_its_photos(clip):
+    os.makedirs("in/deeper")
+    centres = {"B.png": (50, 50), "a b.JPG": (100, 100), "no extension": (150, 150)}
+    for name in [*centres, ".hidden.png", "deeper/c.png"]:
+        draw_balls([centres.get(name, (200, 200))]).save(f"in/{name}", "PNG")
+    shutil.copy(clip, "in")
+    Path("in/notes.txt").write_text("no photo")
+    lines = run("ball", "in", "--output", "out")
+    assert [line["source"] for line in lines] == [f"in/{name}" for name in centres]
+    for line, centre in zip(lines, centres.values(), strict=True):
+        assert_balls(line, [centre])
+    assert sorted(os.listdir("out")) == ["B.png", "a b.png", "no extension.png"]
+
+    Path("in/damaged.jpg").touch()
+    done = tidlinfer("run", "ball", "day=in/", status=1)
+    assert [line["source"] for line in parse_lines(done.stdout)] == [f"day/{n}" for n in centres]
+    assert done.stderr.count("\n") == 1 and "damaged.jpg" in done.stderr
+
+
 def test_every_kind_of_picture():
     picture = draw_balls([(290, 210)], (323, 241))
     kinds = [(f"{mode}.png", mode, {}) for mode in ["1", "L", "LA", "P", "RGB", "RGBA"]]
@@ -226,8 +245,9 @@ def test_bad_input_does_not_stop_the_others():
     ],
 )
 def test_password_reaches_the_server_alone(server, typed, password):
+    login = base64.b64encode(f"me:{password}".encode()).decode()
+
     def guarded(request):
-        login = base64.b64encode(f"me:{password}".encode()).decode()
         if request.headers["Authorization"] == f"Basic {login}":
             request.answer(200, jpeg_of_ball((90, 60)))
         else:
@@ -235,11 +255,12 @@ def test_password_reaches_the_server_alone(server, typed, password):
 
     server.routes["/a.jpg"] = guarded
     uri = f"http://me:{typed}@{server.address}/a.jpg"
-    done = tidlinfer("run", "ball", uri, "--output", "out/", env={"GST_DEBUG": "4,soup*:5,uri*:5"})
+    done = tidlinfer("run", "ball", uri, "--output", "out/", env={"GST_DEBUG": "4,soup*:9,uri*:5"})
     (line,) = parse_lines(done.stdout)
     assert line["source"] == f"http://me@{server.address}/a.jpg"
     assert_balls(line, [(90, 60)])
-    assert typed not in done.stderr and password not in done.stderr
+    assert "Authorization" in done.stderr
+    assert not any(secret in done.stderr for secret in (typed, password, login))
 
 
 @pytest.mark.parametrize(

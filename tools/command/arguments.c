@@ -20,6 +20,24 @@ static void clear_setting(gpointer data) {
   Setting *setting = data;
   g_free(setting->name);
   g_free(setting->value);
+  g_free(setting->origin);
+}
+
+GArray *settings_new(void) {
+  GArray *settings = g_array_new(FALSE, FALSE, sizeof(Setting));
+  g_array_set_clear_func(settings, clear_setting);
+  return settings;
+}
+
+void settings_add(GArray *settings, const char *name, const char *value, const char *origin) {
+  Setting setting = {g_strdelimit(g_strdup(name), "_", '-'), g_strdup(value), g_strdup(origin)};
+  g_array_append_val(settings, setting);
+}
+
+gboolean setting_blame(const Setting *setting, GError **error) {
+  if (setting->origin)
+    g_prefix_error(error, "%s: ", setting->origin);
+  return FALSE;
 }
 
 void arguments_free(Arguments *arguments) {
@@ -74,13 +92,12 @@ static gboolean read_setting(Arguments *arguments, char **words, guint *at, GErr
     return usage_error(error, "%s is no option, or lacks its value", word);
   *at += !equals;
 
-  Setting setting = {g_strndup(name, strcspn(name, "=")), g_strdup(value)};
-  if (strcmp(setting.name, "model") == 0) {
+  g_autofree char *key = g_strndup(name, strcspn(name, "="));
+  if (strcmp(key, "model") == 0) {
     g_free(arguments->model);
-    arguments->model = g_steal_pointer(&setting.value);
-    clear_setting(&setting);
+    arguments->model = g_strdup(value);
   } else {
-    g_array_append_val(arguments->settings, setting);
+    settings_add(arguments->settings, key, value, NULL);
   }
   return TRUE;
 }
@@ -102,7 +119,7 @@ static gboolean check_operands(const Syntax *syntax, Arguments *arguments, GErro
   GPtrArray *operands = arguments->operands;
   if (syntax->takes_model && !arguments->model) {
     if (operands->len == 0)
-      return usage_error(error, "a MODEL is needed");
+      return syntax->model_is_optional || usage_error(error, "a MODEL is needed");
     arguments->model = g_ptr_array_steal_index(operands, 0);
   }
   if (operands->len > syntax->max_operands)
@@ -114,8 +131,7 @@ static gboolean check_operands(const Syntax *syntax, Arguments *arguments, GErro
 Arguments *arguments_parse(const Syntax *syntax, char **argv, GError **error) {
   Arguments *arguments = g_new0(Arguments, 1);
   arguments->operands = g_ptr_array_new_with_free_func(g_free);
-  arguments->settings = g_array_new(FALSE, FALSE, sizeof(Setting));
-  g_array_set_clear_func(arguments->settings, clear_setting);
+  arguments->settings = settings_new();
 
   g_auto(GStrv) words = g_strdupv(argv);
   if (!parse_entries(syntax, &words, error) || !read_words(arguments, words, error) ||
@@ -137,4 +153,20 @@ TidlInferOptions *arguments_to_options(const Arguments *arguments, GError **erro
     }
   }
   return g_steal_pointer(&options);
+}
+
+FileSet *arguments_list_files(const Arguments *arguments, const GPtrArray *inputs, GError **error) {
+  g_autoptr(FileSet) files = file_set_new();
+  file_set_add_model(files, arguments->model);
+  for (guint i = 0; inputs && i < inputs->len; i++)
+    file_set_add(files, inputs->pdata[i]);
+  const char *trace = NULL;
+  for (guint i = 0; i < arguments->settings->len; i++) {
+    const Setting *setting = &g_array_index(arguments->settings, Setting, i);
+    file_set_add_option(files, setting->name, setting->value);
+    trace = strcmp(setting->name, TRACE_OPTION) == 0 ? setting->value : trace;
+  }
+  return file_set_add_output(files, trace, error) && file_set_add_stdout(files, error)
+             ? g_steal_pointer(&files)
+             : NULL;
 }

@@ -1,6 +1,8 @@
 /* Reads the command line of a subcommand. */
 #pragma once
 
+#include "files.h"
+
 #include <tidlinfer/tidlinfer.h>
 
 typedef struct {
@@ -11,18 +13,26 @@ typedef struct {
   gboolean takes_model;
   /* The properties that the help lists, ending in NULL; NULL lists all. */
   const char *const *main_settings;
+  gboolean model_is_optional;
   guint max_operands; /* After the model. */
 } Syntax;
 
-/* An option that stands for a property of the element. */
+/* An option with its value as text. */
 typedef struct {
   char *name, *value;
+  char *origin; /* `FILE:LINE`, or NULL on the command line. */
 } Setting;
+
+/* An empty array of Setting, which owns their texts. */
+GArray *settings_new(void);
+void settings_add(GArray *settings, const char *name, const char *value, const char *origin);
+/* Puts the setting's place before the message of `error`, and returns FALSE. */
+gboolean setting_blame(const Setting *setting, GError **error);
 
 typedef struct {
   char *model;
   GPtrArray *operands; /* Of char *. */
-  GArray *settings;    /* Of Setting, in the order given. */
+  GArray *settings;    /* The properties of the element, in the order given. */
 } Arguments;
 
 /* For --help, this prints the help and exits. */
@@ -32,6 +42,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Arguments, arguments_free)
 
 /* The settings, for a command that calls the library without the element. */
 TidlInferOptions *arguments_to_options(const Arguments *arguments, GError **error);
+
+/* The files that such a command reads and writes, with its `inputs`, which may be NULL. It fails if
+ * the trace or standard output is one of the others. */
+FileSet *arguments_list_files(const Arguments *arguments, const GPtrArray *inputs, GError **error);
 
 /* Sets an error that means wrong usage, and returns FALSE. */
 gboolean usage_error(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -181,7 +181,8 @@ gboolean command_bench(char **argv, GError **error) {
                          .main_settings = engine_settings};
   g_autoptr(Arguments) arguments = arguments_parse(&syntax, argv, error);
   g_autoptr(TidlInferOptions) options = arguments ? arguments_to_options(arguments, error) : NULL;
-  if (!options)
+  g_autoptr(FileSet) files = options ? arguments_list_files(arguments, NULL, error) : NULL;
+  if (!files)
     return FALSE;
   if (!(seconds > 0 && seconds <= MAX_SECONDS))
     return usage_error(error, "--seconds must be over 0 and at most %d", MAX_SECONDS);

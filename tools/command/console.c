@@ -1,5 +1,7 @@
 #include "console.h"
 
+#include "passwords.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,20 +16,6 @@ enum { BAR_WIDTH = 24, DEFAULT_COLUMNS = 80 };
 static GMutex lock;
 static gboolean bar_drawn;
 static gboolean stdout_is_terminal, stderr_is_terminal;
-
-static char *replace_all(const char *text, const char *pattern, const char *replacement) {
-  g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
-  char *replaced = g_regex_replace(regex, text, -1, 0, replacement, 0, NULL);
-  return replaced ? replaced : g_strdup("");
-}
-
-char *without_passwords(const char *text) {
-  if (!strstr(text, "://"))
-    return g_strdup(text);
-  g_autofree char *plain = replace_all(text, "://" URI_LOGIN_PATTERN, "://\\1@");
-  return replace_all(plain, "([?&;]\\w*(?:pass(?:word|wd|phrase)?|pwd|token|secret)=)[^&;\\s]*",
-                     "\\1");
-}
 
 /* Needs the lock. */
 static void erase_bar(void) {
@@ -71,6 +59,19 @@ static void on_log(const char *domain, GLogLevelFlags level, const char *message
     console_tell("%s", message);
 }
 
+static GLogWriterOutput on_structured_log(GLogLevelFlags level, const GLogField *fields,
+                                          gsize n_fields, gpointer data) {
+  const char *domain = NULL, *message = "";
+  for (gsize i = 0; i < n_fields; i++) {
+    if (fields[i].length < 0 && strcmp(fields[i].key, "GLIB_DOMAIN") == 0)
+      domain = fields[i].value;
+    else if (fields[i].length < 0 && strcmp(fields[i].key, "MESSAGE") == 0)
+      message = fields[i].value;
+  }
+  on_log(domain, level, message, NULL);
+  return G_LOG_WRITER_HANDLED;
+}
+
 /* Otherwise the next file to be opened would take a closed stream's number, and get its text. */
 static void reserve_standard_streams(void) {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
@@ -84,6 +85,7 @@ void console_init(void) {
   stdout_is_terminal = isatty(STDOUT_FILENO);
   stderr_is_terminal = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
   g_log_set_default_handler(on_log, NULL);
+  g_log_set_writer_func(on_structured_log, NULL, NULL);
 }
 
 gboolean console_flush(GError **error) {

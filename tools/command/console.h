@@ -20,10 +20,3 @@ gboolean console_flush(GError **error);
 void console_progress(double fraction, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void console_clear_progress(void);
 gboolean console_shows_progress(void);
-
-/* Matches the `user:password@` of a URI, with a group for each. People type '@' and '/' in
- * passwords unescaped, so only a port ends the search for the '@'. */
-#define URI_LOGIN_PATTERN "([^/:\\[]*):([^/]*|(?!\\d+/)\\S*)@"
-
-/* A copy of `text` without the passwords of the URIs in it. */
-char *without_passwords(const char *text);

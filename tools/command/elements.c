@@ -1,9 +1,13 @@
 #include "elements.h"
 
+#include "console.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #define PLUGIN_FILE "libgsttidlinfer.so"
+
+enum { MAX_WARNINGS_A_MINUTE = 100 };
 
 /* The plugin of the build tree, or else the installed one; NULL leaves it to GStreamer's search. */
 static char *find_own_plugin(void) {
@@ -71,8 +75,10 @@ char *elements_explain(GstMessage *message, GError **details) {
   g_autofree char *debug = NULL;
   if (message->type == GST_MESSAGE_ERROR)
     gst_message_parse_error(message, &error, &debug);
-  else
+  else if (message->type == GST_MESSAGE_WARNING)
     gst_message_parse_warning(message, &error, &debug);
+  else
+    gst_message_parse_info(message, &error, &debug);
 
   /* The first line of the debug text is a place in the code. The second often has the cause. */
   g_auto(GStrv) lines = g_strsplit(debug ? debug : "", "\n", 3);
@@ -83,8 +89,25 @@ char *elements_explain(GstMessage *message, GError **details) {
   return text;
 }
 
-static gboolean is_setting(const GParamSpec *spec) {
-  return spec && (spec->flags & G_PARAM_WRITABLE) && spec->owner_type != GST_TYPE_OBJECT;
+/* A damaged video would warn at every frame, and every input of a device that has failed. */
+void elements_tell_warning(GstMessage *message, const char *subject) {
+  static GHashTable *told;
+  static gint64 forget_time;
+  if (!told || g_get_monotonic_time() >= forget_time) {
+    g_clear_pointer(&told, g_hash_table_unref);
+    told = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    forget_time = g_get_monotonic_time() + G_TIME_SPAN_MINUTE;
+  }
+  g_autoptr(GError) error = NULL;
+  g_autofree char *cause = elements_explain(message, &error);
+  g_autofree char *start = subject ? g_strconcat(subject, ": ", NULL) : g_strdup("");
+  if (g_hash_table_size(told) < MAX_WARNINGS_A_MINUTE &&
+      g_hash_table_add(told, g_strconcat(start, error->message, NULL)))
+    console_tell("warning: %s%s", start, cause);
+}
+
+static gboolean is_setting(GstElement *element, const GParamSpec *spec) {
+  return spec && (spec->flags & G_PARAM_WRITABLE) && spec->owner_type == G_OBJECT_TYPE(element);
 }
 
 /* The words of an enumeration or a boolean, or else the kind of value. */
@@ -121,10 +144,13 @@ static gboolean check_with_library(const Setting *setting, GError **error) {
   return usage_error(error, "%s", cause->message);
 }
 
-gboolean elements_apply_setting(GstElement *element, const Setting *setting, GError **error) {
-  GParamSpec *spec = g_object_class_find_property(G_OBJECT_GET_CLASS(element), setting->name);
-  if (!is_setting(spec))
-    return usage_error(error, "there is no option --%s", setting->name);
+static gboolean set_property(GstElement *element, const Setting *setting, const char *prefix,
+                             GError **error) {
+  GParamSpec *spec =
+      g_object_class_find_property(G_OBJECT_GET_CLASS(element), setting->name + strlen(prefix));
+  if (!is_setting(element, spec))
+    return usage_error(error, "there is no %s%s", setting->origin ? "key " : "option --",
+                       setting->name);
   if (!check_with_library(setting, error))
     return FALSE;
   g_auto(GValue) value = G_VALUE_INIT;
@@ -138,6 +164,20 @@ gboolean elements_apply_setting(GstElement *element, const Setting *setting, GEr
   return TRUE;
 }
 
+gboolean elements_apply_setting(GstElement *element, const Setting *setting, const char *prefix,
+                                GError **error) {
+  return set_property(element, setting, prefix, error) || setting_blame(setting, error);
+}
+
+gboolean elements_apply_settings(GstElement *element, const GPtrArray *settings, const char *prefix,
+                                 GError **error) {
+  for (guint i = 0; i < settings->len; i++) {
+    if (!elements_apply_setting(element, settings->pdata[i], prefix, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
 gboolean elements_print_settings(const char *const *names, GError **error) {
   if (!elements_init(error))
     return FALSE;
@@ -148,7 +188,7 @@ gboolean elements_print_settings(const char *const *names, GError **error) {
   puts("Properties of the tidlinfer element:");
   for (guint i = 0; i < n_specs; i++) {
     GParamSpec *spec = specs[i];
-    if (!is_setting(spec) || (names && !g_strv_contains(names, spec->name)))
+    if (!is_setting(element, spec) || (names && !g_strv_contains(names, spec->name)))
       continue;
     g_autofree char *values = describe_values(spec);
     printf("  --%s=%s\n      %s\n", spec->name, values, g_param_spec_get_blurb(spec));

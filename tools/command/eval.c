@@ -50,7 +50,7 @@ static gboolean set_input_shapes(TidlInferOptions *options, const GPtrArray *inp
   return shapes->len == 0 || tidlinfer_options_set(options, "input-shapes", shapes->str, error);
 }
 
-static gboolean save_outputs(const TidlInferResult *result, const char *folder, FileSet *sources,
+static gboolean save_outputs(const TidlInferResult *result, const char *folder, FileSet *files,
                              GError **error) {
   g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
   for (guint i = 0; tidlinfer_result_get_tensor(result, i); i++) {
@@ -60,7 +60,7 @@ static gboolean save_outputs(const TidlInferResult *result, const char *folder, 
   if (!make_folder(folder, error))
     return FALSE;
   for (guint i = 0; i < paths->len; i++) {
-    if (!file_set_check_output(sources, paths->pdata[i], error))
+    if (!file_set_add_output(files, paths->pdata[i], error))
       return FALSE;
   }
   for (guint i = 0; i < paths->len; i++) {
@@ -71,20 +71,13 @@ static gboolean save_outputs(const TidlInferResult *result, const char *folder, 
 }
 
 static gboolean evaluate(const char *model, TidlInferOptions *options, const GPtrArray *paths,
-                         const char *folder, GError **error) {
+                         const char *folder, FileSet *files, GError **error) {
   g_autoptr(GPtrArray) inputs = load_inputs(paths, error);
   if (!inputs || !set_input_shapes(options, inputs, error))
     return FALSE;
   g_autoptr(Engine) engine = engine_open(model, options, error);
   g_autoptr(TidlInferResult) result = engine ? engine_infer(engine, inputs, error) : NULL;
-  if (!result)
-    return FALSE;
-
-  g_autoptr(FileSet) sources = file_set_new();
-  file_set_add_model(sources, model);
-  for (guint i = 0; i < paths->len; i++)
-    file_set_add(sources, paths->pdata[i]);
-  return save_outputs(result, folder, sources, error);
+  return result && save_outputs(result, folder, files, error);
 }
 
 gboolean command_eval(char **argv, GError **error) {
@@ -111,5 +104,6 @@ gboolean command_eval(char **argv, GError **error) {
     return FALSE;
   if (!folder || !*folder)
     return usage_error(error, "--output-dir is needed");
-  return evaluate(arguments->model, options, paths, folder, error);
+  g_autoptr(FileSet) files = arguments_list_files(arguments, paths, error);
+  return files && evaluate(arguments->model, options, paths, folder, files, error);
 }

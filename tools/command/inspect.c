@@ -160,7 +160,8 @@ gboolean command_inspect(char **argv, GError **error) {
       .main_settings = settings};
   g_autoptr(Arguments) arguments = arguments_parse(&syntax, argv, error);
   g_autoptr(TidlInferOptions) options = arguments ? arguments_to_options(arguments, error) : NULL;
-  if (!options)
+  g_autoptr(FileSet) files = options ? arguments_list_files(arguments, NULL, error) : NULL;
+  if (!files)
     return FALSE;
   if (json && (stage || graphviz))
     return usage_error(error, "a graph cannot be dumped as JSON");

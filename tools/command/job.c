@@ -1,25 +1,26 @@
-/* source ! videoconvert ! [videoflip] ! tidlinfer ! [tidltrack] ! tee ! tidljson ! fakesink
- *                                                                 tee ! [writer], tee ! [window]
- *
- * The converter passes frames through untouched unless `tidlinfer` cannot read their format. */
 #include "job.h"
 
+#include "camera.h"
+#include "chain.h"
 #include "console.h"
 #include "elements.h"
+#include "publisher.h"
 #include "source.h"
-#include "window.h"
-#include "writer.h"
 
 #include <glib/gstdio.h>
+
+#define NO_FRAME "it holds no frame that can be decoded"
 
 struct Job {
   const JobSettings *settings;
   const Input *input;
   const char *output;
   gboolean output_is_new;
-  GstElement *pipeline, *source, *converter, *writer, *window;
+  GstElement *pipeline, *source;
+  Camera *camera; /* In place of `source`. */
+  Chain chain;
   guint bus_watch, end_idle;
-  gboolean stopping, drained, ended, warned;
+  gboolean stopping, drained, ended;
   guint64 frames_in; /* The source's streaming thread alone uses it. */
 
   /* Held while results are written, to keep their order; taken before `lock`. */
@@ -41,12 +42,12 @@ static void fail(Job *job, GError *error) {
 
 static void fail_input(Job *job, const char *cause) {
   fail(job,
-       g_error_new(GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED, "%s: %s", job->input->shown, cause));
+       g_error_new(GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED, "%s: %s", job->input->label, cause));
 }
 
 static int frame_limit(const Job *job) {
   /* Cameras append previews and clips to their photos. */
-  return job->input->kind == INPUT_PHOTO ? 1 : job->settings->max_frames;
+  return job->input->kind == INPUT_PHOTO ? 1 : job->input->options->max_frames;
 }
 
 /* Results */
@@ -61,11 +62,14 @@ static void write_results(Job *job, const char *text, gsize length) {
                            gst_message_new_application(NULL, gst_structure_new_empty("stop")));
 }
 
-static void on_line(GstElement *sink, GstBuffer *buffer, GstPad *pad, Job *job) {
-  g_mutex_lock(&job->lock);
+static GstPadProbeReturn count_frame(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  Job *job = data;
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
   job->frames_out++;
-  g_mutex_unlock(&job->lock);
+  return GST_PAD_PROBE_OK;
+}
 
+static void on_line(GstElement *sink, GstBuffer *buffer, GstPad *pad, Job *job) {
   GstMapInfo line;
   if (!gst_buffer_map(buffer, &line, GST_MAP_READ))
     return;
@@ -88,11 +92,22 @@ void job_release_results(Job *job) {
 
 /* Ending */
 
+static void check_publisher(Job *job) {
+  guint64 lost = job->chain.publisher ? publisher_count_lost(job->chain.publisher) : 0;
+  if (lost == 0)
+    return;
+  g_autofree char *cause =
+      g_strdup_printf("the broker did not get %" G_GUINT64_FORMAT " of its lines", lost);
+  fail_input(job, cause);
+}
+
 static gboolean end_now(gpointer data) {
   Job *job = data;
   job->end_idle = 0;
   gst_element_set_state(job->pipeline, GST_STATE_NULL);
+  g_clear_pointer(&job->camera, camera_free);
   job->ended = TRUE;
+  check_publisher(job);
   if (job->output_is_new && job_count_frames(job) == 0)
     g_unlink(job->output);
   job->settings->ended(job, job->settings->user_data);
@@ -111,15 +126,17 @@ static void send_eos(GstElement *converter, gpointer data) {
 
 static gboolean has_begun(const Job *job) {
   g_autoptr(GstPad) pad =
-      job->converter ? gst_element_get_static_pad(job->converter, "sink") : NULL;
+      job->chain.first ? gst_element_get_static_pad(job->chain.first, "sink") : NULL;
   return pad && gst_pad_has_current_caps(pad);
 }
 
 void job_stop(Job *job) {
+  if (job->camera)
+    camera_stop(job->camera);
   if (job->drained || !has_begun(job))
     end(job);
   else if (!job->stopping) /* The end goes in after the source, which may have stalled. */
-    gst_element_call_async(job->converter, send_eos, NULL, NULL);
+    gst_element_call_async(job->chain.first, send_eos, NULL, NULL);
   job->stopping = TRUE;
 }
 
@@ -145,10 +162,15 @@ static void on_error(Job *job, GstMessage *message) {
   g_autoptr(GError) error = NULL;
   g_autofree char *cause = elements_explain(message, &error);
   gboolean has_frames = job_count_frames(job) > 0;
-  if (comes_from(message, job->window) && error->domain == GST_RESOURCE_ERROR && has_frames) {
+  if (comes_from(message, job->chain.window) && error->domain == GST_RESOURCE_ERROR && has_frames) {
     job_stop(job);
-  } else if (comes_from(message, job->writer)) {
+  } else if (comes_from(message, job->chain.writer)) {
     fail(job, g_error_new(error->domain, error->code, "cannot write %s: %s", job->output, cause));
+    end(job);
+  } else if (comes_from(message, job->chain.publisher)) {
+    const char *origin = job->input->options->origin;
+    fail(job, g_error_new(G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s: %s",
+                          origin ? origin : "--mqtt", cause));
     end(job);
   } else if (comes_from(message, job->source) && !job_get_error(job)) {
     /* What was read before a camera dropped out is still worth a playable file. */
@@ -160,20 +182,24 @@ static void on_error(Job *job, GstMessage *message) {
   }
 }
 
-static void on_warning(Job *job, GstMessage *message) {
-  if (job->warned) /* A damaged video would warn at every frame. */
-    return;
-  job->warned = TRUE;
-  g_autofree char *cause = elements_explain(message, NULL);
-  console_tell("warning: %s: %s", job->input->shown, cause);
+static void tell_news(Job *job, GstMessage *message) {
+  g_autofree char *news = elements_explain(message, NULL);
+  console_tell("%s: %s", job->input->label, news);
+}
+
+static void on_camera_ended(const char *cause, gpointer data) {
+  Job *job = data;
+  if (cause || !has_begun(job))
+    fail_input(job, cause ? cause : NO_FRAME);
+  job_stop(job);
 }
 
 static void on_eos(Job *job) {
   job->drained = TRUE;
   if (job_count_frames(job) == 0 && !job->stopping)
-    fail_input(job, "it holds no frame that can be decoded");
+    fail_input(job, NO_FRAME);
   /* A photo stays until its window is closed. */
-  if (!job->window || job->input->kind != INPUT_PHOTO || job->stopping || job_get_error(job))
+  if (!job->chain.window || job->input->kind != INPUT_PHOTO || job->stopping || job_get_error(job))
     end(job);
 }
 
@@ -184,7 +210,9 @@ static gboolean on_message(GstBus *bus, GstMessage *message, gpointer data) {
   if (message->type == GST_MESSAGE_ERROR)
     on_error(job, message);
   else if (message->type == GST_MESSAGE_WARNING)
-    on_warning(job, message);
+    elements_tell_warning(message, job->input->label);
+  else if (message->type == GST_MESSAGE_INFO && comes_from(message, job->chain.publisher))
+    tell_news(job, message);
   else if (message->type == GST_MESSAGE_EOS)
     on_eos(job);
   else if (message->type == GST_MESSAGE_APPLICATION && !message->src)
@@ -196,90 +224,28 @@ static gboolean on_message(GstBus *bus, GstMessage *message, gpointer data) {
 
 /* Building */
 
-GstElement *job_add_inference(GstElement *pipeline, const Arguments *arguments, GError **error) {
-  GstElement *element = elements_add(pipeline, "tidlinfer", error);
-  if (!element)
-    return NULL;
-  g_object_set(element, "model", arguments->model, "model-instance-id", "run", "attach-tensors",
-               FALSE, NULL);
-  for (guint i = 0; i < arguments->settings->len; i++) {
-    if (!elements_apply_setting(element, &g_array_index(arguments->settings, Setting, i), error))
-      return NULL;
-  }
-  return element;
-}
-
-/* Links `next`, which is NULL if making it failed, after `*last`. */
-static gboolean extend(GstElement **last, GstElement *next, GError **error) {
-  if (!next || !elements_link(*last, next, error))
-    return FALSE;
-  *last = next;
-  return TRUE;
-}
-
-static gboolean add_decoding(Job *job, GstElement **last, GError **error) {
-  const Input *input = job->input;
-  *last = job->source = source_add(job->pipeline, input, job->settings->max_frames, error);
-  if (!job->source || !extend(last, elements_add(job->pipeline, "videoconvert", error), error))
-    return FALSE;
-  job->converter = *last;
-  if (frame_limit(job) > 0) {
-    g_autoptr(GstPad) pad = gst_element_get_static_pad(job->source, "src");
-    gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, limit_frames, job, NULL);
-  }
-
-  /* A phone's video says in a tag how it was held. */
-  GstVideoOrientationMethod turn = input->kind == INPUT_VIDEO && !input->pattern
-                                       ? GST_VIDEO_ORIENTATION_AUTO
-                                       : input->photo.orientation;
-  if (turn == GST_VIDEO_ORIENTATION_IDENTITY)
-    return TRUE;
-  if (!extend(last, elements_add(job->pipeline, "videoflip", error), error))
-    return FALSE;
-  g_object_set(*last, "video-direction", turn, NULL);
-  return TRUE;
-}
-
-static gboolean add_results(Job *job, GstElement *last, GError **error) {
-  if (!extend(&last, elements_add(job->pipeline, "tidljson", error), error))
-    return FALSE;
-  g_autofree char *source = g_utf8_make_valid(input_get_source(job->input), -1);
-  g_object_set(last, "source", source, NULL);
-  if (!extend(&last, elements_add(job->pipeline, "fakesink", error), error))
-    return FALSE;
-  g_object_set(last, "async", FALSE, "signal-handoffs", TRUE, NULL);
-  g_signal_connect(last, "handoff", G_CALLBACK(on_line), job);
-  return TRUE;
-}
-
-static gboolean add_branches(Job *job, GstElement *last, GError **error) {
-  if (!job->output && !job->settings->show)
-    return add_results(job, last, error);
-  if (!extend(&last, elements_add(job->pipeline, "tee", error), error))
-    return FALSE;
-  /* The window comes first: the other sinks hold the first frame until the window has it. */
-  if (job->settings->show) {
-    job->window = window_add(job->pipeline, error);
-    if (!job->window || !elements_link(last, job->window, error))
-      return FALSE;
-  }
-  if (!add_results(job, last, error))
-    return FALSE;
-  if (!job->output)
-    return TRUE;
-  job->output_is_new = !g_file_test(job->output, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK);
-  job->writer = writer_add(job->pipeline, job->output, error);
-  return job->writer && elements_link(last, job->writer, error);
+static void watch_frames(GstElement *element, const char *pad_name, GstPadProbeCallback callback,
+                         Job *job) {
+  g_autoptr(GstPad) pad = gst_element_get_static_pad(element, pad_name);
+  gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, callback, job, NULL);
 }
 
 static gboolean build(Job *job, GError **error) {
-  const JobSettings *settings = job->settings;
-  GstElement *last;
-  return add_decoding(job, &last, error) &&
-         extend(&last, job_add_inference(job->pipeline, settings->arguments, error), error) &&
-         (!settings->track ||
-          extend(&last, elements_add(job->pipeline, "tidltrack", error), error)) &&
-         add_branches(job, last, error);
+  Chain *chain = &job->chain;
+  job->output_is_new =
+      job->output && !g_file_test(job->output, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK);
+  if (!chain_add(chain, job->pipeline, job->settings->model, job->input, job->output, error))
+    return FALSE;
+  g_signal_connect(chain->results, "handoff", G_CALLBACK(on_line), job);
+  watch_frames(chain->json, "sink", count_frame, job);
+  if (frame_limit(job) > 0)
+    watch_frames(chain->first, "src", limit_frames, job);
+  if (job->input->is_camera) {
+    job->camera = camera_start(job->input, job->pipeline, chain->first, on_camera_ended, job);
+    return TRUE;
+  }
+  job->source = source_add(job->pipeline, job->input, error);
+  return job->source && elements_link(job->source, chain->first, error);
 }
 
 static void play(Job *job) {
@@ -316,6 +282,7 @@ void job_free(Job *job) {
   g_clear_handle_id(&job->bus_watch, g_source_remove);
   g_clear_handle_id(&job->end_idle, g_source_remove);
   gst_element_set_state(job->pipeline, GST_STATE_NULL);
+  g_clear_pointer(&job->camera, camera_free);
   gst_object_unref(job->pipeline);
   if (job->held)
     g_string_free(job->held, TRUE);
@@ -350,8 +317,9 @@ double job_get_progress(Job *job) {
     return 1;
   double progress = frame_limit(job) > 0 ? (double)job_count_frames(job) / frame_limit(job) : -1;
   gint64 position, duration;
-  if (job->converter && gst_element_query_position(job->converter, GST_FORMAT_TIME, &position) &&
-      gst_element_query_duration(job->converter, GST_FORMAT_TIME, &duration) && duration > 0)
+  if (job->chain.first &&
+      gst_element_query_position(job->chain.first, GST_FORMAT_TIME, &position) &&
+      gst_element_query_duration(job->chain.first, GST_FORMAT_TIME, &duration) && duration > 0)
     progress = MAX(progress, (double)position / (double)duration);
   return progress < 0 && job->input->kind != INPUT_LIVE ? 0 : progress;
 }

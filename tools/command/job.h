@@ -1,23 +1,17 @@
 /* The pipeline of one input. Call everything from the main thread. */
 #pragma once
 
-#include "arguments.h"
 #include "input.h"
 
 typedef struct Job Job;
 
 /* What the jobs of one run share. */
 typedef struct {
-  const Arguments *arguments;
-  int max_frames; /* For each input, or 0. */
-  gboolean track, show;
+  const char *model;
   /* Called from the main loop when a job has ended. It may free the job. */
   void (*ended)(Job *job, gpointer user_data);
   gpointer user_data;
 } JobSettings;
-
-/* Adds a `tidlinfer` to `pipeline`. All that are made this way share one loaded model. */
-GstElement *job_add_inference(GstElement *pipeline, const Arguments *arguments, GError **error);
 
 /* Starts the pipeline. `output` may be NULL. A job that cannot start ends with an error. It holds
  * its results back until job_release_results(). */
@@ -29,7 +23,8 @@ void job_free(Job *job);
 
 const Input *job_get_input(const Job *job);
 gboolean job_has_ended(const Job *job);
-/* Why the job failed, or NULL. The error is in G_FILE_ERROR if standard output failed. */
+/* Why the job failed, or NULL. The error is in G_FILE_ERROR if standard output failed, and in
+ * G_OPTION_ERROR if the broker's settings are wrong. */
 const GError *job_get_error(Job *job);
 guint64 job_count_frames(Job *job);
 /* From 0 to 1, or negative if the end is not known. */

@@ -1,9 +1,8 @@
 /* Decides where the annotated copy of each input goes. */
 #pragma once
 
-#include "arguments.h"
+#include "agenda.h"
 
-/* Returns a path for each Input, after checking that all can be written and that none is a file
- * that the run reads. `output` is the user's word: a file, or a folder, which is made. */
-GPtrArray *outputs_plan(const char *output, const GPtrArray *inputs, const Arguments *arguments,
-                        GError **error);
+/* Returns a path, or NULL, for each input. It checks that all can be written, and that no output of
+ * the run is a file that it reads or writes otherwise. Folders are made. */
+GPtrArray *outputs_plan(const Agenda *agenda, GError **error);

@@ -3,7 +3,7 @@
  * given; photos overlap, since a single frame cannot fill the pool. */
 #include "commands.h"
 #include "console.h"
-#include "elements.h"
+#include "holder.h"
 #include "job.h"
 #include "outputs.h"
 
@@ -17,19 +17,19 @@ static const int stop_signals[] = {SIGINT, SIGTERM};
 typedef struct {
   JobSettings settings;
   GPtrArray *inputs;  /* Of Input. */
-  GPtrArray *outputs; /* A path for each input, or NULL. */
+  GPtrArray *outputs; /* A path or NULL for each input. */
   GQueue files, live; /* Of Job; files in the order given. */
   guint next_input;   /* No file before it waits. */
   guint inputs_done;
   guint64 frames_done;
   gint64 start_time;
   guint signal_watches[G_N_ELEMENTS(stop_signals)];
-  gboolean stopping, failed, stdout_failed;
+  gboolean stopping, failed;
+  GError *fatal; /* What stopped all inputs. */
 } Run;
 
 static Job *start_job(Run *run, guint index) {
-  return job_start(&run->settings, run->inputs->pdata[index],
-                   run->outputs ? run->outputs->pdata[index] : NULL);
+  return job_start(&run->settings, run->inputs->pdata[index], run->outputs->pdata[index]);
 }
 
 static gboolean may_start(Run *run, const Input *input) {
@@ -37,7 +37,7 @@ static gboolean may_start(Run *run, const Input *input) {
   if (!last)
     return TRUE;
   guint at_once = MIN(2 * g_get_num_processors(), MAX_PHOTOS_AT_ONCE);
-  return !run->settings.show && input->kind == INPUT_PHOTO &&
+  return !input->options->show && input->kind == INPUT_PHOTO &&
          job_get_input(last)->kind == INPUT_PHOTO && run->files.length < at_once;
 }
 
@@ -75,11 +75,12 @@ static void stop_all(Run *run) {
 static void retire(Run *run, Job *job) {
   job_release_results(job);
   const GError *error = job_get_error(job);
-  if (error && !run->stdout_failed)
-    console_tell("%s", error->message);
-  if (error && error->domain == G_FILE_ERROR) {
-    run->stdout_failed = TRUE;
+  gboolean is_fatal = error && (error->domain == G_FILE_ERROR || error->domain == G_OPTION_ERROR);
+  if (is_fatal && !run->fatal) {
+    run->fatal = g_error_copy(error);
     stop_all(run);
+  } else if (error && !is_fatal) {
+    console_tell("%s", error->message);
   }
   run->failed |= error != NULL;
   run->inputs_done++;
@@ -130,7 +131,7 @@ static gboolean show_progress(gpointer data) {
   return G_SOURCE_CONTINUE;
 }
 
-static gboolean run_inputs(Run *run) {
+static gboolean run_inputs(Run *run, GError **error) {
   run->settings.ended = on_job_ended;
   run->settings.user_data = run;
   run->start_time = g_get_monotonic_time();
@@ -147,70 +148,18 @@ static gboolean run_inputs(Run *run) {
   g_clear_handle_id(&timer, g_source_remove);
   unwatch_signals(run);
   console_clear_progress();
+  if (run->fatal)
+    g_propagate_error(error, run->fatal);
   return !run->failed;
 }
 
-/* An element without a stream holds the model for the whole run, and a bad model is told once. */
-static gboolean load_model(GstElement *holder, GError **error) {
-  if (gst_element_set_state(holder, GST_STATE_PAUSED) != GST_STATE_CHANGE_FAILURE)
-    return TRUE;
-  g_autoptr(GstBus) bus = gst_element_get_bus(holder);
-  g_autoptr(GstMessage) message = gst_bus_pop_filtered(bus, GST_MESSAGE_ERROR);
-  if (message)
-    gst_message_parse_error(message, error, NULL);
-  else
-    g_set_error(error, GST_CORE_ERROR, GST_CORE_ERROR_STATE_CHANGE, "cannot load the model");
-  return FALSE;
-}
-
-static gboolean prepare_and_run(const JobSettings *settings, const char *output, GError **error) {
-  const Arguments *arguments = settings->arguments;
-  g_autoptr(GstElement) holder = gst_object_ref_sink(gst_pipeline_new(NULL));
-  if (!job_add_inference(holder, arguments, error))
-    return FALSE;
-
-  g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)input_free);
-  for (guint i = 0; i < arguments->operands->len; i++)
-    g_ptr_array_add(inputs, input_new(arguments->operands->pdata[i]));
-  g_autoptr(GPtrArray) outputs = output ? outputs_plan(output, inputs, arguments, error) : NULL;
-  if (output && !outputs)
-    return FALSE;
-
-  Run run = {.settings = *settings, .inputs = inputs, .outputs = outputs};
-  gboolean ok = load_model(holder, error) && run_inputs(&run);
-  gst_element_set_state(holder, GST_STATE_NULL);
-  return ok;
-}
-
 gboolean command_run(char **argv, GError **error) {
-  g_autofree char *output = NULL;
-  JobSettings settings = {0};
-  const GOptionEntry entries[] = {
-      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
-       "Write the annotated picture or video; a folder for several inputs", "FILE"},
-      {"show", 0, 0, G_OPTION_ARG_NONE, &settings.show, "Show the annotated frames in a window",
-       NULL},
-      {"track", 0, 0, G_OPTION_ARG_NONE, &settings.track, "Give each object a lasting track_id",
-       NULL},
-      {"max-frames", 0, 0, G_OPTION_ARG_INT, &settings.max_frames,
-       "End each input after this many frames", "N"},
-      {NULL}};
-  const Syntax syntax = {
-      .operands = "MODEL [NAME=]INPUT...",
-      .summary = "Prints a line of JSON for each frame.\n\n"
-                 "MODEL is an ONNX or TFLite file, or a name that 'tidlinfer fetch' lists.\n"
-                 "INPUT is a photo, a video, a camera (/dev/video0), a URI (rtsp://...), - for\n"
-                 "standard input, or a test pattern (test:ball).",
-      .entries = entries,
-      .takes_model = TRUE,
-      .max_operands = G_MAXUINT};
-  g_autoptr(Arguments) arguments = arguments_parse(&syntax, argv, error);
-  if (!arguments)
+  g_autoptr(Agenda) agenda = agenda_read(argv, error);
+  g_autoptr(Holder) holder = agenda ? holder_new(agenda, error) : NULL;
+  g_autoptr(GPtrArray) outputs = holder ? outputs_plan(agenda, error) : NULL;
+  if (!outputs || !holder_load(holder, error))
     return FALSE;
-  if (arguments->operands->len == 0)
-    return usage_error(error, "an INPUT is needed");
-  if (settings.max_frames < 0)
-    return usage_error(error, "--max-frames cannot be negative");
-  settings.arguments = arguments;
-  return elements_init(error) && prepare_and_run(&settings, output, error);
+  Run run = {.settings.model = agenda->model, .inputs = agenda->inputs, .outputs = outputs};
+  gboolean ok = run_inputs(&run, error);
+  return holder_unload(holder, run.fatal ? NULL : error) && ok;
 }

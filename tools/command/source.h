@@ -3,6 +3,8 @@
 
 #include "input.h"
 
-/* Returns a bin, added to `pipeline`, whose `src` pad gives raw video. `max_frames` is the length
- * of a test pattern, or 0 for its usual one. */
-GstElement *source_add(GstElement *pipeline, const Input *input, int max_frames, GError **error);
+/* Returns a bin, added to `pipeline`, whose `src` pad gives raw video. */
+GstElement *source_add(GstElement *pipeline, const Input *input, GError **error);
+
+/* Whether it reads a file of a known size, which unlike a camera is meant to end. */
+gboolean source_is_download(GstElement *source);

@@ -1,0 +1,125 @@
+"""Cameras that are locked, down, lost or silent."""
+
+import base64
+import signal
+from pathlib import Path
+
+import pytest
+from harness import assert_balls, failure, parse_lines, read_video, run, tidlinfer
+from rtsp_camera import SIZE, filming, lap
+from test_run_inputs import jpeg_of_ball
+from watching import free_port, running
+
+PASSWORD = "s3/c r@et#?"
+# A loaded machine must neither skip a frame nor take a camera for lost.
+CALM = ["--qos", "false", "--camera-timeout", 100]
+
+
+@pytest.fixture(scope="module")
+def locked():
+    with filming("--walking", "--password", PASSWORD) as camera:
+        yield camera
+
+
+def assert_no_password(text):
+    for secret in ["s3/c", "s3%2Fc", "r@et", base64.b64encode(f"me:{PASSWORD}".encode()).decode()]:
+        assert secret not in text
+
+
+@pytest.mark.parametrize("way", ["typed", "escaped", "file", "config"])
+def test_password_reaches_the_camera_alone(locked, way):
+    Path("secret").write_text(PASSWORD + "\r\n")
+    Path("cameras.conf").write_text(f"[door]\ninput={locked.url(f'me:{PASSWORD}@')}\n")
+    arguments = {
+        "typed": [locked.url(f"me:{PASSWORD}@")],
+        "escaped": [locked.url("me:s3%2Fc%20r%40et%23%3F@")],
+        "file": [locked.url("me@"), "--password-file", "secret"],
+        "config": ["--config", "cameras.conf"],
+    }[way]
+    debug = {"GST_DEBUG": "3,rtsp*:9,uri*:9,GST_PROPERTIES:9", "G_MESSAGES_DEBUG": "all"}
+    done = tidlinfer("run", "ball", *arguments, *CALM, "--max-frames", 2, "-o", "out/", env=debug)
+    lines = parse_lines(done.stdout)
+    source = "door" if way == "config" else locked.url("me@")
+    assert [(line["source"], len(line["objects"])) for line in lines] == [(source, 1)] * 2
+    assert all("time" in line for line in lines)
+    assert "DESCRIBE" in done.stderr
+    assert_no_password(done.stdout + done.stderr + str(list(Path("out").iterdir())))
+
+
+@pytest.mark.parametrize("path", ["/live?user=me&pwd=s3/c", "/user=me_password=s3/c_channel=1"])
+def test_password_in_a_parameter_stays_out_of_the_log_file(locked, path):
+    url = locked.url().replace("/live", path)
+    debug = {"GST_DEBUG": "rtsp*:9,uri*:9", "GST_DEBUG_FILE": "debug.log"}
+    message = failure("run", "ball", url, "--reconnect-limit", 0, env=debug)
+    log = Path("debug.log").read_text()
+    assert "user=me" in log and "user=me" in message
+    assert_no_password(log + message)
+
+
+def test_wrong_password_is_not_tried_again(locked):
+    message = failure("run", "ball", locked.url("me:s3/c-wrong@"), *CALM)
+    assert "Unauthorized" in message
+    assert_no_password(message)
+
+
+def test_camera_that_is_down_is_waited_for():
+    with filming("--walking") as camera:
+        camera.kill()
+        with running("ball", f"door={camera.url()}", *CALM, "--max-frames", 3) as service:
+            service.wait_until(lambda: "trying again" in service.log())
+            camera.start()
+            assert service.process.wait() == 0
+            service.end()
+    assert [line["frame"] for line in service.lines] == [0, 1, 2]
+    assert ["door" in line for line in service.messages] == [True, True]
+    assert "connected" in service.messages[1]
+
+
+def test_waiting_has_a_limit_and_can_be_stopped():
+    url = f"rtsp://127.0.0.1:{free_port()}/live"
+    assert url in failure("run", "ball", url, "--reconnect-limit", 0)
+    done = tidlinfer("run", "ball", url, "--reconnect-limit", 0.5, status=1)
+    assert ["trying again" in line for line in done.stderr.splitlines()] == [True, False]
+    with running("ball", url, "--output", "out.mp4") as service:
+        service.wait_until(lambda: "trying again" in service.log())
+        assert service.end() == 0
+    assert not Path("out.mp4").exists()
+
+
+@pytest.mark.parametrize("extension", ["mp4", "mkv"])
+def test_silent_camera_is_reconnected_and_its_file_plays(extension):
+    options = ["--qos", "false", "--camera-timeout", 2, "--output", f"out.{extension}"]
+    with filming("--walking") as camera, running("ball", f"a={camera.url()}", *options) as service:
+        service.wait_for_frames("a", 3)
+        service.messages.clear()
+        camera.process.send_signal(signal.SIGSTOP)
+        service.wait_until(lambda: "no frame came for 2 s" in service.log())
+        camera.process.send_signal(signal.SIGCONT)
+        service.wait_for_frames("a", 5)
+        # Stopping must not wait for a camera that does not answer.
+        camera.process.send_signal(signal.SIGSTOP)
+        assert service.end(signal.SIGINT) == 0
+    lines = service.lines
+    assert [line["frame"] for line in lines] == list(range(len(lines)))
+    assert sorted(line["pts"] for line in lines) == [line["pts"] for line in lines]
+    assert len(read_video(f"out.{extension}", *SIZE)) == len(lines)
+
+
+def test_web_camera_that_hangs_up_is_reconnected(server):
+    def camera(request):
+        kind = "multipart/x-mixed-replace; boundary=frame"
+        request.answer(200, headers={"Content-Type": kind, "Content-Length": None})
+        picture = jpeg_of_ball(lap(100)[len(server.requests)])
+        head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(picture)}\r\n\r\n"
+        request.wfile.write((head.encode() + picture + b"\r\n") * 4 + b"--frame--\r\n")
+
+    server.routes["/camera"] = camera
+    lines = run("ball", f"{server.url}/camera", *CALM, "--max-frames", 10, "--output", "out.mp4")
+    assert len(lines) == len(read_video("out.mp4", *SIZE)) == 10
+    for line in lines:
+        assert_balls(line, [lap(100)[1 + line["frame"] // 4]])
+
+
+def test_recording_on_the_web_is_read_once(server, clip):
+    server.routes["/download"] = clip.read_bytes()
+    assert len(run("ball", f"{server.url}/download", *CALM)) == 10

@@ -1,0 +1,176 @@
+#include "options.h"
+
+#include <gst/gst.h>
+#include <string.h>
+
+enum { DEFAULT_CAMERA_TIMEOUT = 10, MAX_SECONDS = 1000000000 };
+
+typedef enum { TEXT, FLAG, COUNT, SECONDS, CAPS, FOR_ZONES } ValueKind;
+
+typedef struct {
+  const char *name;
+  ValueKind kind;
+  gsize offset;
+  const char *value_name, *help;
+  char letter;
+} Option;
+
+#define FIELD(name) G_STRUCT_OFFSET(Options, name)
+
+static const Option table[] = {
+    {"output", TEXT, FIELD(output), "FILE",
+     "Write the annotated picture or video; a folder for several inputs", 'o'},
+    {"show", FLAG, FIELD(show), NULL, "Show the annotated frames in a window"},
+    {"max-frames", COUNT, FIELD(max_frames), "N", "End each input after this many frames"},
+    {"track", FLAG, FIELD(track), NULL, "Give each object a lasting track_id"},
+    {"zones", FOR_ZONES, 0, "TEXT",
+     "Count tracked objects in polygons, like \"till: 0,0 0.5,0 0.5,1\""},
+    {"lines", FOR_ZONES, 0, "TEXT", "Count crossings of lines, like \"door: 0.2,0.5 0.8,0.5\""},
+    {"margin", FOR_ZONES, 0, "NUMBER", "How far from a line an object must get to cross it again"},
+    {"only-changes", FLAG, FIELD(only_changes), NULL,
+     "Give a line only when the results have changed"},
+    {"mqtt", TEXT, FIELD(mqtt), "URL",
+     "Publish each line there too; --" MQTT_PREFIX "NAME sets a property of tidlmqttsink"},
+    {"topic", TEXT, FIELD(topic), "TEXT", "The MQTT topic (" DEFAULT_TOPIC ")"},
+    {"password-file", TEXT, FIELD(password_file), "FILE",
+     "Read the password for rtsp://USER@... and http://USER@... from this file"},
+    {"camera-caps", CAPS, FIELD(camera_caps), "CAPS",
+     "The format of a local camera, such as image/jpeg,width=1280"},
+    {"camera-timeout", SECONDS, FIELD(camera_timeout), "S",
+     "Reconnect a camera that has been silent for this long (10)"},
+    {"reconnect-limit", SECONDS, FIELD(reconnect_limit), "S",
+     "Give up on a camera that has been down for this long (never)"},
+};
+
+#define N_OPTIONS G_N_ELEMENTS(table)
+
+static const char summary[] =
+    "Prints a line of JSON for each frame.\n\n"
+    "MODEL is a model file, or a name that 'tidlinfer fetch' lists.\n"
+    "INPUT is a photo, a folder of photos, a video, a camera (/dev/video0), a URI\n"
+    "(rtsp://...), - for standard input, or a test pattern (test:ball).";
+
+Arguments *options_parse_arguments(char **argv, char **config, GError **error) {
+  char *texts[N_OPTIONS] = {NULL};
+  gboolean flags[N_OPTIONS] = {FALSE};
+  GOptionEntry entries[N_OPTIONS + 2] = {{"config", 'c', 0, G_OPTION_ARG_FILENAME, config,
+                                          "Take the model, cameras and options from a key file",
+                                          "FILE"}};
+  for (gsize i = 0; i < N_OPTIONS; i++) {
+    gboolean is_flag = table[i].kind == FLAG;
+    entries[i + 1] = (GOptionEntry){.long_name = table[i].name,
+                                    .short_name = table[i].letter,
+                                    .arg = is_flag ? G_OPTION_ARG_NONE : G_OPTION_ARG_FILENAME,
+                                    .arg_data = is_flag ? (void *)&flags[i] : (void *)&texts[i],
+                                    .description = table[i].help,
+                                    .arg_description = table[i].value_name};
+  }
+  const Syntax syntax = {.operands = "MODEL [NAME=]INPUT...",
+                         .summary = summary,
+                         .entries = entries,
+                         .takes_model = TRUE,
+                         .model_is_optional = TRUE,
+                         .max_operands = G_MAXUINT};
+  Arguments *arguments = arguments_parse(&syntax, argv, error);
+  for (gsize i = 0; i < N_OPTIONS; i++) {
+    if (arguments && (flags[i] || texts[i]))
+      settings_add(arguments->settings, table[i].name, flags[i] ? "true" : texts[i], NULL);
+    g_free(texts[i]);
+  }
+  return arguments;
+}
+
+static GPtrArray *copy_list(GPtrArray *list) {
+  return list ? g_ptr_array_copy(list, NULL, NULL) : g_ptr_array_new();
+}
+
+Options *options_new(const Options *base) {
+  Options *options = g_new(Options, 1);
+  *options =
+      base ? *base : (Options){.camera_timeout = DEFAULT_CAMERA_TIMEOUT, .reconnect_limit = -1};
+  options->properties = copy_list(options->properties);
+  options->zones_properties = copy_list(options->zones_properties);
+  options->mqtt_properties = copy_list(options->mqtt_properties);
+  return options;
+}
+
+void options_free(Options *options) {
+  g_ptr_array_unref(options->properties);
+  g_ptr_array_unref(options->zones_properties);
+  g_ptr_array_unref(options->mqtt_properties);
+  g_free(options);
+}
+
+/* The words are those that a property takes. */
+static gboolean parse_flag(const char *text, gboolean *flag) {
+  g_autofree char *word = g_ascii_strdown(text, -1);
+  *flag = g_strv_contains((const char *[]){"true", "yes", "1", NULL}, word);
+  return *flag || g_strv_contains((const char *[]){"false", "no", "0", NULL}, word);
+}
+
+static gboolean parse_count(const char *text, int *count) {
+  guint64 number = 0;
+  gboolean ok = g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT, &number, NULL);
+  *count = (int)number;
+  return ok;
+}
+
+static gboolean parse_seconds(const char *text, double *seconds) {
+  char *end;
+  *seconds = g_ascii_strtod(text, &end);
+  return *text && !*end && *seconds >= 0 && *seconds <= MAX_SECONDS;
+}
+
+static gboolean parse_caps(const char *text, const char **kept) {
+  g_autoptr(GstCaps) caps = strchr(text, '/') ? gst_caps_from_string(text) : NULL;
+  *kept = caps ? text : NULL;
+  return caps || !*text;
+}
+
+/* Returns what was expected, or NULL if `text` is that. */
+static const char *store(const Option *option, const Setting *setting, Options *options) {
+  const char *text = setting->value;
+  void *field = G_STRUCT_MEMBER_P(options, option->offset);
+  switch (option->kind) {
+  case FLAG:
+    return parse_flag(text, field) ? NULL : "true or false";
+  case COUNT:
+    return parse_count(text, field) ? NULL : "a whole number that is not negative";
+  case SECONDS:
+    return parse_seconds(text, field) && options->camera_timeout > 0 ? NULL : "a time, such as 2.5";
+  case CAPS:
+    return parse_caps(text, field) ? NULL : "caps, such as image/jpeg,width=1280";
+  case FOR_ZONES:
+    g_ptr_array_add(options->zones_properties, (gpointer)setting);
+    return NULL;
+  default:
+    /* An empty text lets a camera do without what the general group sets. */
+    *(const char **)field = *text ? text : NULL;
+    return NULL;
+  }
+}
+
+gboolean options_apply(Options *options, const Setting *setting, GError **error) {
+  for (gsize i = 0; i < N_OPTIONS; i++) {
+    if (strcmp(table[i].name, setting->name) != 0)
+      continue;
+    const char *expected = store(&table[i], setting, options);
+    if (!expected)
+      return TRUE;
+    usage_error(error, "'%s' is no valid value for --%s, which takes %s", setting->value,
+                setting->name, expected);
+    return setting_blame(setting, error);
+  }
+  gboolean is_for_sink = g_str_has_prefix(setting->name, MQTT_PREFIX);
+  g_ptr_array_add(is_for_sink ? options->mqtt_properties : options->properties, (gpointer)setting);
+  return TRUE;
+}
+
+const char *options_find(const GPtrArray *properties, const char *name) {
+  for (guint i = properties->len; i-- > 0;) {
+    const Setting *setting = properties->pdata[i];
+    if (strcmp(setting->name, name) == 0)
+      return setting->value;
+  }
+  return NULL;
+}

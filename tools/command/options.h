@@ -1,0 +1,34 @@
+/* The options of `run`, which come from its command line and its key file. */
+#pragma once
+
+#include "arguments.h"
+
+#define TOPIC_SOURCE "{source}"
+#define DEFAULT_TOPIC "tidlinfer/" TOPIC_SOURCE
+#define MQTT_PREFIX "mqtt-"
+
+/* Those of one input. The texts belong to the settings that they came from. */
+typedef struct {
+  const char *origin; /* Where its group is in the key file, or NULL if it has none. */
+  const char *output, *mqtt, *topic;
+  const char *camera_caps, *password_file;
+  gboolean show, track, only_changes;
+  int max_frames;              /* Or 0. */
+  double camera_timeout;       /* Seconds. */
+  double reconnect_limit;      /* Seconds, or negative for none. */
+  GPtrArray *properties;       /* Of const Setting, for `tidlinfer`. */
+  GPtrArray *zones_properties; /* Of const Setting, for `tidlzones`. */
+  GPtrArray *mqtt_properties;  /* Of const Setting, for `tidlmqttsink`, with MQTT_PREFIX. */
+} Options;
+
+/* As arguments_parse(), but all options are among the settings. `config` gets that of --config. */
+Arguments *options_parse_arguments(char **argv, char **config, GError **error);
+
+/* The defaults, or a copy of `base`. */
+Options *options_new(const Options *base);
+void options_free(Options *options);
+/* The setting must outlive the options. A malformed value is wrong usage; those of properties are
+ * checked when their element is made. */
+gboolean options_apply(Options *options, const Setting *setting, GError **error);
+/* The last value that a list of properties has for `name`, or NULL. */
+const char *options_find(const GPtrArray *properties, const char *name);

@@ -1,0 +1,24 @@
+/* Keeps passwords out of all that is written. */
+#pragma once
+
+#include <glib.h>
+
+/* A copy of `text` without the passwords of the URIs in it. */
+char *without_passwords(const char *text);
+
+/* Who a source logs in as. Either may be NULL. */
+typedef struct {
+  char *user, *password;
+} Login;
+
+/* Returns an HTTP or RTSP URI without its `user:password@`, which goes to `login`, unescaped.
+ * Another URI is returned as it is. */
+char *login_take(Login *login, const char *uri);
+void login_clear(Login *login);
+
+/* The first line of a file. */
+char *password_read(const char *path, GError **error);
+
+/* From now on GStreamer's debug log is without `password`, which may be NULL, without those in
+ * URIs, and without the headers that carry them. It needs GStreamer to be initialised. */
+void password_hide_from_log(const char *password);
