@@ -42,8 +42,14 @@ static gboolean check(Session *session, int status) {
 
 /* Only the log tells why TLS failed. */
 static void on_log(struct mosquitto *client, void *session, int level, const char *text) {
-  if (level == MOSQ_LOG_ERR)
+  if (level != MOSQ_LOG_ERR)
+    return;
+  if (g_str_has_prefix(text, "OpenSSL Error") && strchr(text, ':')) {
+    g_autofree char *cause = g_strconcat("TLS: ", strrchr(text, ':') + 1, NULL);
+    fail(session, cause);
+  } else {
     fail(session, g_str_has_prefix(text, "Error: ") ? text + strlen("Error: ") : text);
+  }
 }
 
 static void on_connect(struct mosquitto *client, void *data, int reason) {

@@ -16,6 +16,7 @@ read_meta = executable('read-meta', meson.project_source_root() / 'docs/examples
 command_tests = [
   'archive',
   'cameras',
+  'counts_and_text',
   'eval',
   'fetch',
   'metadata',

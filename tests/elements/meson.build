@@ -23,6 +23,7 @@ element_tests = [
   'meta',
   'overlay',
   'track',
+  'zones',
 ]
 
 as_tap = find_program('as-tap')
@@ -38,3 +39,6 @@ test('pipeline', pipeline_test, env: element_env, depends: plugin, protocol: 'ta
      suite: 'elements', timeout: 600)
 
 subdir('infer')
+if mosquitto_dep.found()
+  subdir('mqtt')
+endif

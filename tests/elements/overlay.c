@@ -328,6 +328,56 @@ GST_START_TEST(labels_are_literal_and_inside_the_frame) {
 }
 GST_END_TEST
 
+static void add_shape(GArray *shapes, const char *name, const TdlMetaPoint *points, gsize count) {
+  const TdlMetaShape shape = {g_strdup(name), g_bytes_new(points, count * sizeof *points)};
+  g_array_append_val(shapes, shape);
+}
+
+GST_START_TEST(draws_zones_and_lights_them_at_an_event) {
+  enum { ZONE = 0x00b4ff, LINE = 0xffd400 };
+  g_autoptr(Rig) rig = rig_new(FALSE);
+  g_autoptr(TdlMeta) meta = test_meta_new(WIDTH, HEIGHT, TDL_STATUS_INFERRED);
+  add_shape(meta->zones, "a", (TdlMetaPoint[]){{10, 10}, {60, 10}, {10, 60}}, 3);
+  add_shape(meta->lines, "a", (TdlMetaPoint[]){{80, 60}, {160, 60}}, 2);
+  add_shape(meta->lines, "odd", (TdlMetaPoint[]){{NAN, 60}, {INFINITY, 0}}, 2);
+  const TdlZoneEvent event = {TDL_EVENT_IN, g_strdup("a"), 1, g_strdup("")};
+  g_array_append_val(meta->events, event);
+  for (int frame = 0; frame < 9; frame++) {
+    draw(rig, meta);
+    g_array_set_size(meta->events, 0);
+    assert_pixel(rig, 90, 60, frame < 8 ? 0xffffff : LINE);
+    assert_pixel(rig, 10, 35, ZONE);
+  }
+  assert_pixel(rig, 35, 35, ZONE);
+  assert_pixel(rig, 22, 22, GROUND);
+  /* The arrow. */
+  assert_pixel(rig, 120, 75, LINE);
+  assert_pixel(rig, 120, 45, GROUND);
+  g_object_set(rig->harness->element, "show-zones", FALSE, NULL);
+  draw(rig, meta);
+  assert_equals_int(count_painted(rig), 0);
+}
+GST_END_TEST
+
+static int painted_for_zone(Rig *rig, const char *name, int count) {
+  g_autoptr(TdlMeta) meta = test_meta_new(WIDTH, HEIGHT, TDL_STATUS_INFERRED);
+  add_shape(meta->zones, name, &(TdlMetaPoint){5, 60}, 1);
+  TDL_META_SHAPE(meta->zones, 0)->count = count;
+  draw(rig, meta);
+  return count_painted(rig);
+}
+
+GST_START_TEST(zones_show_their_count_and_literal_name) {
+  g_autoptr(Rig) rig = rig_new(TRUE);
+  const int plain = painted_for_zone(rig, "x", 1);
+  fail_unless(painted_for_zone(rig, "x", 1000) > plain + 100);
+  fail_unless(painted_for_zone(rig, "<i>x</i>", 1) > plain + 200);
+  fail_unless(painted_for_zone(rig, "&#120;", 1) > plain + 200);
+  fail_unless(painted_for_zone(rig, "x\n\u2028\u2029\r\vx", 1) > plain);
+  assert_pixel(rig, 6, 35, GROUND);
+}
+GST_END_TEST
+
 static Suite *overlay_suite(void) {
   Suite *suite = suite_create("overlay");
   TCase *cases = tcase_create("overlay");
@@ -341,8 +391,11 @@ static Suite *overlay_suite(void) {
   tcase_add_test(cases, joins_the_keypoints_that_are_sure);
   tcase_add_test(cases, tints_segments_but_not_the_background);
   tcase_add_test(cases, odd_numbers_draw_nothing);
-  if (HAVE_PANGO)
+  tcase_add_test(cases, draws_zones_and_lights_them_at_an_event);
+  if (HAVE_PANGO) {
     tcase_add_test(cases, labels_are_literal_and_inside_the_frame);
+    tcase_add_test(cases, zones_show_their_count_and_literal_name);
+  }
   return suite;
 }
 

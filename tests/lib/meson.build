@@ -23,6 +23,7 @@ lib_tests = [
   'tracker',
   'failover',
   'pace',
+  'zones',
   'partition',
   'passes',
   'pool',
