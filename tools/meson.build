@@ -33,7 +33,15 @@ command_sources = files(
   'command/writer.c',
 )
 
+# As seen from the command's own folder, so that an installation can be moved as a whole.
+fs = import('fs')
 library_dir = get_option('prefix') / get_option('libdir')
+if not fs.is_absolute(get_option('bindir')) and not fs.is_absolute(get_option('libdir'))
+  library_dir = get_option('libdir')
+  foreach folder : get_option('bindir').split('/')
+    library_dir = '..' / library_dir
+  endforeach
+endif
 command_args = ['-DTDL_PLUGIN_DIR="@0@"'.format(library_dir / 'gstreamer-1.0')]
 command_deps = [tidlinfer_dep, json_dep, gst_video_dep]
 
@@ -46,4 +54,5 @@ if curl_dep.found()
 endif
 
 command = executable('tidlinfer', command_sources, c_args: command_args, dependencies: command_deps,
-  install: true, install_rpath: library_dir)
+  install: true, install_rpath: '$ORIGIN' / library_dir)
+install_man('tidlinfer.1')

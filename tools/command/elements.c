@@ -13,11 +13,13 @@ enum { MAX_WARNINGS_A_MINUTE = 100 };
 static char *find_own_plugin(void) {
   g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
   g_autofree char *folder = g_path_get_dirname(self ? self : "");
-  g_autofree char *built = g_build_filename(folder, "..", "gst", PLUGIN_FILE, NULL);
-  if (self && g_file_test(built, G_FILE_TEST_EXISTS))
-    return g_canonicalize_filename(built, NULL);
-  const char *installed = TDL_PLUGIN_DIR "/" PLUGIN_FILE;
-  return g_file_test(installed, G_FILE_TEST_EXISTS) ? g_strdup(installed) : NULL;
+  static const char *const places[] = {"../gst/" PLUGIN_FILE, TDL_PLUGIN_DIR "/" PLUGIN_FILE};
+  for (gsize i = 0; self && i < G_N_ELEMENTS(places); i++) {
+    g_autofree char *path = g_canonicalize_filename(places[i], folder);
+    if (g_file_test(path, G_FILE_TEST_EXISTS))
+      return g_steal_pointer(&path);
+  }
+  return NULL;
 }
 
 gboolean elements_init(GError **error) {
