@@ -1,4 +1,5 @@
 /* The devices of the ICD loader. */
+#include <dlfcn.h>
 #include <glob.h>
 
 #include "backend/backends.h"
@@ -102,12 +103,21 @@ static gboolean read_units(guint64 *units, GError **error) {
   return FALSE;
 }
 
+/* On TI's images that file is TI's library, which aborts in any call if its daemon is missing. */
+static const TdlClLibrary *open_loader(GError **error) {
+  const TdlClLibrary *cl = tdl_cl_library_open(LOADER, error);
+  if (cl == NULL || dlsym(cl->handle, "__malloc_ddr") == NULL)
+    return cl;
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
+              "this system's OpenCL library is TI's; its devices are dsp and eve");
+  return NULL;
+}
+
 static gboolean list(const TdlBackend *backend, GArray *devices, GError **error) {
   const gboolean only_gpus = backend == &tdl_gpu_backend;
   guint64 units = 0;
-  const TdlClLibrary *cl = read_units(&units, error) && tdl_icd_loader_is_safe(error)
-                               ? tdl_cl_library_open(LOADER, error)
-                               : NULL;
+  const TdlClLibrary *cl =
+      read_units(&units, error) && tdl_icd_loader_is_safe(error) ? open_loader(error) : NULL;
   g_autoptr(GArray) platforms = cl != NULL ? tdl_cl_list_platforms(cl, error) : NULL;
   if (platforms == NULL)
     return FALSE;
