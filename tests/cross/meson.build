@@ -18,6 +18,11 @@ foreach processor, isa : processors
       cases += [[model, reference_models, ['-p', '/reference-models/cpu' / isa / model]]]
     endforeach
   endif
+  # TI's boards are of this family.
+  if have_opencl and processor == 'cortex-a8'
+    cases += [['ti_pools', ti_programs['ti_pools'], ['-p', '/ti-pools/split']]]
+    programs += ti_emulator
+  endif
   if is_variable('pipeline_test')
     variables += element_env
     cases += [['pipeline', pipeline_test, []]]

@@ -59,9 +59,12 @@ if have_opencl
   ti_tests = ['ti_backend', 'ti_emulator', 'ti_models', 'ti_pools']
   # Its cases are programs, which one under an emulator cannot start.
   ti_tests += meson.is_cross_build() ? [] : 'ti_board'
+  # PoCL runs the DSP's OpenCL C, and is built neither for Arm nor with a sanitizer.
+  ti_tests += meson.is_cross_build() or get_option('b_sanitize') != 'none' ? [] : 'ti_opencl'
+  ti_programs = {}
   foreach name : ti_tests
-    test(name, executable('test-' + name, name + '.c', dependencies: ti_rig_dep),
-         env: test_env, depends: ti_emulator, protocol: 'tap', timeout: 300,
+    ti_programs += {name: executable('test-' + name, name + '.c', dependencies: ti_rig_dep)}
+    test(name, ti_programs[name], env: test_env, depends: ti_emulator, protocol: 'tap', timeout: 300,
          suite: name == 'ti_pools' ? ['lib', 'threads'] : 'lib')
   endforeach
 endif

@@ -106,7 +106,7 @@ static void test_sample(gconstpointer data) {
   g_autofree char *expected = test_data_path("%s", sample->expected);
   g_autoptr(GBytes) file = test_read_file(input);
   TidlInferStream *stream = test_stream_new(model, "device=eve,dsp");
-  g_assert_cmpint(test_ti_count("*:nets"), ==, 6);
+  test_board_wait_for(&ti_board, "*:nets", 6);
   g_assert_cmpint(test_ti_count("dsp.1:layers"), ==, sample->dsp_layers);
   const gint64 before = test_ti_count("*:context-*");
   for (guint frame = 0; frame < sample->frames; frame++)
@@ -128,6 +128,7 @@ static void test_stock_memory(void) {
   if (model == NULL)
     return;
   g_autoptr(TidlInferPool) pool = test_pool_new(model, "device=eve.0");
+  test_board_wait_for(&ti_board, "*:nets", 1);
   g_assert_cmpint(test_ti_count("eve.0:param-heap"), >=, 2881004);
   g_assert_cmpint(test_ti_count("eve.0:network-heap"), >=, 20061184);
   g_assert_cmpfloat_with_epsilon(test_ti_count("eve.0:network-heap-needed"), 20061184, 200000);
@@ -135,7 +136,7 @@ static void test_stock_memory(void) {
   test_ti_expect_idle();
 
   pool = test_pool_new(model, "device=eve,dsp");
-  g_assert_cmpint(test_ti_count("*:nets"), ==, 6);
+  test_board_wait_for(&ti_board, "*:nets", 6);
   g_assert_cmpint(test_ti_count("cmem:bytes"), <, 160 << 20);
   g_clear_object(&pool);
   test_ti_expect_idle();

@@ -35,7 +35,8 @@ typedef struct {
 } Split;
 
 static void expect_layers(const char *unit, int layers) {
-  g_assert_cmpint(test_ti_count("%s:nets", unit), ==, layers > 0);
+  g_autofree char *nets = g_strconcat(unit, ":nets", NULL);
+  test_board_wait_for(&ti_board, nets, layers > 0);
   if (layers > 0)
     g_assert_cmpint(test_ti_count("%s:layers", unit), ==, layers);
 }
@@ -100,7 +101,7 @@ static void test_chains_and_contexts(void) {
     for (int dsp = 0; dsp < N_DSPS; dsp++)
       before[eve][dsp] = test_ti_count("eve.%d>dsp.%d", eve, dsp);
   TidlInferStream *stream = test_stream_new(model, "device=eve,dsp");
-  g_assert_cmpint(test_ti_count("*:nets"), ==, N_EVES + N_DSPS);
+  test_board_wait_for(&ti_board, "*:nets", N_EVES + N_DSPS);
   g_assert_cmpint(test_ti_count("*:ran:ocl_tidl_setup") - setups, ==, 2);
 
   ti_board.request("*:slow:ms=5");

@@ -123,9 +123,10 @@ static gboolean prepare_contexts(TdlTiExecutable *self, GError **error) {
   return ok;
 }
 
-TdlExecutable *tdl_ti_load(const TdlProgram *program, const TdlDevice *device, GError **error) {
+TdlExecutable *tdl_ti_load(const TdlProgram *program, const TdlDevice *const *devices,
+                           GError **error) {
   TdlTiExecutable *self = g_new(TdlTiExecutable, 1);
-  *self = (TdlTiExecutable){{program}, device->handle, .claim = -1};
+  *self = (TdlTiExecutable){{program}, devices[0]->handle, .claim = -1};
   if (open_core(self, error) && initialize(self, error) && prepare_contexts(self, error))
     return &self->base;
   tdl_ti_unload(&self->base);

@@ -24,7 +24,8 @@ typedef struct {
   gint n_frames; /* Atomic. */
 } TdlTiExecutable;
 
-TdlExecutable *tdl_ti_load(const TdlProgram *program, const TdlDevice *device, GError **error);
+TdlExecutable *tdl_ti_load(const TdlProgram *program, const TdlDevice *const *devices,
+                           GError **error);
 void tdl_ti_unload(TdlExecutable *base);
 /* In frame.c. */
 void tdl_ti_run(TdlExecutable *base, TdlJob *job);

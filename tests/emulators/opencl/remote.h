@@ -22,8 +22,10 @@ static inline TestBoard test_board_open(const char *path) {
   return board;
 }
 
-/* A count that never comes is left to the test's timeout. */
+/* Only a hang takes two minutes. */
 static inline void test_board_wait_for(const TestBoard *board, const char *counters, gint64 count) {
-  while (board->count(counters) != count)
-    g_usleep(1000);
+  const gint64 end = g_get_monotonic_time() + 2 * G_TIME_SPAN_MINUTE;
+  for (gint64 now; (now = board->count(counters)) != count; g_usleep(1000))
+    if (g_get_monotonic_time() > end)
+      g_error("%s stays at %d, not %d", counters, (int)now, (int)count);
 }

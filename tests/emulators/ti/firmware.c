@@ -95,7 +95,6 @@ static cl_int set_up(const EmuTask *task) {
   return answer(message, SETUP_ERROR, 0);
 }
 
-/* What the host asked for stays in counters while the core holds the net. */
 static void show(const char *unit, const char *name, gint64 value) {
   emu_add(value - emu_add(0, "%s:%s", unit, name), "%s:%s", unit, name);
 }
@@ -106,7 +105,6 @@ static void show_net(const EmuTask *task, const EmuGroup *group) {
   int members = 0;
   for (int i = 0; i < peek(create, CREATE_NET + NET_N_LAYERS); i++)
     members += peek(layer_at(create + CREATE_NET, i), LAYER_GROUP) == group->number;
-  show(unit, "nets", 1);
   show(unit, "layers", members);
   show(unit, "group", group->number);
   show(unit, "param-heap", (gint64)task->arguments[1].memory_bytes);
@@ -116,6 +114,7 @@ static void show_net(const EmuTask *task, const EmuGroup *group) {
   show(unit, "quant-history-1", peek(create, CREATE_HISTORY_1));
   show(unit, "quant-history-2", peek(create, CREATE_HISTORY_2));
   show(unit, "quant-margin", group->margin);
+  show(unit, "nets", 1);
 }
 
 static void hand_out(const EmuTensor *tensors, guint count, const Core *core, guint8 *buf_params) {
