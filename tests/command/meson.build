@@ -17,6 +17,7 @@ command_tests = [
   'archive',
   'cameras',
   'counts_and_text',
+  'emulate',
   'eval',
   'fetch',
   'metadata',
@@ -30,11 +31,13 @@ command_tests = [
   'usage',
 ]
 
+boards = have_opencl ? [ti_emulator, gemx_emulator] : []
+
 foreach name : command_tests
   # Without pytest's own report, conftest.py writes TAP.
   test(name, python,
        args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
               files('test_' + name + '.py')],
-       env: command_env, depends: [command, plugin, read_meta], protocol: 'tap', suite: 'command',
+       env: command_env, depends: [command, plugin, read_meta] + boards, protocol: 'tap', suite: 'command',
        timeout: 1200)
 endforeach

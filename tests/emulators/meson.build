@@ -6,4 +6,5 @@ if have_opencl
   subdir('opencl')
   subdir('gemx')
   subdir('ti')
+  alias_target('emulators', ti_emulator, gemx_emulator)
 endif

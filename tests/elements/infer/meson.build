@@ -25,3 +25,11 @@ endforeach
 # A g_test program, since it must be able to skip when the data is not there.
 test('infer-footage', executable('test-footage', 'footage.c', dependencies: [meta_dep, support_dep]),
      env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 900)
+
+if have_opencl
+  program = executable('test-boards', 'boards.c', dependencies: [rig_dep, ti_rig_dep],
+                       c_args: '-DGEMX_EMULATOR="@0@"'.format(gemx_board.full_path()))
+  test('infer-boards', as_tap, args: program, env: element_env + gemx_variables,
+       depends: [plugin, ti_emulator, gemx_emulator], protocol: 'tap',
+       suite: ['elements', 'infer', 'threads'], timeout: 600)
+endif
