@@ -235,6 +235,7 @@ static const Split splits[] = {
     {"cpu-first", test_tidl_medley, "", "device=eve layer-map=0-2=cpu,3-=eve", 12, 0},
     {"cpu-last", test_tidl_classifier, "", "device=dsp layer-map=0-3=dsp,4-=cpu", 0, 3},
     {"cpu-between", test_tidl_medley, "", "device=eve,dsp layer-map=0-2=eve,3-9=cpu,10-=dsp", 2, 5},
+    {"shape-only-input", test_tidl_medley, "", "device=dsp layer-map=0-=cpu,10=dsp", 0, 1},
 };
 
 #define QUICK_RETRY " device-options=retry=20"
