@@ -148,7 +148,7 @@ static void test_text_as_people_write_it(void) {
       tdl_shapes_parse(" aisle 2: \"left\" :0,0\t1 , .25\n1,1e0 ;;\r\n猫\xff:0,0 1,0 1,1 0,1;",
                        TDL_SHAPE_ZONE, NULL);
   g_assert_cmpuint(shapes->len, ==, 2);
-  const TdlShape *all = (const TdlShape *)shapes->data;
+  const TdlOutline *all = (const TdlOutline *)shapes->data;
   g_assert_cmpstr(all[0].name, ==, "aisle 2: \"left\"");
   g_assert_cmpstr(all[1].name, ==, "猫\ufffd");
   const TdlSpot corners[] = {{0, 0}, {1, 0.25}, {1, 1}};
