@@ -28,6 +28,7 @@ command_tests = [
   'run_outputs',
   'scripts',
   'service',
+  'trace',
   'usage',
 ]
 
