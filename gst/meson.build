@@ -64,8 +64,8 @@ if mosquitto_dep.found()
   )
 endif
 
-plugin = shared_module('gsttidlinfer', plugin_sources,
-  dependencies: [meta_dep, pango_dep, mosquitto_dep],
+plugin_deps = [meta_dep, pango_dep, mosquitto_dep]
+plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: plugin_deps,
   gnu_symbol_visibility: 'hidden', install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')
 plugin_dir = meson.current_build_dir()

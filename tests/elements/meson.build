@@ -9,6 +9,7 @@ element_env = {
   'G_TEST_BUILDDIR': meson.project_build_root(),
   'GST_PLUGIN_PATH_1_0': plugin_dir,
   'GST_REGISTRY_1_0': meson.current_build_dir() / 'registry.bin',
+  'G_SLICE': 'always-malloc',
   'CK_DEFAULT_TIMEOUT': '120',
 }
 

@@ -348,17 +348,18 @@ GST_START_TEST(exactly_every_nth_frame_is_inferred) {
 }
 GST_END_TEST
 
-GST_START_TEST(a_failed_request_marks_its_frame_and_warns) {
-  g_autoptr(Rig) rig = rig_new("colours", EMULATED);
-  for (int round = 0; round < 2; round++) {
-    test_emulator_fail(1);
-    rig_push(rig, 1);
-    rig_expect_status(rig, 1, TDL_STATUS_FAILED);
-    expect_message(rig->bus, GST_MESSAGE_WARNING, "emu", NULL);
-    rig_push(rig, 3);
-    rig_expect(rig, 3);
-  }
-  assert_equals_uint64(rig_stat(rig, "frames-failed"), 2);
+GST_START_TEST(a_failed_device_is_named_and_with_none_left_that_is_an_error) {
+  g_autoptr(Rig) rig = rig_new("colours", "device=emu device-options=retry=3600000");
+  test_emulator_fail(1);
+  rig_push(rig, 1);
+  rig_expect(rig, 1);
+  expect_message(rig->bus, GST_MESSAGE_WARNING, "emu.0 is left out", "emulated fault", NULL);
+
+  test_emulator_fail(1);
+  rig_push(rig, 1);
+  rig_expect_status(rig, 1, TDL_STATUS_FAILED);
+  expect_message(rig->bus, GST_MESSAGE_ERROR, "no device is left", "emulated fault", NULL);
+  assert_equals_uint64(rig_stat(rig, "frames-failed"), 1);
 }
 GST_END_TEST
 
@@ -458,7 +459,7 @@ static Suite *timing_suite(void) {
   tcase_add_loop_test(cases, enough_frames_are_held_for_all_the_tiles_and_the_rate_of_play, 0, 2);
   tcase_add_test(cases, the_latency_falls_in_steps_that_make_no_frame_late);
   tcase_add_test(cases, exactly_every_nth_frame_is_inferred);
-  tcase_add_test(cases, a_failed_request_marks_its_frame_and_warns);
+  tcase_add_test(cases, a_failed_device_is_named_and_with_none_left_that_is_an_error);
   tcase_add_test(cases, a_flush_does_not_wait_for_the_device);
   tcase_add_test(cases, stopping_does_not_wait_for_the_device_and_gives_it_back);
   tcase_add_test(cases, stats_count_frames_batches_and_devices_and_outlast_the_run);
