@@ -11,6 +11,9 @@ subdir('lib')
 if have_opencl
   subdir('fpga')
 endif
+if have_ort
+  subdir('ort')
+endif
 subdir('kernels')
 subdir('conformance')
 subdir('fuzz')

@@ -9,6 +9,9 @@ static const TdlBackend *const built_in[] = {
     &tdl_dsp_backend,
     &tdl_gemx_backend,
 #endif
+#ifdef TDL_HAVE_ORT
+    &tdl_ort_backend,
+#endif
     &tdl_ref_backend,
 };
 

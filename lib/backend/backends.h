@@ -7,6 +7,7 @@ extern const TdlBackend tdl_cpu_backend, tdl_ref_backend;
 extern const TdlBackend tdl_gpu_backend, tdl_opencl_backend;
 extern const TdlBackend tdl_eve_backend, tdl_dsp_backend;
 extern const TdlBackend tdl_gemx_backend;
+extern const TdlBackend tdl_ort_backend;
 
 /* Returns NULL past the last one. */
 const TdlBackend *tdl_backend_at(guint index);

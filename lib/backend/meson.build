@@ -13,3 +13,9 @@ if have_opencl
   subdir('ti')
   subdir('gemx')
 endif
+
+have_ort = not get_option('ort').disabled()
+if have_ort
+  lib_args += '-DTDL_HAVE_ORT'
+  subdir('ort')
+endif

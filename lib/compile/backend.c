@@ -22,6 +22,13 @@ gint64 tdl_now_ns(void) {
   return (gint64)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+const char *tdl_backend_refuses(const TdlBackend *backend, const TdlGraph *graph,
+                                const TdlNode *node) {
+  if (node->op == TDL_OP_OPAQUE && backend->find_outputs == NULL)
+    return "it needs operators that only another runtime has";
+  return backend->refuses(graph, node);
+}
+
 const char *tdl_compile_setting(const TdlCompileOptions *options, const char *name) {
   return options->settings != NULL ? g_hash_table_lookup(options->settings, name) : NULL;
 }

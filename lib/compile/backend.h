@@ -129,6 +129,12 @@ struct _TdlBackend {
   /* The estimated seconds that the node takes on one device. */
   double (*cost)(const TdlGraph *graph, const TdlNode *node);
 
+  /* May be NULL. For a model that the importer refuses, of which `graph` has only the inputs and
+   * the source: stores the type of each named output. It may call a driver, as the model is loaded.
+   */
+  gboolean (*find_outputs)(const TdlGraph *graph, const char *const *names,
+                           const TdlCompileOptions *options, TdlType *types, GError **error);
+
   /* Runs its passes on the group, verifies it and compiles it. It takes `graph`, even on failure.
    */
   TdlProgram *(*compile)(TdlGraph *graph, const TdlCompileOptions *options, GError **error);
@@ -145,6 +151,10 @@ struct _TdlBackend {
    * trace events name. May be NULL. */
   double (*measure_peak)(const TdlDevice *device, const char *arithmetic);
 };
+
+/* Its refuses(), and an OPAQUE node unless it runs such models. */
+const char *tdl_backend_refuses(const TdlBackend *backend, const TdlGraph *graph,
+                                const TdlNode *node);
 
 /* A setting of `device-options`, or NULL. */
 const char *tdl_compile_setting(const TdlCompileOptions *options, const char *name);

@@ -48,7 +48,7 @@ static gboolean reads_only_constants(const TdlNode *node) {
 
 static gboolean all_take(const TdlNodePlacement *self, const TdlNode *node) {
   for (guint side = 0; side < count_sides(self); side++)
-    if (side_backend(self, side)->refuses(self->graph, node) != NULL)
+    if (tdl_backend_refuses(side_backend(self, side), self->graph, node) != NULL)
       return FALSE;
   return TRUE;
 }
@@ -61,7 +61,7 @@ static void offer_nodes(TdlNodePlacement *self) {
     place->follows_users = reads_only_constants(node) && all_take(self, node);
     for (guint side = count_sides(self) - 1; side > HOST && !place->follows_users; side--)
       if (may_go_to(self, node, side) &&
-          side_backend(self, side)->refuses(self->graph, node) == NULL)
+          tdl_backend_refuses(side_backend(self, side), self->graph, node) == NULL)
         place->side = side;
   }
 }
@@ -263,12 +263,12 @@ static gboolean give_back_poor_stages(TdlNodePlacement *self, GError **error) {
 static gboolean refuse(const TdlNodePlacement *self, const TdlBackend *backend, const char *verdict,
                        GError **error) {
   const TdlNode *node = self->graph->first;
-  while (node != NULL && backend->refuses(self->graph, node) == NULL)
+  while (node != NULL && tdl_backend_refuses(backend, self->graph, node) == NULL)
     node = node->next;
-  g_autofree char *cause = node != NULL
-                               ? g_strdup_printf("%s node \"%s\": %s", tdl_op_name(node->op),
-                                                 node->name, backend->refuses(self->graph, node))
-                               : g_strdup("layer-map leaves it too little");
+  g_autofree char *cause =
+      node != NULL ? g_strdup_printf("%s node \"%s\": %s", tdl_op_name(node->op), node->name,
+                                     tdl_backend_refuses(backend, self->graph, node))
+                   : g_strdup("layer-map leaves it too little");
   g_autofree char *remedy =
       backend->is_host ? g_strdup("")
                        : g_strdup_printf("; add %s to the devices", self->options->host->kind);
@@ -282,7 +282,7 @@ static gboolean check_sides(const TdlNodePlacement *self, GError **error) {
   TDL_FOR_EACH_NODE (node, self->graph) {
     const TdlPlace *place = tdl_place_of(self, node);
     offloads |= place->side != HOST;
-    if (place->side == HOST && self->options->host->refuses(self->graph, node) != NULL)
+    if (place->side == HOST && tdl_backend_refuses(self->options->host, self->graph, node) != NULL)
       return refuse(self, self->options->host, "cannot run this model", error);
   }
   return offloads || count_sides(self) == 1 ||

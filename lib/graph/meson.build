@@ -15,6 +15,7 @@ lib_sources += files(
   'op_lookup.c',
   'op_matmul.c',
   'op_move.c',
+  'op_opaque.c',
   'op_pool.c',
   'op_reduce.c',
   'op_resize.c',

@@ -69,6 +69,9 @@ typedef enum {
   TDL_OP_SSD_POSTPROCESS,
   /* ONNX's GridSample: x [N,C,H,W], grid [N,OH,OW,2] of x and y from -1 to 1; gives [N,C,OH,OW]. */
   TDL_OP_GRID_SAMPLE,
+  /* One output of a model whose operators we lack, in the node's result type. It reads all inputs.
+   */
+  TDL_OP_OPAQUE,
   TDL_N_OPS,
 } TdlOp;
 

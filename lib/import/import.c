@@ -124,5 +124,6 @@ void tdl_imported_free(TdlImported *imported) {
   g_hash_table_unref(imported->metadata);
   g_hash_table_unref(imported->files);
   g_free(imported->labels_file);
+  g_strfreev(imported->output_names);
   g_free(imported);
 }

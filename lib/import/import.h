@@ -15,6 +15,9 @@ typedef struct {
   guint n_constants;
   /* The folder that holds the model's external data, or NULL if it can have none. */
   const char *folder;
+  /* For a format that another runtime can run: read only the inputs, the metadata and the outputs'
+   * names. */
+  gboolean boundary_only;
 } TdlImportOptions;
 
 /* What a file says about itself, besides its graph. */
@@ -29,6 +32,7 @@ typedef struct {
   GHashTable *files;
   /* The name among `files` that the metadata gives for the labels, or NULL. */
   char *labels_file;
+  GStrv output_names; /* Only with `boundary_only`. */
 } TdlImported;
 
 /* One file format. */

@@ -15,6 +15,7 @@ lib_sources += files(
   'model.c',
   'model_batch.c',
   'naming.c',
+  'opaque.c',
   'options.c',
   'outputs.c',
   'pace.c',

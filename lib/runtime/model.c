@@ -7,6 +7,7 @@
 #include "runtime/catalogue.h"
 #include "runtime/lock.h"
 #include "runtime/model_batch.h"
+#include "runtime/opaque.h"
 #include "runtime/options.h"
 
 /* Neither protobuf nor FlatBuffers can address more. */
@@ -99,6 +100,7 @@ typedef struct {
   GBytes *bytes;
   const char *folder;
   GArray *shapes;
+  const TidlInferOptions *options;
 } ModelFile;
 
 static TdlImported *import_at(const ModelFile *file, const char *size, GError **error) {
@@ -111,7 +113,8 @@ static TdlImported *import_at(const ModelFile *file, const char *size, GError **
     options.width = g_array_index(sizes, TdlShape, 0).dims[0];
     options.height = g_array_index(sizes, TdlShape, 0).dims[1];
   }
-  g_autoptr(TdlImported) imported = tdl_import(file->bytes, &options, error);
+  g_autoptr(TdlImported) imported =
+      tdl_import_for_devices(file->bytes, &options, file->options, error);
   if (imported == NULL || options.width == 0 || imported->graph->inputs->len == 0)
     return g_steal_pointer(&imported);
 
@@ -170,7 +173,7 @@ static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, T
   TdlModelSources *sources = &model->sources;
   check_source(&sources->modelinfo, described, place);
   g_autoptr(GArray) shapes = tdl_options_shapes(options, "input-shapes");
-  if (!import(model, &(ModelFile){bytes, folder, shapes}, options, error))
+  if (!import(model, &(ModelFile){bytes, folder, shapes, options}, options, error))
     return FALSE;
 
   /* Whoever gives whole shapes feeds tensors, and can fill the batch. */

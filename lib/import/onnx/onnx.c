@@ -121,6 +121,22 @@ static void adopt_quantization(TdlGraph *graph, TdlValue *input) {
   }
 }
 
+static GStrv name_outputs(TdlGraph *graph, const GArray *outputs) {
+  GStrv names = g_new0(char *, outputs->len + 1);
+  for (guint i = 0; i < outputs->len; i++)
+    names[i] = g_strdup(g_array_index(outputs, TdlOnnxNamed, i).name);
+  if (outputs->len == 0)
+    tdl_graph_fail(graph, TIDLINFER_ERROR_INVALID_MODEL, "the graph has no outputs");
+  return names;
+}
+
+/* "folder" (ay) is where the external data is. */
+static GVariant *describe_source(const char *folder) {
+  g_auto(GVariantDict) details = G_VARIANT_DICT_INIT(NULL);
+  g_variant_dict_insert(&details, "folder", "^ay", folder);
+  return g_variant_ref_sink(g_variant_dict_end(&details));
+}
+
 static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlImported *imported,
                            GError **error) {
   g_autoptr(TdlOnnxModel) model = tdl_onnx_parse(bytes, imported->metadata, error);
@@ -128,12 +144,18 @@ static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlIm
     return FALSE;
   TdlGraph *graph = imported->graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
   graph->source = g_bytes_ref(bytes);
+  if (options->folder != NULL)
+    graph->source_details = describe_source(options->folder);
 
   g_autoptr(GHashTable) nibbles = g_hash_table_new(NULL, NULL);
   g_autoptr(GHashTable) searches = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   TdlOnnxReader reader = {model, {graph, bytes, options->folder, nibbles}, searches};
   g_autoptr(TdlOnnxScope) scope = tdl_onnx_scope_new(&reader);
   read_inputs(&reader, scope, options);
+  if (options->boundary_only) {
+    imported->output_names = name_outputs(graph, model->graph->outputs);
+    return tdl_graph_check(graph, error);
+  }
   tdl_onnx_scope_convert(scope);
   read_outputs(&reader, scope);
   tdl_graph_set_origin(graph, "", -1);

@@ -1,0 +1,7 @@
+lib_sources += files(
+  'backend.c',
+  'library.c',
+  'outputs.c',
+  'providers.c',
+  'session.c',
+)
