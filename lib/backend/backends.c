@@ -3,11 +3,7 @@
 static const TdlBackend *const built_in[] = {
     &tdl_cpu_backend,
 #ifdef TDL_HAVE_OPENCL
-    &tdl_gpu_backend,
-    &tdl_opencl_backend,
-    &tdl_eve_backend,
-    &tdl_dsp_backend,
-    &tdl_gemx_backend,
+    &tdl_gpu_backend, &tdl_opencl_backend, &tdl_eve_backend, &tdl_dsp_backend, &tdl_gemx_backend,
 #endif
 #ifdef TDL_HAVE_ORT
     &tdl_ort_backend,

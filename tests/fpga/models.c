@@ -1,4 +1,4 @@
-/* MobileNet v2, in each of its forms, on the emulated card and the CPU. */
+/* MobileNet v2 in each of its forms, and a TIDL model, on the emulated card and the CPU. */
 
 #include "fpga/rig.h"
 #include "runtime/model.h"
@@ -82,6 +82,19 @@ static void test_model(gconstpointer data) {
   g_assert_cmpfloat(share, >=, 0.8);
 }
 
+static void test_tidl_model(void) {
+  g_autofree char *path =
+      test_data_path("tidl/test/testvecs/config/infer/tidl_config_mnist_lenet.txt");
+  if (path == NULL)
+    return;
+  g_autoptr(TidlInferModel) model = tidlinfer_model_load(path, NULL, NULL);
+  g_autoptr(TidlInferPool) pool = test_pool_new(model, "device=fpga");
+  g_autoptr(TidlInferStream) stream = tidlinfer_stream_new(pool);
+  test_push_noise(stream, model, 1);
+  test_pop_and_check(stream, model, 1, 1.0 / 128);
+  g_assert_cmpfloat(share_on_device(pool), >=, 0.8);
+}
+
 int main(int argc, char **argv) {
   /* The 8-bit models have the tolerances of their references. The float one must stay within a
    * step of an 8-bit score. */
@@ -95,5 +108,6 @@ int main(int argc, char **argv) {
     g_autofree char *path = g_strconcat("/fpga/models/", cases[i].file, NULL);
     g_test_add_data_func(path, &cases[i], test_model);
   }
+  g_test_add_func("/fpga/models/tidl", test_tidl_model);
   return g_test_run();
 }
