@@ -65,13 +65,17 @@ typedef struct {
   TdlWindow window;
   int group_outputs;
   int taps[2];
+  /* Not 0 if that many channels are filtered one by one. A phase's channels then lie together, so
+   * that pixels are repeated and spread in whole runs. */
+  int depthwise_channels;
 } Phases;
 
 static WeightIndex phase_weight(WeightIndex index, const void *context) {
   const Phases *phases = context;
   const int *stride = phases->window.stride, *dilation = phases->window.dilation;
-  const int phase = index.output / phases->group_outputs;
-  const int group = phase / (stride[0] * stride[1]);
+  const int channels = phases->depthwise_channels;
+  const int phase = index.output / (channels > 0 ? channels : phases->group_outputs);
+  const int group = channels > 0 ? index.output % channels : phase / (stride[0] * stride[1]);
   const int y = (phases->taps[0] - 1 - index.y) * stride[0] + phase / stride[1] % stride[0];
   const int x = (phases->taps[1] - 1 - index.x) * stride[1] + phase % stride[1];
   return (WeightIndex){group * phases->group_outputs + index.output % phases->group_outputs,
@@ -104,6 +108,36 @@ static gboolean phases_are_modest(const TdlNode *node) {
 
 static TdlValue *split_groups(TdlGraph *graph, const TdlNode *node);
 
+static TdlValue *repeat_channels(TdlGraph *graph, TdlValue *x, int times) {
+  const int *in = x->type.shape.dims;
+  x = tdl_add_transpose(graph, x, (int[]){0, 2, 3, 1});
+  x = tdl_add_reshape(graph, x, TDL_SHAPE(in[0], in[2], in[3], 1, in[1]));
+  x = tdl_add_expand(graph, x, TDL_SHAPE(in[0], in[2], in[3], times, in[1]));
+  x = tdl_add_reshape(graph, x, TDL_SHAPE(in[0], in[2], in[3], times * in[1]));
+  return tdl_add_transpose(graph, x, (int[]){0, 3, 1, 2});
+}
+
+static TdlValue *spread_depthwise_phases(TdlGraph *graph, TdlValue *x, const Phases *phases) {
+  const int *in = x->type.shape.dims, *stride = phases->window.stride;
+  const int channels = phases->depthwise_channels;
+  x = tdl_add_transpose(graph, x, (int[]){0, 2, 3, 1});
+  x = tdl_add_reshape(graph, x, TDL_SHAPE(in[0], in[2], in[3], stride[0], stride[1] * channels));
+  x = tdl_add_transpose(graph, x, (int[]){0, 1, 3, 2, 4});
+  x = tdl_add_reshape(graph, x, TDL_SHAPE(in[0], in[2] * stride[0], in[3] * stride[1], channels));
+  return tdl_add_transpose(graph, x, (int[]){0, 3, 1, 2});
+}
+
+static TdlValue *spread_phases(TdlGraph *graph, TdlValue *x, const Phases *phases, int groups) {
+  const int *in = x->type.shape.dims, *stride = phases->window.stride;
+  const int outputs = phases->group_outputs;
+  TdlValue *split = x->producer != NULL ? split_groups(graph, x->producer) : NULL;
+  x = tdl_add_reshape(graph, split != NULL ? split : x,
+                      TDL_SHAPE(in[0], groups, stride[0], stride[1], outputs, in[2], in[3]));
+  x = tdl_add_transpose(graph, x, (int[]){0, 1, 4, 5, 2, 6, 3});
+  return tdl_add_reshape(graph, x,
+                         TDL_SHAPE(in[0], groups * outputs, in[2] * stride[0], in[3] * stride[1]));
+}
+
 static TdlValue *transposed_as_plain(TdlGraph *graph, const TdlNode *node) {
   const TdlValue *weights = node->inputs[1];
   const int *in = node->inputs[0]->type.shape.dims, *kernel = weights->type.shape.dims;
@@ -111,6 +145,9 @@ static TdlValue *transposed_as_plain(TdlGraph *graph, const TdlNode *node) {
   const int groups = node->attrs.conv.groups;
   Phases phases = {node->attrs.conv.window, kernel[0] / groups};
   const int *stride = phases.window.stride, n_phases = stride[0] * stride[1];
+  if (groups > 1 && groups == in[1] && groups == kernel[0] &&
+      (gint64)tdl_type_bytes(&node->inputs[0]->type) * n_phases <= TDL_MAX_TENSOR_BYTES)
+    phases.depthwise_channels = groups;
 
   TdlConvAttrs conv = {{.stride = {1, 1}, .dilation = {1, 1}}, groups};
   int cells[2], skipped[2];
@@ -126,25 +163,25 @@ static TdlValue *transposed_as_plain(TdlGraph *graph, const TdlNode *node) {
   }
 
   const TdlShape shape = TDL_SHAPE(kernel[0] * n_phases, kernel[1], phases.taps[0], phases.taps[1]);
-  TdlValue *bias = tdl_node_input(node, 2);
+  const gboolean depthwise = phases.depthwise_channels > 0;
+  TdlValue *x = node->inputs[0], *bias = tdl_node_input(node, 2);
   if (bias != NULL)
-    bias = repeat(graph, without_channel_quant(graph, bias), groups, n_phases,
+    bias = repeat(graph, without_channel_quant(graph, bias), depthwise ? 1 : groups, n_phases,
                   TDL_SHAPE(shape.dims[0]));
-  TdlValue *x = tdl_graph_add_node(
-      graph,
-      &(TdlNodeSpec){TDL_OP_CONV,
-                     {.conv = conv},
-                     node->activation,
-                     TDL_INPUTS(node->inputs[0],
-                                remap_weights(graph, weights, shape, phase_weight, &phases), bias),
-                     .result = result});
-  TdlValue *depthwise = x != NULL && x->producer != NULL ? split_groups(graph, x->producer) : NULL;
-  x = tdl_add_reshape(
-      graph, depthwise != NULL ? depthwise : x,
-      TDL_SHAPE(in[0], groups, stride[0], stride[1], phases.group_outputs, cells[0], cells[1]));
-  x = tdl_add_transpose(graph, x, (int[]){0, 1, 4, 5, 2, 6, 3});
-  x = tdl_add_reshape(graph, x,
-                      TDL_SHAPE(in[0], kernel[0], cells[0] * stride[0], cells[1] * stride[1]));
+  if (depthwise) {
+    x = repeat_channels(graph, x, n_phases);
+    conv.groups *= n_phases;
+  }
+  TdlValue *phase_weights = remap_weights(graph, weights, shape, phase_weight, &phases);
+  x = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV,
+                                               {.conv = conv},
+                                               node->activation,
+                                               TDL_INPUTS(x, phase_weights, bias),
+                                               .result = result});
+  if (x == NULL)
+    return NULL;
+  x = depthwise ? spread_depthwise_phases(graph, x, &phases)
+                : spread_phases(graph, x, &phases, groups);
   x = tdl_add_slice(graph, x, 2, skipped[0], result->shape.dims[2]);
   return tdl_add_slice(graph, x, 3, skipped[1], result->shape.dims[3]);
 }
