@@ -31,9 +31,11 @@ static int index_of_text(const char *text) {
   return tdl_literal_index(value, TDL_MAX_LABELS);
 }
 
-/* A name may come after its synset in a pair, as in Keras' index. */
+/* A name may come after its synset in a pair, as in Keras' index, or in a map, as TI has it. */
 static gboolean put_literal(GPtrArray *labels, int index, GVariant *value) {
-  g_autoptr(GVariant) second = tdl_literal_item(value, 1);
+  g_autoptr(GVariant) second = g_variant_is_of_type(value, G_VARIANT_TYPE_VARDICT)
+                                   ? g_variant_lookup_value(value, "label", NULL)
+                                   : tdl_literal_item(value, 1);
   GVariant *name = second != NULL ? second : value;
   return g_variant_is_of_type(name, G_VARIANT_TYPE_STRING) &&
          put_label(labels, index, g_variant_get_string(name, NULL));
@@ -50,7 +52,7 @@ static gboolean put_entry(GPtrArray *labels, GVariant *map, gsize position) {
 }
 
 GPtrArray *tdl_labels_from_literal(GVariant *literal) {
-  static const char *const holders[] = {"id2label", "names", "labels"};
+  static const char *const holders[] = {"id2label", "names", "labels", "objects"};
   if (literal == NULL || !g_variant_is_container(literal))
     return NULL;
   const gboolean is_map = g_variant_is_of_type(literal, G_VARIANT_TYPE_VARDICT);
