@@ -83,8 +83,22 @@ static void warn_of_wrong_signs(const TdlSubgraph *self) {
   }
 }
 
+/* Given whole shapes, a net that takes several images at once stays as it is. */
+static TidlInferModel *load_model(const TdlSubgraph *self, const char *path, GError **error) {
+  g_autoptr(GString) shapes = g_string_new(NULL);
+  for (guint i = 0; i < self->inputs->len; i++) {
+    const gint32 *dims = g_array_index(self->inputs, TdlCrossing, i).tensor.dims;
+    g_string_append_printf(shapes, "%s%dx%dx%dx%d", i > 0 ? "," : "", dims[0], dims[1], dims[2],
+                           dims[3]);
+  }
+  g_autoptr(TidlInferOptions) options = tidlinfer_options_new();
+  return tidlinfer_options_set(options, "input-shapes", shapes->str, error)
+             ? tidlinfer_model_load(path, options, error)
+             : NULL;
+}
+
 static gboolean start_pool(TdlSubgraph *self, int subgraphs, const char *path, GError **error) {
-  g_autoptr(TidlInferModel) model = tidlinfer_model_load(path, NULL, error);
+  g_autoptr(TidlInferModel) model = load_model(self, path, error);
   if (model == NULL)
     return FALSE;
   const TdlCoreShare share = tdl_board_take(subgraphs, self->id, self->splits);
