@@ -14,6 +14,7 @@ endif
 if have_ort
   subdir('ort')
 endif
+subdir('tidl')
 subdir('kernels')
 subdir('conformance')
 subdir('fuzz')

@@ -29,6 +29,7 @@ command_tests = [
   'scripts',
   'service',
   'trace',
+  'tidl',
   'usage',
 ]
 

@@ -5,6 +5,8 @@ fuzz_targets = {
   'npy': ['../../tools/command/npy.c'],
   'onnx': ['protobuf_mutator.c'],
   'tflite': [],
+  'tidl_config': [],
+  'tidl_net': [],
 }
 if have_opencl
   fuzz_targets += {'xclbin': []}
