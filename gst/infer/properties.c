@@ -29,8 +29,9 @@ static GType register_inference_region(void) {
 
 static void define_engine_properties(void) {
   specs[TDL_PROP_MODEL] = g_param_spec_string(
-      "model", "Model", "An ONNX or TFLite file, or a name from the catalogue, such as \"ball\"",
-      NULL, LIVE);
+      "model", "Model",
+      "An ONNX or TFLite file, a TIDL config, or a name from the catalogue, such as \"ball\"", NULL,
+      LIVE);
   specs[TDL_PROP_DEVICE] = g_param_spec_string(
       "device", "Device",
       "Where the model runs: \"auto\", or a comma list of kinds (\"cpu\") and single devices "
