@@ -63,3 +63,10 @@ G_DEFINE_BOXED_TYPE(TidlInferMapping, tidlinfer_mapping, mapping_copy, g_free)
 G_DEFINE_BOXED_TYPE(TidlInferMask, tidlinfer_mask, mask_copy, mask_free)
 G_DEFINE_BOXED_TYPE(TidlInferClass, tidlinfer_class, class_copy, class_free)
 G_DEFINE_BOXED_TYPE(TidlInferObject, tidlinfer_object, object_copy, object_free)
+
+GPtrArray *tidlinfer_object_list_keypoints(const TidlInferObject *object) {
+  GPtrArray *list = g_ptr_array_sized_new(object->n_keypoints);
+  for (guint i = 0; i < object->n_keypoints; i++)
+    g_ptr_array_add(list, (gpointer)&object->keypoints[i]);
+  return list;
+}

@@ -64,7 +64,7 @@ TIDLINFER_API GType tidlinfer_class_get_type(void);
 /**
  * TidlInferObject:
  * @label: valid UTF-8; the class number where the model has no labels
- * @keypoints: (array length=n_keypoints):
+ * @keypoints: (skip): @n_keypoints of them; bindings use tidlinfer_object_list_keypoints()
  * @mask: (nullable):
  */
 typedef struct {
@@ -79,6 +79,13 @@ typedef struct {
 
 #define TIDLINFER_TYPE_OBJECT (tidlinfer_object_get_type())
 TIDLINFER_API GType tidlinfer_object_get_type(void);
+
+/**
+ * tidlinfer_object_list_keypoints:
+ *
+ * Returns: (transfer container) (element-type TidlInferKeypoint): all the keypoints
+ */
+TIDLINFER_API GPtrArray *tidlinfer_object_list_keypoints(const TidlInferObject *object);
 
 /**
  * TidlInferResult:
