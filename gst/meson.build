@@ -1,8 +1,19 @@
 gst_include = include_directories('.')
 gst_deps = [gst_video_dep, dependency('gstreamer-base-1.0'), tidlinfer_dep, vision_dep]
 
+analytics_dep = dependency('gstreamer-analytics-1.0', version: '>= 1.26',
+                           required: get_option('analytics'))
+gst_deps += analytics_dep
+analytics_sources = not analytics_dep.found() ? files('meta/no_analytics.c') : files(
+  'meta/analytics/adopt.c',
+  'meta/analytics/links.c',
+  'meta/analytics/masks.c',
+  'meta/analytics/mirror.c',
+  'meta/analytics/tensors.c',
+)
+
 # The tests link this too, to make and read metas.
-meta_lib = static_library('tidlinfer-meta',
+meta_lib = static_library('tidlinfer-meta', analytics_sources,
   'meta/borders.c',
   'meta/geometry.c',
   'meta/meta.c',
@@ -16,7 +27,9 @@ meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_incl
                               dependencies: gst_deps)
 
 infer_sources = files(
+  'infer/caps.c',
   'infer/chain.c',
+  'infer/dmabuf.c',
   'infer/element.c',
   'infer/frame.c',
   'infer/image.c',

@@ -135,6 +135,7 @@ GstFlowReturn tdl_chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   g_mutex_lock(&self->lock);
   g_autoptr(TdlSetup) setup = tdl_setup_ref(self->setup);
   g_mutex_unlock(&self->lock);
+  tdl_caps_follow_setup(self, setup);
   TdlFrame *frame = tdl_frame_new(buffer, &self->info, setup);
   admit(self, frame);
   return tdl_queue_add_frame(self, frame);

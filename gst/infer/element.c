@@ -90,6 +90,7 @@ static void stop(TdlInfer *self) {
   self->last_pool_stats = g_steal_pointer(&pool_stats);
   g_mutex_unlock(&self->lock);
   g_clear_pointer(&self->last_failure, g_free);
+  tdl_caps_forget(self);
   tdl_instance_leave(self);
 }
 
@@ -157,7 +158,7 @@ static void tdl_infer_class_init(TdlInferClass *class) {
       element_class, "Video inference", "Filter/Analyzer/Video",
       "Runs an ONNX or TFLite model on video, and attaches its tensors and results to each frame",
       TDL_ELEMENT_AUTHOR);
-  g_autoptr(GstCaps) caps = gst_caps_from_string(GST_VIDEO_CAPS_MAKE(TDL_VIDEO_FORMATS));
+  g_autoptr(GstCaps) caps = tdl_caps_new_template();
   gst_element_class_add_pad_template(
       element_class, gst_pad_template_new("sink", GST_PAD_SINK, GST_PAD_ALWAYS, caps));
   gst_element_class_add_pad_template(

@@ -35,6 +35,8 @@ struct _TdlInfer {
   GRecMutex announce_lock;
 
   /* Upstream's thread has these, under the sink pad's stream lock. */
+  GstCaps *caps; /* As they came. */
+  TdlTensorGroup *announced_tensors;
   GstVideoInfo info;
   GstSegment segment;
   guint frames_since_inferred;
@@ -87,6 +89,16 @@ gboolean tdl_instance_apply_changes(TdlInfer *self, GError **error);
 
 /* pads.c */
 void tdl_pads_add(TdlInfer *self);
+
+/* caps.c */
+GstCaps *tdl_caps_new_template(void);
+/* For either pad. */
+gboolean tdl_caps_answer_query(TdlInfer *self, GstPad *pad, GstQuery *query);
+gboolean tdl_caps_answer_accept(TdlInfer *self, GstPad *pad, GstQuery *query);
+/* These two queue a caps event: for new frames, and if a frame's setup has other tensors. */
+gboolean tdl_caps_set(TdlInfer *self, GstCaps *caps);
+void tdl_caps_follow_setup(TdlInfer *self, const TdlSetup *setup);
+void tdl_caps_forget(TdlInfer *self);
 
 /* chain.c */
 GstFlowReturn tdl_chain(GstPad *pad, GstObject *parent, GstBuffer *buffer);

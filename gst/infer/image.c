@@ -1,4 +1,5 @@
 /* Shows the library a buffer's pixels, with the layout and colour of that very buffer. */
+#include "dmabuf.h"
 #include "frame.h"
 
 static void unmap_frame(gpointer frame) {
@@ -10,9 +11,29 @@ static gboolean meta_fits_caps(GstBuffer *buffer, const GstVideoInfo *info) {
   const GstVideoMeta *meta = gst_buffer_get_video_meta(buffer);
   if (!meta)
     return gst_buffer_get_size(buffer) >= GST_VIDEO_INFO_SIZE(info);
-  return meta->format == GST_VIDEO_INFO_FORMAT(info) &&
+  return (meta->format == GST_VIDEO_INFO_FORMAT(info) || tdl_format_is_opaque(meta->format)) &&
          meta->n_planes == GST_VIDEO_INFO_N_PLANES(info) && meta->width >= (guint)info->width &&
          meta->height >= (guint)info->height;
+}
+
+/* gst_video_frame_map(), which would refuse a video meta whose format is DMA_DRM. */
+static gboolean map_frame(GstVideoFrame *frame, const GstVideoInfo *info, GstBuffer *buffer) {
+  GstVideoMeta *meta = gst_buffer_get_video_meta(buffer);
+  if (!meta || !tdl_format_is_opaque(meta->format))
+    return gst_video_frame_map(frame, info, buffer, GST_MAP_READ);
+  *frame = (GstVideoFrame){.info = *info, .buffer = buffer, .meta = meta};
+  frame->info.width = (int)meta->width;
+  frame->info.height = (int)meta->height;
+  for (guint plane = 0; plane < meta->n_planes; plane++) {
+    if (gst_video_meta_map(meta, plane, &frame->map[plane], &frame->data[plane],
+                           &frame->info.stride[plane], GST_MAP_READ))
+      continue;
+    while (plane-- > 0)
+      gst_video_meta_unmap(meta, plane, &frame->map[plane]);
+    return FALSE;
+  }
+  gst_buffer_ref(buffer);
+  return TRUE;
 }
 
 /* Mapping trusts a video meta's strides, however small the memory is. */
@@ -47,14 +68,14 @@ static void set_colour(TidlInferImage *image, const GstVideoInfo *info) {
 static TidlInferImage *refuse(GstBuffer *buffer, const GstVideoInfo *info, GError **error) {
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
               "a buffer of %" G_GSIZE_FORMAT " bytes cannot be read as the %dx%d %s frame that its "
-              "caps promise",
+              "caps promise: it is too small, or its memory cannot be mapped",
               gst_buffer_get_size(buffer), info->width, info->height, GST_VIDEO_INFO_NAME(info));
   return NULL;
 }
 
 TidlInferImage *tdl_image_from_buffer(GstBuffer *buffer, const GstVideoInfo *info, GError **error) {
   GstVideoFrame *frame = g_new(GstVideoFrame, 1);
-  if (!meta_fits_caps(buffer, info) || !gst_video_frame_map(frame, info, buffer, GST_MAP_READ)) {
+  if (!meta_fits_caps(buffer, info) || !map_frame(frame, info, buffer)) {
     g_free(frame);
     return refuse(buffer, info, error);
   }

@@ -1,4 +1,5 @@
 /* The pads' events, queries and activation. */
+#include "dmabuf.h"
 #include "element.h"
 
 #define MAX_FRAME_TIME (3600.0 * GST_SECOND)
@@ -20,17 +21,18 @@ static void note_frame_time(TdlInfer *self) {
   g_mutex_unlock(&self->lock);
 }
 
-static gboolean read_caps(TdlInfer *self, GstEvent *event) {
+static gboolean take_caps(TdlInfer *self, GstEvent *taken) {
+  g_autoptr(GstEvent) event = taken;
   GstCaps *caps;
   GstVideoInfo info;
   gst_event_parse_caps(event, &caps);
-  if (!gst_video_info_from_caps(&info, caps))
+  if (!tdl_video_info_from_caps(&info, caps))
     return FALSE;
   self->info = info;
   note_frame_time(self);
   /* The allocation query comes next, and its answer depends on whether the source is live. */
   tdl_refresh_upstream_latency(self);
-  return TRUE;
+  return tdl_caps_set(self, caps);
 }
 
 static gboolean start_flush(TdlInfer *self, GstEvent *event) {
@@ -60,11 +62,7 @@ static gboolean sink_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   case GST_EVENT_FLUSH_STOP:
     return stop_flush(self, event);
   case GST_EVENT_CAPS:
-    if (!read_caps(self, event)) {
-      gst_event_unref(event);
-      return FALSE;
-    }
-    break;
+    return take_caps(self, event);
   case GST_EVENT_SEGMENT:
     gst_event_copy_segment(event, &self->segment);
     note_frame_time(self);
@@ -77,15 +75,19 @@ static gboolean sink_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   return gst_pad_event_default(pad, parent, event);
 }
 
-/* Downstream's metas are passed on, and none is added: the frame goes on as it came. */
+/* Downstream's metas are passed on, since the frame goes on as it came. */
 static gboolean answer_allocation(TdlInfer *self, GstQuery *query) {
   GstCaps *caps;
   GstVideoInfo info;
   gst_query_parse_allocation(query, &caps, NULL);
-  if (!caps || !gst_video_info_from_caps(&info, caps))
+  if (!caps || !tdl_video_info_from_caps(&info, caps))
     return FALSE;
   /* Many sinks do not answer. */
   gst_pad_peer_query(self->srcpad, query);
+  /* Whoever takes DMABuf caps must take a video meta, and exporters insist on hearing so. */
+  if (tdl_caps_are_dmabuf(caps) &&
+      !gst_query_find_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL))
+    gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL);
 
   g_mutex_lock(&self->lock);
   const guint depth = self->promised = tdl_timing_depth(&self->timing, self->setup);
@@ -103,10 +105,18 @@ static gboolean answer_allocation(TdlInfer *self, GstQuery *query) {
   return TRUE;
 }
 
+static gboolean query_either_pad(GstPad *pad, GstObject *parent, GstQuery *query) {
+  if (GST_QUERY_TYPE(query) == GST_QUERY_CAPS)
+    return tdl_caps_answer_query(TDL_INFER(parent), pad, query);
+  if (GST_QUERY_TYPE(query) == GST_QUERY_ACCEPT_CAPS)
+    return tdl_caps_answer_accept(TDL_INFER(parent), pad, query);
+  return gst_pad_query_default(pad, parent, query);
+}
+
 static gboolean sink_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   TdlInfer *self = TDL_INFER(parent);
   if (!GST_QUERY_IS_SERIALIZED(query))
-    return gst_pad_query_default(pad, parent, query);
+    return query_either_pad(pad, parent, query);
   if (!tdl_queue_wait_until_empty(self))
     return FALSE;
   if (GST_QUERY_TYPE(query) == GST_QUERY_ALLOCATION)
@@ -162,7 +172,7 @@ static gboolean answer_latency(TdlInfer *self, GstQuery *query) {
 static gboolean src_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   if (GST_QUERY_TYPE(query) == GST_QUERY_LATENCY)
     return answer_latency(TDL_INFER(parent), query);
-  return gst_pad_query_default(pad, parent, query);
+  return query_either_pad(pad, parent, query);
 }
 
 static gboolean src_activate(GstPad *pad, GstObject *parent, GstPadMode mode, gboolean active) {
@@ -185,9 +195,6 @@ static gboolean sink_activate(GstPad *pad, GstObject *parent, GstPadMode mode, g
 static GstPad *add_pad(TdlInfer *self, const char *name) {
   GstPad *pad = gst_pad_new_from_template(
       gst_element_class_get_pad_template(GST_ELEMENT_GET_CLASS(self), name), name);
-  GST_PAD_SET_PROXY_CAPS(pad);
-  /* Applications often leave the frame rate out of their caps. */
-  GST_PAD_SET_ACCEPT_INTERSECT(pad);
   gst_element_add_pad(GST_ELEMENT(self), pad);
   return pad;
 }

@@ -126,11 +126,12 @@ static void add_region(const Region *region) {
 
 GstBuffer *tdl_frame_finish(TdlFrame *frame, const char *element) {
   const TdlSetup *setup = frame->setup;
-  const guint count = frame->requests->len;
+  const guint count = frame->requests->len, first = frame->meta->entries->len;
   for (guint i = 0; i < count; i += setup->views) {
     const Region region = {frame->meta, setup, element, TDL_FRAME_REQUEST(frame, i),
                            MIN(setup->views, count - i)};
     (region.n_views > 1 ? add_tiled_region : add_region)(&region);
+    tdl_tensor_group_identify(setup->tensors, TDL_META_ENTRY(frame->meta, first + i));
   }
   if (frame->error || count == 0) {
     TdlMetaEntry *entry = tdl_meta_add_entry(frame->meta, element, setup->engine->name,
@@ -138,6 +139,8 @@ GstBuffer *tdl_frame_finish(TdlFrame *frame, const char *element) {
                                              TDL_NO_OBJECT, NULL);
     entry->error = frame->error ? g_utf8_make_valid(frame->error->message, -1) : NULL;
   }
+  for (guint i = first; i < frame->meta->entries->len; i++)
+    TDL_META_ENTRY(frame->meta, i)->decoder = g_strdup(setup->decoder);
 
   GstBuffer *buffer = gst_buffer_make_writable(g_steal_pointer(&frame->buffer));
   tdl_meta_write(frame->meta, buffer);

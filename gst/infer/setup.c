@@ -76,13 +76,20 @@ static TidlInferDescription *describe(TdlEngine *engine, const TdlSettings *sett
   return options ? tidlinfer_description_new(engine->model, options, error) : NULL;
 }
 
-static guint described_max_detections(TidlInferDescription *description) {
+/* NULL if the description has no such value. */
+static char *dup_described(TidlInferDescription *description, const char *name) {
   g_autoptr(GVariant) all = tidlinfer_description_inspect(description);
-  g_autoptr(GVariant) entry = g_variant_lookup_value(all, "max-detections", G_VARIANT_TYPE_VARDICT);
-  const char *text;
+  g_autoptr(GVariant) entry = g_variant_lookup_value(all, name, G_VARIANT_TYPE_VARDICT);
+  char *text = NULL;
+  if (entry)
+    g_variant_lookup(entry, "value", "s", &text);
+  return text;
+}
+
+static guint described_max_detections(TidlInferDescription *description) {
+  g_autofree char *text = dup_described(description, "max-detections");
   guint64 number;
-  if (entry && g_variant_lookup(entry, "value", "&s", &text) &&
-      g_ascii_string_to_unsigned(text, 10, 1, G_MAXUINT, &number, NULL))
+  if (text && g_ascii_string_to_unsigned(text, 10, 1, G_MAXUINT, &number, NULL))
     return (guint)number;
   return G_MAXUINT;
 }
@@ -106,6 +113,7 @@ TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const Td
       .settings = tdl_settings_copy(settings),
       .engine = tdl_engine_ref(engine),
       .description = description,
+      .decoder = dup_described(description, "decoder"),
       .max_detections = described_max_detections(description),
       .interval = g_value_get_uint(&values[TDL_PROP_INFERENCE_INTERVAL]),
       .on_objects = g_value_get_enum(&values[TDL_PROP_INFERENCE_REGION]) == TDL_REGION_ROI_LIST,
@@ -115,6 +123,8 @@ TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const Td
       .qos = g_value_get_boolean(&values[TDL_PROP_QOS]),
       .post_messages = g_value_get_boolean(&values[TDL_PROP_POST_MESSAGES]),
   };
+  if (g_value_get_boolean(&values[TDL_PROP_ATTACH_TENSORS]))
+    setup->tensors = tdl_tensor_group_new(description, !setup->on_objects);
   return setup;
 }
 
@@ -127,6 +137,8 @@ void tdl_setup_unref(TdlSetup *setup) {
   if (!g_atomic_int_dec_and_test(&setup->references))
     return;
   g_strfreev(setup->object_classes);
+  g_free(setup->decoder);
+  tdl_tensor_group_unref(setup->tensors);
   g_object_unref(setup->description);
   tdl_engine_unref(setup->engine);
   tdl_settings_free(setup->settings);

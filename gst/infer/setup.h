@@ -2,6 +2,7 @@
  * ever changes: a new setting or model makes a new one. */
 #pragma once
 
+#include "meta/analytics/analytics.h"
 #include "settings.h"
 #include "vision/tiles.h"
 
@@ -22,6 +23,8 @@ typedef struct {
   TdlSettings *settings;
   TdlEngine *engine;
   TidlInferDescription *description;
+  TdlTensorGroup *tensors; /* May be NULL. */
+  char *decoder;
   guint max_detections;
   guint interval;
   gboolean on_objects;

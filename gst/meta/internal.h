@@ -13,6 +13,8 @@ TdlMetaObject *tdl_meta_objects_append(GArray *objects, const char *element, int
 TdlMeta *tdl_meta_from_structure(const GstStructure *structure);
 void tdl_meta_to_structure(const TdlMeta *meta, GstStructure *structure);
 
+/* Rounded, and clipped to the frame. */
+GstVideoRectangle tdl_meta_box_to_pixels(const TdlMeta *meta, const TidlInferBox *box);
 void tdl_meta_adopt_regions(TdlMeta *meta, GstBuffer *buffer);
 void tdl_meta_mirror_regions(const TdlMeta *meta, GstBuffer *buffer);
 

@@ -33,6 +33,7 @@ void tdl_meta_object_clear(TdlMetaObject *object) {
 static void entry_clear(TdlMetaEntry *entry) {
   g_free(entry->element);
   g_free(entry->model);
+  g_free(entry->decoder);
   g_free(entry->error);
   g_array_unref(entry->tensors);
   g_array_unref(entry->classes);
@@ -92,6 +93,7 @@ void tdl_meta_classes_merge(GArray *classes, const GArray *from) {
 
 TdlMetaObject tdl_meta_object_copy(const TdlMetaObject *object) {
   TdlMetaObject copy = *object;
+  copy.analytics_id = TDL_NO_OBJECT;
   copy.element = g_strdup(object->element);
   copy.label = g_strdup(object->label);
   if (object->keypoints)
@@ -132,6 +134,9 @@ TdlMetaObject *tdl_meta_objects_append(GArray *objects, const char *element, int
       .class_id = found->class_id,
       .score = found->score,
       .box = found->box,
+      .analytics_id = TDL_NO_OBJECT,
+      .first_seen = GST_CLOCK_TIME_NONE,
+      .last_seen = GST_CLOCK_TIME_NONE,
   };
   if (found->n_keypoints > 0)
     object.keypoints = g_bytes_new(found->keypoints, found->n_keypoints * sizeof *found->keypoints);

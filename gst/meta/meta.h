@@ -17,12 +17,14 @@ typedef enum {
   TDL_STATUS_FAILED,
 } TdlStatus;
 
-/* Each structure owns all that it points to, and every string is valid UTF-8. */
+/* Each structure owns all that it points to, and every string is valid UTF-8. Fields that are
+ * called transient do not travel in TidlInferMeta. */
 
 typedef struct {
   char *label;
   int class_id;
   float score;
+  gboolean mirrored; /* Transient: the analytics meta has it. */
 } TdlMetaClass;
 
 typedef struct {
@@ -30,6 +32,9 @@ typedef struct {
   char *type;
   GArray *dims; /* int */
   GstBuffer *data;
+  /* Transient: what it is called as a GstTensor. With an id of 0 it is not attached as one. */
+  GQuark id;
+  gboolean col_major;
 } TdlMetaTensor;
 
 typedef struct {
@@ -52,24 +57,31 @@ typedef struct {
   guint64 track_id; /* 0 if it is not tracked. */
   gboolean predicted;
   GList *region_params; /* GstStructure: what others put on its region meta. */
+  int analytics_id;     /* Its detection in the analytics meta, or TDL_NO_OBJECT. */
+  /* Transient: its track's running times, which may be none, and whether that meta has it. */
+  GstClockTime first_seen, last_seen;
+  gboolean track_mirrored;
 } TdlMetaObject;
 
 /* What one element did with one region. */
 typedef struct {
   char *element;
   char *model;
+  char *decoder; /* May be NULL. */
   TdlStatus status;
   char *error;   /* Why it failed; may be NULL. */
   int object_id; /* The object that the region shows, or TDL_NO_OBJECT. */
   TidlInferBox region;
   TidlInferMapping mapping;
-  GArray *tensors;  /* TdlMetaTensor */
-  GArray *classes;  /* TdlMetaClass */
-  GArray *segments; /* TdlMetaObject */
+  GArray *tensors;   /* TdlMetaTensor */
+  GArray *classes;   /* TdlMetaClass */
+  GArray *segments;  /* TdlMetaObject */
+  gboolean mirrored; /* Transient: the analytics meta has its findings. */
 } TdlMetaEntry;
 
 typedef struct {
   int width, height;     /* Of the frame that all coordinates refer to. */
+  guint analytics_count; /* The entries of the analytics meta that it accounts for. */
   int crop_x, crop_y;    /* Where a crop meta put that frame in the buffer's picture. */
   GArray *entries;       /* TdlMetaEntry */
   GArray *objects;       /* TdlMetaObject. Its index is its id; a parent's is below its child's. */
@@ -93,10 +105,11 @@ void tdl_meta_free(TdlMeta *meta);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlMeta, tdl_meta_free)
 
 /* All that a buffer says about its frame, whose size in the caps is `width` by `height`, in that
- * frame's pixels. Region metas that mirror no object are adopted as objects. Never NULL. */
+ * frame's pixels. What others added as region or analytics metas is adopted. Never NULL. */
 TdlMeta *tdl_meta_read(GstBuffer *buffer, int width, int height);
-/* Replaces the meta and the region metas of a writable buffer. */
-void tdl_meta_write(const TdlMeta *meta, GstBuffer *buffer);
+/* Replaces the meta and the region metas of a writable buffer, and adds what is new to its
+ * analytics metas, which `meta` takes note of. */
+void tdl_meta_write(TdlMeta *meta, GstBuffer *buffer);
 
 /* Adds an entry with no findings and the identity mapping. A NULL `region` is the whole frame. */
 TdlMetaEntry *tdl_meta_add_entry(TdlMeta *meta, const char *element, const char *model,
@@ -138,6 +151,7 @@ void tdl_meta_object_move(TdlMetaObject *object, const TidlInferMapping *move);
 GArray *tdl_meta_classes_new(void);
 GArray *tdl_meta_objects_new(void);
 
+/* The copy is in no analytics meta. */
 TdlMetaObject tdl_meta_object_copy(const TdlMetaObject *object);
 void tdl_meta_object_clear(TdlMetaObject *object);
 const TidlInferKeypoint *tdl_meta_object_get_keypoints(const TdlMetaObject *object, gsize *count);

@@ -77,20 +77,24 @@ static gboolean remove_region(GstBuffer *buffer, GstMeta **meta, gpointer unused
 }
 
 /* NaN gives 0. */
-static guint to_pixel(float position, int size) {
-  return (guint)lrintf(fminf(fmaxf(position, 0), size));
+static int to_pixel(float position, int size) {
+  return (int)lrintf(fminf(fmaxf(position, 0), size));
+}
+
+GstVideoRectangle tdl_meta_box_to_pixels(const TdlMeta *meta, const TidlInferBox *box) {
+  const int left = to_pixel(box->x, meta->width), top = to_pixel(box->y, meta->height);
+  const int right = to_pixel(box->x + box->width, meta->width);
+  const int bottom = to_pixel(box->y + box->height, meta->height);
+  return (GstVideoRectangle){left, top, MAX(right - left, 0), MAX(bottom - top, 0)};
 }
 
 void tdl_meta_mirror_regions(const TdlMeta *meta, GstBuffer *buffer) {
   gst_buffer_foreach_meta(buffer, remove_region, NULL);
   for (guint id = 0; id < meta->objects->len; id++) {
     const TdlMetaObject *object = TDL_META_OBJECT(meta, id);
-    const TidlInferBox *box = &object->box;
-    guint left = to_pixel(box->x, meta->width), top = to_pixel(box->y, meta->height);
-    guint right = MAX(to_pixel(box->x + box->width, meta->width), left);
-    guint bottom = MAX(to_pixel(box->y + box->height, meta->height), top);
-    Region *region = gst_buffer_add_video_region_of_interest_meta(buffer, object->label, left, top,
-                                                                  right - left, bottom - top);
+    const GstVideoRectangle box = tdl_meta_box_to_pixels(meta, &object->box);
+    Region *region = gst_buffer_add_video_region_of_interest_meta(buffer, object->label, box.x,
+                                                                  box.y, box.w, box.h);
     region->id = (int)id;
     region->parent_id = object->parent_id;
 

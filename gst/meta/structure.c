@@ -91,6 +91,8 @@ static GstStructure *write_object(const GArray *objects, guint index) {
                     object->predicted, NULL);
   if (object->track_id != 0)
     gst_structure_set(structure, "track-id", G_TYPE_UINT64, object->track_id, NULL);
+  if (object->analytics_id != TDL_NO_OBJECT)
+    gst_structure_set(structure, "analytics-id", G_TYPE_INT, object->analytics_id, NULL);
   set_list(structure, "classes", object->classes, write_class);
   return structure;
 }
@@ -102,6 +104,8 @@ static GstStructure *write_entry(const GArray *entries, guint index) {
       gst_structure_new("entry", "element", G_TYPE_STRING, entry->element, "model", G_TYPE_STRING,
                         entry->model, "status", G_TYPE_STRING, status_names[entry->status],
                         "object-id", G_TYPE_INT, entry->object_id, NULL);
+  if (entry->decoder)
+    gst_structure_set(structure, "decoder", G_TYPE_STRING, entry->decoder, NULL);
   if (entry->error)
     gst_structure_set(structure, "error", G_TYPE_STRING, entry->error, NULL);
   set_box(structure, &entry->region);
@@ -138,6 +142,7 @@ static GstStructure *write_event(const GArray *events, guint index) {
 void tdl_meta_to_structure(const TdlMeta *meta, GstStructure *structure) {
   gst_structure_set(structure, "width", G_TYPE_INT, meta->width, "height", G_TYPE_INT, meta->height,
                     "crop-x", G_TYPE_INT, meta->crop_x, "crop-y", G_TYPE_INT, meta->crop_y, NULL);
+  gst_structure_set(structure, "analytics-count", G_TYPE_INT, (int)meta->analytics_count, NULL);
   set_list(structure, "entries", meta->entries, write_entry);
   set_list(structure, "objects", meta->objects, write_object);
   set_list(structure, "weak-objects", meta->weak_objects, write_finding);
@@ -231,6 +236,9 @@ static void read_objects(const GValueArray *list, const TdlMeta *meta, GArray *o
         .score = get_float(item, "score"),
         .box = get_box(item),
         .keypoints = dup_bytes(item, "keypoints"),
+        .analytics_id = get_id(item, "analytics-id", G_MAXINT),
+        .first_seen = GST_CLOCK_TIME_NONE,
+        .last_seen = GST_CLOCK_TIME_NONE,
     };
     gst_structure_get_uint64(item, "track-id", &object.track_id);
     gst_structure_get_boolean(item, "predicted", &object.predicted);
@@ -260,6 +268,7 @@ static void read_entry(const GstStructure *item, TdlMeta *meta) {
   TdlMetaEntry *entry = tdl_meta_add_entry(
       meta, gst_structure_get_string(item, "element"), gst_structure_get_string(item, "model"),
       get_status(item), get_id(item, "object-id", meta->objects->len), &region);
+  entry->decoder = g_strdup(gst_structure_get_string(item, "decoder"));
   entry->error = g_strdup(gst_structure_get_string(item, "error"));
   entry->mapping = (TidlInferMapping){get_float(item, "scale-x"), get_float(item, "scale-y"),
                                       get_float(item, "offset-x"), get_float(item, "offset-y")};
@@ -292,6 +301,7 @@ static void read_events(const GValueArray *list, GArray *events) {
 
 TdlMeta *tdl_meta_from_structure(const GstStructure *structure) {
   TdlMeta *meta = tdl_meta_new(get_int(structure, "width", 0), get_int(structure, "height", 0));
+  meta->analytics_count = MAX(get_int(structure, "analytics-count", 0), 0);
   meta->crop_x = get_int(structure, "crop-x", 0);
   meta->crop_y = get_int(structure, "crop-y", 0);
   read_objects(get_list(structure, "objects"), meta, meta->objects);

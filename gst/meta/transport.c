@@ -1,4 +1,5 @@
 /* How the meta rides on buffers, and follows them through copies, scalers and crops. */
+#include "analytics/analytics.h"
 #include "internal.h"
 
 static GstStructure *find_structure(GstBuffer *buffer) {
@@ -30,12 +31,14 @@ TdlMeta *tdl_meta_read(GstBuffer *buffer, int width, int height) {
   const GstStructure *structure = find_structure(buffer);
   TdlMeta *meta = structure ? tdl_meta_from_structure(structure) : tdl_meta_new(width, height);
   tdl_meta_adopt_regions(meta, buffer);
+  tdl_analytics_adopt(meta, buffer);
   fit_to_frame(meta, buffer, width, height);
   return meta;
 }
 
-void tdl_meta_write(const TdlMeta *meta, GstBuffer *buffer) {
+void tdl_meta_write(TdlMeta *meta, GstBuffer *buffer) {
   g_return_if_fail(gst_buffer_is_writable(buffer));
+  tdl_analytics_mirror(meta, buffer);
   tdl_meta_to_structure(meta, ensure_structure(buffer));
   tdl_meta_mirror_regions(meta, buffer);
 }

@@ -63,7 +63,11 @@ static guint frames_since_last(GstTidlTrack *self, GstClockTime pts) {
 static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
   GstTidlTrack *self = TDL_TRACK_ELEMENT(base);
   g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, self->width, self->height);
-  tdl_tracks_follow(self->tracks, meta, frames_since_last(self, GST_BUFFER_PTS(buffer)),
+  const GstClockTime pts = GST_BUFFER_PTS(buffer);
+  const GstClockTime now = base->segment.format == GST_FORMAT_TIME
+                               ? gst_segment_to_running_time(&base->segment, GST_FORMAT_TIME, pts)
+                               : GST_CLOCK_TIME_NONE;
+  tdl_tracks_follow(self->tracks, meta, now, frames_since_last(self, pts),
                     g_atomic_int_get(&self->max_age));
   if (meta->objects->len > 0)
     tdl_meta_write(meta, buffer);

@@ -68,7 +68,10 @@ static void gather(GArray *objects, const char *element, gboolean weak, GArray *
   }
 }
 
-static void remember(TdlTrack *track, const TdlMetaObject *object, const TdlMeta *meta) {
+static void remember(TdlTrack *track, TdlMetaObject *object, const TdlMeta *meta,
+                     GstClockTime now) {
+  object->first_seen = track->data ? ((Sighting *)track->data)->object.first_seen : now;
+  object->last_seen = now;
   if (!track->data)
     track->data = g_new0(Sighting, 1);
   Sighting *sighting = track->data;
@@ -78,7 +81,7 @@ static void remember(TdlTrack *track, const TdlMetaObject *object, const TdlMeta
       object->parent_id == TDL_NO_OBJECT ? 0 : TDL_META_OBJECT(meta, object->parent_id)->track_id;
 }
 
-static void update(const Source *source, TdlMeta *meta, guint max_age) {
+static void update(const Source *source, TdlMeta *meta, GstClockTime now, guint max_age) {
   g_autoptr(GArray) detections = g_array_new(FALSE, FALSE, sizeof(TdlDetection));
   g_autoptr(GPtrArray) origins = g_ptr_array_new();
   gather(meta->objects, source->element, FALSE, detections, origins);
@@ -90,7 +93,7 @@ static void update(const Source *source, TdlMeta *meta, guint max_age) {
     TdlMetaObject *object = origins->pdata[i];
     if (detection->track && !detection->weak) {
       object->track_id = detection->track->id;
-      remember(detection->track, object, meta);
+      remember(detection->track, object, meta, now);
     }
   }
 }
@@ -138,7 +141,8 @@ static void add_predictions(TdlMeta *meta, const TdlTracker *tracker, guint max_
   }
 }
 
-void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, guint n_frames, guint max_age) {
+void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, GstClockTime now, guint n_frames,
+                       guint max_age) {
   for (guint id = 0; id < meta->objects->len; id++)
     ensure_source(tracks, TDL_META_OBJECT(meta, id)->element);
 
@@ -146,7 +150,7 @@ void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, guint n_frames, guint m
     const Source *source = &g_array_index(tracks->sources, Source, i);
     tdl_tracker_advance(source->tracker, n_frames, meta->width, meta->height);
     if (!tdl_meta_missed_by(meta, source->element))
-      update(source, meta, max_age);
+      update(source, meta, now, max_age);
     add_predictions(meta, source->tracker, max_age);
   }
 }

@@ -11,4 +11,5 @@ void tdl_tracks_free(TdlTracks *tracks);
 void tdl_tracks_clear(TdlTracks *tracks);
 /* Gives the objects of a frame their track ids, and adds those that are predicted. The frame is
  * `n_frames` after the last. */
-void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, guint n_frames, guint max_age);
+void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, GstClockTime now, guint n_frames,
+                       guint max_age);

@@ -23,7 +23,7 @@ void test_add_class(GArray **classes, const char *label, int class_id, float sco
   g_array_append_val(*classes, class);
 }
 
-GstBuffer *test_frame_new(GstHarness *harness, const TdlMeta *meta) {
+GstBuffer *test_frame_new(GstHarness *harness, TdlMeta *meta) {
   g_autoptr(GstCaps) caps = gst_pad_get_current_caps(harness->srcpad);
   GstVideoInfo info;
   fail_unless(gst_video_info_from_caps(&info, caps));

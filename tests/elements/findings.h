@@ -13,7 +13,7 @@ TdlMeta *test_meta_new(int width, int height, TdlStatus status);
 TdlMetaObject *test_add_object(TdlMeta *meta, const char *label, float score, TidlInferBox box);
 void test_add_class(GArray **classes, const char *label, int class_id, float score);
 /* A zeroed frame in the harness's input format, with `meta` unless that is NULL. */
-GstBuffer *test_frame_new(GstHarness *harness, const TdlMeta *meta);
+GstBuffer *test_frame_new(GstHarness *harness, TdlMeta *meta);
 void test_flush(GstHarness *harness);
 
 #define assert_box(box, ...) test_assert_box(box, (TidlInferBox){__VA_ARGS__}, __FILE__, __LINE__)

@@ -36,7 +36,7 @@ static void assert_next_line(GstHarness *harness, GstBuffer *frame, const char *
   assert_equals_string(line, quoted);
 }
 
-static void assert_line(const TdlMeta *meta, const char *expected) {
+static void assert_line(TdlMeta *meta, const char *expected) {
   GstHarness *harness = json_new(FALSE);
   assert_next_line(harness, test_frame_new(harness, meta), expected);
   gst_harness_teardown(harness);

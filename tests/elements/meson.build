@@ -43,3 +43,6 @@ subdir('infer')
 if mosquitto_dep.found()
   subdir('mqtt')
 endif
+if analytics_dep.found()
+  subdir('analytics')
+endif

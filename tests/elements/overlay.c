@@ -60,14 +60,14 @@ static void convert(Rig *rig, GstBuffer *buffer, gboolean to_pixels) {
   gst_video_frame_unmap(to);
 }
 
-static GstBuffer *plain_frame_new(Rig *rig, const TdlMeta *meta) {
+static GstBuffer *plain_frame_new(Rig *rig, TdlMeta *meta) {
   GstBuffer *frame = test_frame_new(rig->harness, meta);
   memset(rig->pixels, GROUND & 255, sizeof rig->pixels);
   convert(rig, frame, FALSE);
   return frame;
 }
 
-static void draw(Rig *rig, const TdlMeta *meta) {
+static void draw(Rig *rig, TdlMeta *meta) {
   g_autoptr(GstBuffer) out = gst_harness_push_and_pull(rig->harness, plain_frame_new(rig, meta));
   convert(rig, out, TRUE);
 }

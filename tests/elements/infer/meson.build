@@ -3,7 +3,10 @@ rig_dep = declare_dependency(link_with: rig_lib, dependencies: [element_test_dep
 # A program with its own copy of the element and the library, in which the emulator is a device.
 emulated_dep = declare_dependency(link_whole: engine_lib, dependencies: emulator_dep)
 
+allocators_dep = dependency('gstreamer-allocators-1.0')
+
 infer_tests = [
+  'dmabuf',
   'flow',
   'input',
   'loading',
@@ -16,7 +19,7 @@ infer_tests = [
 foreach name : infer_tests
   emulated = name == 'timing'
   program = executable('test-' + name, name + '.c',
-    dependencies: emulated ? [rig_dep, emulated_dep] : rig_dep,
+    dependencies: emulated ? [rig_dep, emulated_dep] : [rig_dep, allocators_dep],
     objects: emulated ? plugin.extract_objects(infer_sources, 'elements.c') : [])
   test('infer-' + name, as_tap, args: program, env: element_env, depends: plugin, protocol: 'tap',
        suite: ['elements', 'infer', 'threads'], timeout: 600)

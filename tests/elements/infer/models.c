@@ -128,6 +128,22 @@ static TestOnnx *cells(gboolean transposed) {
   return onnx;
 }
 
+static TestOnnx *cells_with_masks(void) {
+  TestOnnx *onnx = new_model(TDL_F32, TDL_SHAPE(1, 3, CELLS_SIDE, CELLS_SIDE));
+  add_cells(onnx, "x", "cells", CELLS_SIDE);
+  float weights[4 * 16];
+  for (gsize i = 0; i < G_N_ELEMENTS(weights); i++)
+    weights[i] = 1;
+  test_onnx_initializer(onnx, "weights", TDL_F32, TDL_SHAPE(1, 4, 16), weights);
+  test_onnx_initializer(onnx, "sum", TDL_F32, TDL_SHAPE(4, 3, 1, 1), weights);
+  test_onnx_numbers(onnx, "dark", TDL_F32, "[-0.5,-0.5,-0.5,-0.5]");
+  test_onnx_node(onnx, "y = Concat(cells, weights) axis=1");
+  test_onnx_node(onnx, "prototypes = Conv(x, sum, dark)");
+  test_onnx_output(onnx, "y");
+  test_onnx_output(onnx, "prototypes");
+  return onnx;
+}
+
 static TestOnnx *integer_cells(void) {
   TestOnnx *onnx = new_integer_model(TDL_U8, CELLS_SIDE, "0.003921569");
   add_cells(onnx, "real", "real_y", 1);
@@ -155,6 +171,7 @@ void test_models_create(void) {
   save(echo(), "echo", "none", 1);
   save(cells(FALSE), "cells", "yolov8", 255);
   save(cells(TRUE), "cells-rows", "yolov8", 255);
+  save(cells_with_masks(), "cells-masks", "yolov8-seg", 255);
   save(integer_cells(), "cells-uint8", "yolov8", 255);
   save(unknown_operator(), "unknown-op", "none", 1);
 }

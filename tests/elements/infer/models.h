@@ -16,6 +16,7 @@
  * "echo"          its input
  * "cells"         a detector: each cell is a box, and its red, green and blue are class scores
  * "cells-rows"    the same, transposed
+ * "cells-masks"   the same with masks, which cover the pixels that are not dark
  * "cells-uint8"   the same with integer input and output, and boxes from 0 to 1
  * "unknown-op"    needs an operator that nobody has */
 const char *test_model(const char *name);

@@ -163,8 +163,9 @@ const float *entry_values(const TdlMetaEntry *entry, gsize count) {
   GstMapInfo map;
   fail_unless(gst_buffer_map(tensor->data, &map, GST_MAP_READ));
   assert_equals_uint64(map.size, count * sizeof(float));
+  const float *values = (const float *)map.data;
   gst_buffer_unmap(tensor->data, &map);
-  return (const float *)map.data;
+  return values;
 }
 
 void assert_colour(const TdlMetaEntry *entry, const guint8 rgb[3], int sign, float tolerance) {

@@ -1,0 +1,89 @@
+/* Negotiation. Frames leave as they came, but their caps also announce the model's tensors. */
+#include "dmabuf.h"
+#include "element.h"
+
+#include "elements.h"
+
+GstCaps *tdl_caps_new_template(void) {
+  GstCaps *caps = gst_caps_from_string(GST_VIDEO_CAPS_MAKE(TDL_VIDEO_FORMATS));
+  gst_caps_append(caps, tdl_dmabuf_caps_like(caps));
+  return caps;
+}
+
+static TdlTensorGroup *ref_tensors(TdlInfer *self) {
+  g_mutex_lock(&self->lock);
+  TdlTensorGroup *group = self->setup ? tdl_tensor_group_ref(self->setup->tensors) : NULL;
+  g_mutex_unlock(&self->lock);
+  return group;
+}
+
+/* What downstream asks of tensors is no concern of a video source. */
+static GstCaps *without_tensors(const GstCaps *caps) {
+  GstCaps *copy = gst_caps_copy(caps);
+  for (guint i = 0; i < gst_caps_get_size(copy); i++)
+    gst_structure_remove_field(gst_caps_get_structure(copy, i), TDL_TENSORS_FIELD);
+  return copy;
+}
+
+gboolean tdl_caps_answer_query(TdlInfer *self, GstPad *pad, GstQuery *query) {
+  GstCaps *filter;
+  gst_query_parse_caps(query, &filter);
+  g_autoptr(GstCaps) video_filter = filter ? without_tensors(filter) : NULL;
+  g_autoptr(GstCaps) template = gst_pad_get_pad_template_caps(pad);
+  g_autoptr(GstCaps) theirs =
+      gst_pad_peer_query_caps(pad == self->srcpad ? self->sinkpad : self->srcpad, video_filter);
+  g_autoptr(GstCaps) common = gst_caps_intersect_full(theirs, template, GST_CAPS_INTERSECT_FIRST);
+
+  g_autoptr(TdlTensorGroup) tensors = ref_tensors(self);
+  g_autoptr(GstCaps) ours = pad == self->srcpad
+                                ? tdl_tensor_group_add_to_caps(tensors, g_steal_pointer(&common))
+                                : without_tensors(common);
+  g_autoptr(GstCaps) answer =
+      filter ? gst_caps_intersect_full(filter, ours, GST_CAPS_INTERSECT_FIRST) : gst_caps_ref(ours);
+  if (filter && pad == self->sinkpad)
+    answer = tdl_caps_avoid_hidden_tiles(answer);
+  gst_query_set_caps_result(query, answer);
+  return TRUE;
+}
+
+gboolean tdl_caps_answer_accept(TdlInfer *self, GstPad *pad, GstQuery *query) {
+  GstCaps *caps;
+  gst_query_parse_accept_caps(query, &caps);
+  g_autoptr(TdlTensorGroup) tensors = ref_tensors(self);
+  g_autoptr(GstCaps) theirs = pad == self->srcpad
+                                  ? without_tensors(caps)
+                                  : tdl_tensor_group_add_to_caps(tensors, gst_caps_ref(caps));
+  /* Applications often leave the frame rate out, so the caps need only intersect the template. */
+  g_autoptr(GstCaps) template = gst_pad_get_pad_template_caps(pad);
+  gst_query_set_accept_caps_result(
+      query, gst_caps_can_intersect(caps, template) &&
+                 gst_pad_peer_query_accept_caps(pad == self->srcpad ? self->sinkpad : self->srcpad,
+                                                theirs));
+  return TRUE;
+}
+
+static gboolean announce(TdlInfer *self, TdlTensorGroup *tensors, gboolean even_if_same) {
+  g_autoptr(TdlTensorGroup) old = self->announced_tensors;
+  self->announced_tensors = tdl_tensor_group_ref(tensors);
+  g_autoptr(GstCaps) before = tdl_tensor_group_add_to_caps(old, gst_caps_ref(self->caps));
+  g_autoptr(GstCaps) caps = tdl_tensor_group_add_to_caps(tensors, gst_caps_ref(self->caps));
+  if (!even_if_same && gst_caps_is_strictly_equal(before, caps))
+    return TRUE;
+  return tdl_queue_add_event(self, gst_event_new_caps(caps));
+}
+
+gboolean tdl_caps_set(TdlInfer *self, GstCaps *caps) {
+  gst_caps_replace(&self->caps, caps);
+  g_autoptr(TdlTensorGroup) tensors = ref_tensors(self);
+  return announce(self, tensors, TRUE);
+}
+
+void tdl_caps_follow_setup(TdlInfer *self, const TdlSetup *setup) {
+  if (setup->tensors != self->announced_tensors)
+    announce(self, setup->tensors, FALSE);
+}
+
+void tdl_caps_forget(TdlInfer *self) {
+  gst_clear_caps(&self->caps);
+  g_clear_pointer(&self->announced_tensors, tdl_tensor_group_unref);
+}
