@@ -13,10 +13,18 @@ command_env = {
 read_meta = executable('read-meta', meson.project_source_root() / 'docs/examples/read_meta.c',
                        dependencies: dependency('gstreamer-1.0'))
 
+examples = []
+foreach name : ['appsink', 'custom_decoder']
+  examples += executable(name, meson.project_source_root() / 'docs/examples' / name + '.c',
+    dependencies: [frame_dep, gst_video_dep, dependency('gstreamer-app-1.0'),
+                   cc.find_library('m', required: false)])
+endforeach
+
 command_tests = [
   'archive',
   'cameras',
   'counts_and_text',
+  'embedding',
   'emulate',
   'eval',
   'fetch',
@@ -40,6 +48,6 @@ foreach name : command_tests
   test(name, python,
        args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
               files('test_' + name + '.py')],
-       env: command_env, depends: [command, plugin, read_meta] + boards, protocol: 'tap', suite: 'command',
-       timeout: 1200)
+       env: command_env, depends: [command, plugin, read_meta, examples, typelibs] + boards,
+       protocol: 'tap', suite: 'command', timeout: 1200)
 endforeach
