@@ -5,6 +5,7 @@ command_sources = files(
   'command/camera.c',
   'command/chain.c',
   'command/config.c',
+  'command/connection.c',
   'command/console.c',
   'command/devices.c',
   'command/download.c',

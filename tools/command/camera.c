@@ -1,15 +1,15 @@
-/* Each connection is a pipeline of its own, on the clock of the one that it feeds. Its errors, its
- * end and its changes of state thus never reach the counts, the broker or the file downstream. */
 #include "camera.h"
 
+#include "connection.h"
 #include "console.h"
 #include "elements.h"
-#include "source.h"
+
+#include <string.h>
 
 enum { TICK_MS = 100, FIRST_PAUSE_MS = 250, LONGEST_PAUSE_MS = 4000 };
 
 typedef struct {
-  gboolean is_live;
+  gboolean is_known, is_live;
   GstClockTime min, max;
 } Latency;
 
@@ -21,10 +21,8 @@ struct Camera {
   gpointer user_data;
   guint timer;
 
-  GstElement *connection, *source; /* NULL between connections. */
-  GstPad *pad;
-  guint bus_watch;
-  char *complaint; /* The connection's last warning about the network. */
+  Connection *connection; /* NULL between connections. */
+  char *complaint;        /* The connection's last warning about the network. */
 
   gboolean has_worked; /* Some connection gave a frame. */
   char *told_cause;    /* Not NULL while the user knows the camera to be down. */
@@ -32,10 +30,7 @@ struct Camera {
   int pause_ms;
 
   GMutex lock;
-  Latency latency;     /* Under lock. */
-  gint64 quiet_since;  /* Under lock; 0 while a frame is being handed on. */
-  gboolean has_frames; /* Under lock; of this connection. */
-  GstFlowReturn flow;  /* Under lock; what the target said to the last frame. */
+  Latency latency; /* Under lock. */
 };
 
 static double seconds_since(gint64 time) {
@@ -44,21 +39,17 @@ static double seconds_since(gint64 time) {
 
 /* The streaming threads */
 
-static void post(GstPad *pad, const char *name) {
-  GstElement *source = GST_PAD_PARENT(pad);
-  gst_element_post_message(
-      source, gst_message_new_application(GST_OBJECT(source), gst_structure_new_empty(name)));
-}
-
 /* Asks the connection, if `pad` is not NULL and it can answer, and else gives the last answer. */
 static Latency get_latency(Camera *camera, GstPad *pad) {
   g_autoptr(GstQuery) query = gst_query_new_latency();
-  gboolean answered = pad && gst_pad_query(pad, query);
+  Latency answer = {.is_known = pad && gst_pad_query(pad, query)};
+  if (answer.is_known)
+    gst_query_parse_latency(query, &answer.is_live, &answer.min, &answer.max);
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&camera->lock);
-  Latency *latency = &camera->latency;
-  if (answered)
-    gst_query_parse_latency(query, &latency->is_live, &latency->min, &latency->max);
-  return *latency;
+  /* One that is being built or taken apart says that it is not live. */
+  if (answer.is_known && (answer.is_live || !camera->latency.is_live))
+    camera->latency = answer;
+  return camera->latency;
 }
 
 /* Frames in flight still come from a live source when their connection has gone. */
@@ -67,54 +58,16 @@ static GstPadProbeReturn on_query(GstPad *target, GstPadProbeInfo *info, gpointe
     return GST_PAD_PROBE_OK;
   g_autoptr(GstPad) pad = gst_pad_get_peer(target);
   Latency latency = get_latency(camera, pad);
-  gst_query_set_latency(info->data, latency.is_live, latency.min, latency.max);
-  return GST_PAD_PROBE_HANDLED;
-}
-
-static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
-  Camera *camera = data;
-  g_mutex_lock(&camera->lock);
-  gboolean is_first = !camera->has_frames;
-  camera->has_frames = TRUE;
-  camera->quiet_since = 0;
-  g_mutex_unlock(&camera->lock);
-  if (is_first)
-    post(pad, "first-frame");
-
-  GstFlowReturn flow = gst_pad_chain(camera->target, info->data);
-  g_mutex_lock(&camera->lock);
-  camera->quiet_since = g_get_monotonic_time();
-  camera->flow = flow;
-  g_mutex_unlock(&camera->lock);
-  GST_PAD_PROBE_INFO_FLOW_RETURN(info) = flow;
-  return GST_PAD_PROBE_HANDLED;
-}
-
-static GstPadProbeReturn on_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
-  Camera *camera = data;
-  GstEventType type = GST_EVENT_TYPE(info->data);
-  /* Only a live source stamps its frames by the clock; the others start at 0 each time. */
-  if (type == GST_EVENT_STREAM_START && !get_latency(camera, pad).is_live &&
-      gst_pad_get_offset(pad) == 0)
-    gst_pad_set_offset(pad, (gint64)gst_element_get_current_running_time(camera->connection));
-  if (type == GST_EVENT_EOS)
-    post(pad, "end");
-  if (type != GST_EVENT_EOS && type != GST_EVENT_FLUSH_START && type != GST_EVENT_FLUSH_STOP)
+  if (!latency.is_known)
     return GST_PAD_PROBE_OK;
-  gst_event_unref(info->data);
+  gst_query_set_latency(info->data, latency.is_live, latency.min, latency.max);
   return GST_PAD_PROBE_HANDLED;
 }
 
 /* Losing a connection */
 
 static void disconnect(Camera *camera) {
-  g_clear_handle_id(&camera->bus_watch, g_source_remove);
-  if (camera->connection)
-    gst_element_set_state(camera->connection, GST_STATE_NULL);
-  if (camera->pad)
-    gst_pad_unlink(camera->pad, camera->target);
-  gst_clear_object(&camera->pad);
-  gst_clear_object(&camera->connection);
+  g_clear_pointer(&camera->connection, connection_close);
   g_clear_pointer(&camera->complaint, g_free);
 }
 
@@ -146,11 +99,6 @@ static void lose(Camera *camera, const char *cause) {
 
 /* Messages */
 
-static GstFlowReturn get_flow(Camera *camera) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&camera->lock);
-  return camera->flow;
-}
-
 /* Whether waiting is unlikely to help. An RTSP server that lacks a path is not among these, since
  * relays say so until their camera is up. */
 static gboolean is_mistake(const Camera *camera, GstMessage *message, const GError *error) {
@@ -168,8 +116,11 @@ static gboolean is_mistake(const Camera *camera, GstMessage *message, const GErr
 static void on_error(Camera *camera, GstMessage *message) {
   g_autoptr(GError) error = NULL;
   g_autofree char *cause = elements_explain(message, &error);
-  if (get_flow(camera) != GST_FLOW_OK || source_is_download(camera->source) ||
-      (!camera->has_worked && is_mistake(camera, message, error)))
+  if (camera->input->path && !camera->has_worked && strstr(cause, "not-negotiated"))
+    finish(camera, "it has no such format; choose one of its own with --camera-caps");
+  else if (connection_is_refused(camera->connection) ||
+           connection_is_download(camera->connection) ||
+           (!camera->has_worked && is_mistake(camera, message, error)))
     finish(camera, cause);
   else
     lose(camera, cause);
@@ -187,12 +138,9 @@ static void on_warning(Camera *camera, GstMessage *message) {
 }
 
 static void on_end(Camera *camera) {
-  gint64 duration = 0;
-  gboolean was_recording =
-      source_is_download(camera->source) ||
-      (gst_pad_query_duration(camera->pad, GST_FORMAT_TIME, &duration) && duration > 0);
   g_autofree char *complaint = g_steal_pointer(&camera->complaint);
-  if (get_flow(camera) != GST_FLOW_OK || (was_recording && !complaint))
+  if (connection_is_refused(camera->connection) ||
+      (!complaint && connection_is_recording(camera->connection)))
     finish(camera, NULL);
   else
     lose(camera, complaint ? complaint : "the stream ended");
@@ -217,58 +165,30 @@ static gboolean on_message(GstBus *bus, GstMessage *message, gpointer data) {
     on_warning(camera, message);
   else if (message->type == GST_MESSAGE_LATENCY)
     gst_bin_recalculate_latency(GST_BIN(camera->pipeline));
-  else if (message->type == GST_MESSAGE_APPLICATION && gst_message_has_name(message, "end"))
+  else if (message->type == GST_MESSAGE_APPLICATION &&
+           gst_message_has_name(message, CONNECTION_END))
     on_end(camera);
-  else if (message->type == GST_MESSAGE_APPLICATION && gst_message_has_name(message, "first-frame"))
+  else if (message->type == GST_MESSAGE_APPLICATION &&
+           gst_message_has_name(message, CONNECTION_FIRST_FRAME))
     on_first_frame(camera);
   return G_SOURCE_CONTINUE;
 }
 
 /* Connecting */
 
-static void keep_time(GstElement *pipeline, GstClockTime base_time) {
-  g_autoptr(GstClock) clock = gst_system_clock_obtain();
-  gst_pipeline_use_clock(GST_PIPELINE(pipeline), clock);
-  gst_element_set_clock(pipeline, clock);
-  gst_element_set_start_time(pipeline, GST_CLOCK_TIME_NONE);
-  gst_element_set_base_time(
-      pipeline, GST_CLOCK_TIME_IS_VALID(base_time) ? base_time : gst_clock_get_time(clock));
-}
-
 static void connect_again(Camera *camera) {
-  camera->connection = gst_object_ref_sink(gst_pipeline_new(NULL));
-  keep_time(camera->connection, gst_element_get_base_time(camera->pipeline));
   g_autoptr(GError) error = NULL;
-  camera->source = source_add(camera->connection, camera->input, &error);
-  if (!camera->source) {
+  camera->connection =
+      connection_open(camera->input, camera->pipeline, camera->target, on_message, camera, &error);
+  if (!camera->connection)
     finish(camera, error->message);
-    return;
-  }
-  camera->quiet_since = g_get_monotonic_time(); /* No other thread runs yet. */
-  camera->has_frames = FALSE;
-  camera->pad = gst_element_get_static_pad(camera->source, "src");
-  gst_pad_link_full(camera->pad, camera->target, GST_PAD_LINK_CHECK_NOTHING);
-  gst_pad_add_probe(camera->pad, GST_PAD_PROBE_TYPE_BUFFER, on_frame, camera, NULL);
-  gst_pad_add_probe(camera->pad,
-                    GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM | GST_PAD_PROBE_TYPE_EVENT_FLUSH, on_event,
-                    camera, NULL);
-  g_autoptr(GstBus) bus = gst_element_get_bus(camera->connection);
-  camera->bus_watch = gst_bus_add_watch(bus, on_message, camera);
-  /* A failure comes as a message. */
-  gst_element_set_state(camera->connection, GST_STATE_PLAYING);
-}
-
-static gboolean is_silent(Camera *camera) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&camera->lock);
-  return camera->quiet_since &&
-         seconds_since(camera->quiet_since) > camera->input->options->camera_timeout;
 }
 
 static gboolean on_tick(gpointer data) {
   Camera *camera = data;
-  if (camera->connection && is_silent(camera)) {
-    g_autofree char *cause =
-        g_strdup_printf("no frame came for %g s", camera->input->options->camera_timeout);
+  double timeout = camera->input->options->camera_timeout;
+  if (camera->connection && connection_get_silence(camera->connection) > timeout) {
+    g_autofree char *cause = g_strdup_printf("no frame came for %g s", timeout);
     lose(camera, cause);
   } else if (!camera->connection && g_get_monotonic_time() >= camera->next_attempt) {
     connect_again(camera);
@@ -284,10 +204,9 @@ Camera *camera_start(const Input *input, GstElement *pipeline, GstElement *eleme
                      .target = gst_element_get_static_pad(element, "sink"),
                      .ended = ended,
                      .user_data = user_data,
-                     .pause_ms = FIRST_PAUSE_MS,
-                     .latency = {TRUE, 0, GST_CLOCK_TIME_NONE}};
+                     .pause_ms = FIRST_PAUSE_MS};
   g_mutex_init(&camera->lock);
-  keep_time(pipeline, GST_CLOCK_TIME_NONE);
+  connection_prepare_pipeline(pipeline);
   gst_pad_add_probe(camera->target, GST_PAD_PROBE_TYPE_QUERY_UPSTREAM | GST_PAD_PROBE_TYPE_PUSH,
                     on_query, camera, NULL);
   camera->timer = g_timeout_add(TICK_MS, on_tick, camera);

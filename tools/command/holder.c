@@ -94,15 +94,6 @@ gboolean holder_load(Holder *holder, GError **error) {
   return TRUE;
 }
 
-gboolean holder_unload(Holder *holder, GError **error) {
-  gboolean ok = TRUE;
-  for (guint i = 0; i < holder->pipelines->len; i++) {
-    gst_element_set_state(holder->pipelines->pdata[i], GST_STATE_READY);
-    ok &= read_bus(holder->pipelines->pdata[i], ok ? error : NULL);
-  }
-  return ok;
-}
-
 void holder_free(Holder *holder) {
   g_ptr_array_unref(holder->pipelines);
   g_free(holder);

@@ -9,7 +9,5 @@ typedef struct Holder Holder;
 /* Checks the options' names and values, and loads nothing yet. */
 Holder *holder_new(const Agenda *agenda, GError **error);
 gboolean holder_load(Holder *holder, GError **error);
-/* Lets go of the model. It fails if what is written then, the trace, cannot be. */
-gboolean holder_unload(Holder *holder, GError **error);
 void holder_free(Holder *holder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Holder, holder_free)

@@ -2,6 +2,7 @@
  * alone. Live inputs all start at once. Files take turns, and their results come in the order
  * given; photos overlap, since a single frame cannot fill the pool. */
 #include "commands.h"
+#include "connection.h"
 #include "console.h"
 #include "holder.h"
 #include "job.h"
@@ -148,6 +149,7 @@ static gboolean run_inputs(Run *run, GError **error) {
   g_clear_handle_id(&timer, g_source_remove);
   unwatch_signals(run);
   console_clear_progress();
+  connection_await_closing();
   if (run->fatal)
     g_propagate_error(error, run->fatal);
   return !run->failed;
@@ -160,6 +162,5 @@ gboolean command_run(char **argv, GError **error) {
   if (!outputs || !holder_load(holder, error))
     return FALSE;
   Run run = {.settings.model = agenda->model, .inputs = agenda->inputs, .outputs = outputs};
-  gboolean ok = run_inputs(&run, error);
-  return holder_unload(holder, run.fatal ? NULL : error) && ok;
+  return run_inputs(&run, error);
 }
