@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { TICK_MS = 100, FIRST_PAUSE_MS = 250, LONGEST_PAUSE_MS = 4000 };
+enum { TICK_MS = 100, FIRST_PAUSE_MS = 250, LONGEST_PAUSE_MS = 4000, END_TOLERANCE_SECONDS = 2 };
 
 typedef struct {
   gboolean is_known, is_live;
@@ -26,7 +26,7 @@ struct Camera {
 
   gboolean has_worked; /* Some connection gave a frame. */
   char *told_cause;    /* Not NULL while the user knows the camera to be down. */
-  gint64 down_since, next_attempt;
+  gint64 up_since, down_since, next_attempt;
   int pause_ms;
 
   GMutex lock;
@@ -138,9 +138,10 @@ static void on_warning(Camera *camera, GstMessage *message) {
 }
 
 static void on_end(Camera *camera) {
+  gboolean is_recording =
+      connection_is_download(camera->connection) || connection_get_length(camera->connection) > 0;
   g_autofree char *complaint = g_steal_pointer(&camera->complaint);
-  if (connection_is_refused(camera->connection) ||
-      (!complaint && connection_is_recording(camera->connection)))
+  if (connection_is_refused(camera->connection) || (is_recording && !complaint))
     finish(camera, NULL);
   else
     lose(camera, complaint ? complaint : "the stream ended");
@@ -153,6 +154,7 @@ static void on_first_frame(Camera *camera) {
   g_clear_pointer(&camera->told_cause, g_free);
   g_clear_pointer(&camera->complaint, g_free);
   camera->has_worked = TRUE;
+  camera->up_since = g_get_monotonic_time();
   camera->pause_ms = FIRST_PAUSE_MS;
   gst_bin_recalculate_latency(GST_BIN(camera->pipeline));
 }
@@ -184,15 +186,25 @@ static void connect_again(Camera *camera) {
     finish(camera, error->message);
 }
 
+/* An RTSP server does not always say that a recording is over. */
+static void on_silence(Camera *camera, double silence) {
+  double length = camera->told_cause ? 0 : connection_get_length(camera->connection);
+  g_autofree char *cause =
+      g_strdup_printf("no frame came for %g s", camera->input->options->camera_timeout);
+  if (camera->has_worked && length > 0 &&
+      seconds_since(camera->up_since) - silence > length - END_TOLERANCE_SECONDS)
+    finish(camera, NULL);
+  else
+    lose(camera, cause);
+}
+
 static gboolean on_tick(gpointer data) {
   Camera *camera = data;
-  double timeout = camera->input->options->camera_timeout;
-  if (camera->connection && connection_get_silence(camera->connection) > timeout) {
-    g_autofree char *cause = g_strdup_printf("no frame came for %g s", timeout);
-    lose(camera, cause);
-  } else if (!camera->connection && g_get_monotonic_time() >= camera->next_attempt) {
+  double silence = camera->connection ? connection_get_silence(camera->connection) : 0;
+  if (silence > camera->input->options->camera_timeout)
+    on_silence(camera, silence);
+  else if (!camera->connection && g_get_monotonic_time() >= camera->next_attempt)
     connect_again(camera);
-  }
   return G_SOURCE_CONTINUE;
 }
 

@@ -167,8 +167,8 @@ gboolean connection_is_download(Connection *connection) {
   return source_is_download(connection->source);
 }
 
-gboolean connection_is_recording(Connection *connection) {
+double connection_get_length(Connection *connection) {
   gint64 duration = 0;
-  return connection_is_download(connection) ||
-         (gst_pad_query_duration(connection->pad, GST_FORMAT_TIME, &duration) && duration > 0);
+  gboolean known = gst_pad_query_duration(connection->pad, GST_FORMAT_TIME, &duration);
+  return known && duration > 0 ? (double)duration / GST_SECOND : 0;
 }

@@ -26,6 +26,7 @@ void connection_await_closing(void);
 double connection_get_silence(Connection *connection);
 /* Whether the target has refused a frame, so that another connection would be of no use. */
 gboolean connection_is_refused(Connection *connection);
-/* Whether it reads a file of a known size, and whether it reads anything of a known length. */
+/* Whether it reads a file of a known size. */
 gboolean connection_is_download(Connection *connection);
-gboolean connection_is_recording(Connection *connection);
+/* The seconds that its stream lasts, or 0 if that is not known. */
+double connection_get_length(Connection *connection);
