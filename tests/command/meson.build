@@ -20,6 +20,9 @@ foreach name : ['appsink', 'custom_decoder']
                    cc.find_library('m', required: false)])
 endforeach
 
+usb_camera = shared_module('v4l2-camera', '../emulators/v4l2_camera.c',
+                           dependencies: cc.find_library('dl', required: false))
+
 command_tests = [
   'archive',
   'cameras',
@@ -28,12 +31,14 @@ command_tests = [
   'emulate',
   'eval',
   'fetch',
+  'manual',
   'metadata',
   'reference',
   'reports',
   'run_inputs',
   'run_models',
   'run_outputs',
+  'safe_outputs',
   'scripts',
   'service',
   'trace',
@@ -48,6 +53,6 @@ foreach name : command_tests
   test(name, python,
        args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
               files('test_' + name + '.py')],
-       env: command_env, depends: [command, plugin, read_meta, examples, typelibs] + boards,
+       env: command_env, depends: [command, plugin, read_meta, examples, typelibs, usb_camera] + boards,
        protocol: 'tap', suite: 'command', timeout: 1200)
 endforeach

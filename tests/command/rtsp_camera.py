@@ -94,6 +94,9 @@ def serve(options):
 
         def feed(source, size):
             number, balls = next(frames)
+            if number == options.frames:
+                source.emit("end-of-stream")
+                return
             frame = Gst.Buffer.new_wrapped(draw_balls(balls, SIZE).convert("L").tobytes())
             frame.pts, frame.duration = number * Gst.SECOND // RATE, Gst.SECOND // RATE
             source.emit("push-buffer", frame)
@@ -126,6 +129,7 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--x", type=int, default=160, help="the ball's column")
     parser.add_argument("--walking", action="store_true", help="walk from the start")
+    parser.add_argument("--frames", type=int, help="end each stream after this many")
     parser.add_argument("--password", help="that of the user 'me'")
     parser.add_argument("--file", help="play this H.264 video in place of the ball")
     serve(parser.parse_args())

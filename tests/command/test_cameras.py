@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from harness import assert_balls, failure, parse_lines, read_video, run, tidlinfer
 from rtsp_camera import SIZE, filming, lap
+from stand_ins import make_video
 from test_run_inputs import jpeg_of_ball
+from usb_camera import CENTRES, plug_in, unplug
 from watching import free_port, running
 
 PASSWORD = "s3/c r@et#?"
@@ -123,3 +125,43 @@ def test_web_camera_that_hangs_up_is_reconnected(server):
 def test_recording_on_the_web_is_read_once(server, clip):
     server.routes["/download"] = clip.read_bytes()
     assert len(run("ball", f"{server.url}/download", *CALM)) == 10
+
+
+@pytest.mark.parametrize(
+    ("rates", "options", "chosen"),
+    [
+        ({"YUYV": 30}, [], "YUYV"),
+        ({"MJPG": 30}, [], "MJPG"),
+        ({"YUYV": 10}, [], "YUYV"),
+        ({"YUYV": 5, "MJPG": 30}, [], "MJPG"),
+        ({"YUYV": 10, "MJPG": 30}, ["--camera-caps", "video/x-raw,width=320"], "YUYV"),
+    ],
+)
+def test_local_camera(rates, options, chosen):
+    lines = run("ball", "/dev/video0", *CALM, *options, "--max-frames", 3, env=plug_in(**rates))
+    assert len(lines) == 3
+    for line in lines:
+        assert_balls(line, [CENTRES[chosen]])
+        assert "time" in line
+
+
+def test_format_that_a_local_camera_lacks():
+    arguments = ["run", "ball", "/dev/video0", "--camera-caps", "image/jpeg"]
+    assert "--camera-caps" in failure(*arguments, env=plug_in(YUYV=30))
+
+
+def test_local_camera_is_unplugged_and_comes_back():
+    with running("ball", "usb=/dev/video0", *CALM, env=plug_in(MJPG=15)) as service:
+        service.wait_for_frames("usb")
+        unplug("MJPG")
+        service.wait_until(lambda: "trying again" in service.log())
+        plug_in(MJPG=15)
+        service.wait_until(lambda: "connected" in service.log())
+        service.wait_for_frames("usb")
+        assert service.end() == 0
+
+
+def test_recording_on_an_rtsp_server_is_read_once():
+    make_video("short.mp4")
+    with filming("--file", "short.mp4") as camera:
+        assert len(run("ball", camera.url(), "--qos", "false", "--camera-timeout", 5)) == 3

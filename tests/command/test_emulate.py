@@ -73,3 +73,12 @@ def test_a_photo_is_classified_though_a_core_is_dead(data):
     found = [found["class_id"] for found in parse_lines(done.stdout)[0]["classes"]]
     assert found[:3] == [tabby, egyptian_cat, tiger_cat]
     assert "CL_OUT_OF_RESOURCES" in done.stderr
+
+
+def test_run_tells_of_a_failed_device_and_goes_on():
+    arguments = ["tidlinfer", "run", "ball", "test:ball", "--max-frames", "60"]
+    options = ["--device", "fpga,cpu", "--device-options", "retry=60000"]
+    done = emulate(*arguments, *options, env={"TIDLINFER_EMULATOR_FAULTS": "fpga.0:fail"})
+    assert [len(line["objects"]) for line in parse_lines(done.stdout)] == [1] * 60
+    (warning,) = [line for line in done.stderr.splitlines() if "warning" in line]
+    assert "fpga" in warning

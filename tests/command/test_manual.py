@@ -1,0 +1,135 @@
+"""Runs every pipeline and `tidlinfer` command that the README and the manual show.
+
+Each runs in an empty folder, with stand-ins for its files from stand_ins.py. Cameras, windows,
+hosts and boards are replaced as REWRITES says. A command that names any other host is not run,
+and fails.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD_ROOT, COMMAND, SOURCE_ROOT, TIMEOUT, environment, parse_json, tidlinfer
+from manual import EXAMPLES, PAGES, key_file
+from rtsp_camera import filming
+from stand_ins import make_files, make_hub
+from usb_camera import plug_in
+from watching import brokering
+
+# A pattern for each command that cannot run here, and why.
+EXCUSED = {}
+
+FRAMES = 3
+PROPERTIES = r"(?: +[\w-]+=\S+)*"
+# Applied in this order. {names} are filled in by `rewrite`.
+REWRITES = [
+    # Sources, all of which must end.
+    (
+        rf"\b(v4l2src|libcamerasrc|autovideosrc){PROPERTIES}",
+        "videotestsrc is-live=true ! capsfilter caps=video/x-raw,format=YUY2",
+    ),
+    (r" num-buffers=\d+| --max-frames[ =]\d+| --seconds[ =][\d.]+", ""),
+    (r"\bvideotestsrc\b", f"videotestsrc num-buffers={FRAMES}"),
+    (r"\btidlinfer run\b", f"tidlinfer run --max-frames {FRAMES} --reconnect-limit 0"),
+    (r"\btidlinfer bench\b", "tidlinfer bench --seconds 0.05"),
+    (r"/dev/video\d+", "/dev/video0"),
+    # A loaded machine would skip all of so few frames.
+    (r"\btidlinfer run\b", "tidlinfer run --qos false"),
+    (r"\btidlinfer model=", "tidlinfer qos=false model="),
+    # Windows.
+    (rf"\b(autovideo|x?v?image|wayland|glimage|kms|fpsdisplay)sink{PROPERTIES}", "fakesink"),
+    (r" --show\b", ""),
+    # Hosts.
+    (r"rtsp://([^@/\s]*@)?[^\s'\"]+", r"rtsp://\g<1>{camera}/live"),
+    (r"mqtt://([^@/\s]*@)?[^/\s'\"]+", r"mqtt://\g<1>{broker}"),
+    # Places.
+    (r"(\$PWD/|(?<![\w/-]))build/", "{build}/"),
+    (r"(?<![\w/])tests/emulate\b", "{emulate}"),
+    (r"\bMODEL\b", "ball"),
+    # The line for a real TI board runs on the emulator.
+    (r"export TIDLINFER_TI_OPENCL=/usr/\S+\n", "{emulate} "),
+]
+PROGRAMS = {"export", "tidlinfer", "emulate", "gst-launch-1.0", "gst-inspect-1.0", "head", "grep"}
+OTHER_HOST = re.compile(
+    r"\w://(?!([^@/\s]*@)?127\.0\.0\.1:)(?!/)|\b(udp|tcp|srt|rtmp|rist)\w*(src|sink)\b"
+)
+
+
+@pytest.fixture(scope="module")
+def surroundings():
+    """The values for REWRITES, and the environment."""
+    with filming("--frames", 5 * FRAMES) as camera, brokering() as broker:
+        values = {"camera": f"127.0.0.1:{camera.port}", "broker": broker.address}
+        values.update(build=shlex.quote(str(BUILD_ROOT)))
+        values.update(
+            emulate=shlex.join(map(str, [SOURCE_ROOT / "tests/emulate", "--built", BUILD_ROOT]))
+        )
+        path = f"{COMMAND.parent}:{os.environ['PATH']}"
+        variables = {"PATH": path, "GST_PLUGIN_PATH_1_0": BUILD_ROOT / "gst"}
+        yield values, variables
+
+
+def rewrite(text, values):
+    for pattern, replacement in REWRITES:
+        text = re.sub(pattern, replacement.format(**values), text)
+    assert not OTHER_HOST.search(text), f"no stand-in for a host in: {text}"
+    return text
+
+
+def list_programs(script):
+    for command in re.split(r"\n| \| | && ", script):
+        words = [word for word in shlex.split(command) if not re.match(r"[A-Z_0-9]+=", word)]
+        yield Path(words[0]).name
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=str)
+def test_example_runs(example, surroundings, server):
+    for pattern, reason in EXCUSED.items():
+        if re.search(pattern, example.command):
+            pytest.skip(reason)
+    values, variables = surroundings
+    script = named = rewrite("\n".join([*example.exports, example.command]), values)
+    if "emulat" in script and not (BUILD_ROOT / "tests/emulators/ti").is_dir():
+        pytest.skip("the build has no OpenCL, and so no emulators")
+    assert set(list_programs(script)) <= PROGRAMS
+    if config := re.search(r"--config (\S+)", script):
+        Path(config[1]).write_text(keys := rewrite(key_file(example), values))
+        named += "\n" + keys
+    make_files(named)
+    if "/dev/video0" in named:
+        variables = {**variables, **plug_in(MJPG=30)}
+    variables = {**variables, **make_hub(named, server)}
+
+    shell = ["bash", "-e", "-o", "pipefail", "-c", script]
+    options = {"capture_output": True, "text": True, "timeout": TIMEOUT}
+    done = subprocess.run(shell, env=environment(variables), stdin=subprocess.DEVNULL, **options)
+    assert done.returncode == 0, f"{script}\n{done.stderr}"
+    assert not re.search(r"ERROR|WARNING \*\*", done.stderr), done.stderr
+    printed = done.stdout + "".join(path.read_text() for path in Path().glob("*.jsonl"))
+    lines = [parse_json(line) for line in printed.splitlines() if line.startswith('{"source"')]
+    assert not any("error" in line for line in lines)
+    if (
+        re.search(r"tidlinfer run|tidljson[^!]*! f(d|ile)sink", script)
+        and "/dev/null" not in script
+    ):
+        assert any(line["inferred"] for line in lines)
+
+
+def test_examples_are_found_and_excuses_are_needed():
+    shown = sum(page.read_text().count("\ngst-launch-1.0 ") for page in PAGES)
+    assert sum(example.command.startswith("gst-launch-1.0 ") for example in EXAMPLES) >= shown > 0
+    for pattern in EXCUSED:
+        assert any(re.search(pattern, example.command) for example in EXAMPLES), pattern
+
+
+def test_options_in_running_text_exist():
+    helps = {}
+    for page in PAGES:
+        for command, rest in re.findall(r"`tidlinfer ([a-z]+)\b(?!=)([^`]*)`", page.read_text()):
+            if command not in helps:
+                helps[command] = tidlinfer(command, "--help").stdout
+            for option in re.findall(r"--[a-z-]+", rest):
+                assert option in helps[command], f"{page.name}: tidlinfer {command} {option}"
