@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness import SOURCE_ROOT
 
 PAGES = [SOURCE_ROOT / "README.md", *sorted((SOURCE_ROOT / "docs").glob("*.md"))]
-SHELL_LANGUAGES = {"", "sh", "bash", "console"}
+OTHER_LANGUAGES = {"c", "python", "json", "ini"}
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 # A line, with those that a backslash joins to it.
 LINE = re.compile(r"(?:.*\\\n)*.+")
@@ -29,7 +29,7 @@ def read_examples(page):
     text = page.read_text()
     for block in BLOCK.finditer(text):
         exports = []
-        for found in LINE.finditer(block[2]) if block[1] in SHELL_LANGUAGES else []:
+        for found in LINE.finditer(block[2]) if block[1] not in OTHER_LANGUAGES else []:
             command = re.sub(r"\s*\\\n\s*", " ", found[0]).strip().removeprefix("$ ")
             command = re.sub(r"(^|\s+)# .*", "", command)
             if command.startswith("export "):

@@ -20,7 +20,15 @@ from usb_camera import plug_in
 from watching import brokering
 
 # A pattern for each command that cannot run here, and why.
-EXCUSED = {}
+EXCUSED = {
+    r"ort-provider=tidl": "it needs a C7x board with TI's own ONNX Runtime",
+    r"yolov8tensordec": "it needs GStreamer 1.28, where the analytics tests run that decoder",
+}
+# A pattern for commands, and the folder without which they are skipped.
+OPTIONAL = {
+    r"emulat": BUILD_ROOT / "tests/emulators/ti",
+    r"build-onnxruntime": SOURCE_ROOT / "build-onnxruntime",
+}
 
 FRAMES = 3
 PROPERTIES = r"(?: +[\w-]+=\S+)*"
@@ -47,6 +55,7 @@ REWRITES = [
     (r"mqtt://([^@/\s]*@)?[^/\s'\"]+", r"mqtt://\g<1>{broker}"),
     # Places.
     (r"(\$PWD/|(?<![\w/-]))build/", "{build}/"),
+    (r"\$PWD/build-", "{source}/build-"),
     (r"(?<![\w/])tests/emulate\b", "{emulate}"),
     (r"\bMODEL\b", "ball"),
     # The line for a real TI board runs on the emulator.
@@ -63,7 +72,7 @@ def surroundings():
     """The values for REWRITES, and the environment."""
     with filming("--frames", 5 * FRAMES) as camera, brokering() as broker:
         values = {"camera": f"127.0.0.1:{camera.port}", "broker": broker.address}
-        values.update(build=shlex.quote(str(BUILD_ROOT)))
+        values.update(build=shlex.quote(str(BUILD_ROOT)), source=shlex.quote(str(SOURCE_ROOT)))
         values.update(
             emulate=shlex.join(map(str, [SOURCE_ROOT / "tests/emulate", "--built", BUILD_ROOT]))
         )
@@ -92,8 +101,9 @@ def test_example_runs(example, surroundings, server):
             pytest.skip(reason)
     values, variables = surroundings
     script = named = rewrite("\n".join([*example.exports, example.command]), values)
-    if "emulat" in script and not (BUILD_ROOT / "tests/emulators/ti").is_dir():
-        pytest.skip("the build has no OpenCL, and so no emulators")
+    for pattern, folder in OPTIONAL.items():
+        if re.search(pattern, script) and not folder.is_dir():
+            pytest.skip(f"it needs {folder}")
     assert set(list_programs(script)) <= PROGRAMS
     if config := re.search(r"--config (\S+)", script):
         Path(config[1]).write_text(keys := rewrite(key_file(example), values))
