@@ -4,6 +4,7 @@ For a new kind of file, add a line to MAKERS.
 """
 
 import hashlib
+import json
 import os
 import re
 from pathlib import Path
@@ -65,7 +66,6 @@ MAKERS = [
     (r".*\.(mp4|mkv)", make_video),
     (r".*\.npy", lambda path: np.save(path, np.ones(TENSOR_SHAPE, np.float32))),
     (r".*\.password", lambda path: path.write_text("secret\n")),
-    (r"(labels|coco)\.txt", lambda path: path.write_text("\n".join(LABELS))),
     (r"photos", make_folder),
 ]
 WRITTEN = re.compile(r"(--output(-dir)?[ =]|-o |> ?|filesink location=|^output=)\S+", re.M)
@@ -73,6 +73,8 @@ WRITTEN = re.compile(r"(--output(-dir)?[ =]|-o |> ?|filesink location=|^output=)
 
 def make_files(text):
     """Makes each file that a command or a key file reads."""
+    for name in re.findall(r"labels-file[ =](\S+)", text):
+        Path(name).write_text(json.dumps(LABELS) if name.endswith(".json") else "\n".join(LABELS))
     words = re.findall(r"[^\s='\"]+", WRITTEN.sub("", text))
     for path in map(Path, words):
         maker = next((make for name, make in MAKERS if re.fullmatch(name, path.name)), None)

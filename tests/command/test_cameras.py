@@ -58,6 +58,12 @@ def test_password_in_a_parameter_stays_out_of_the_log_file(locked, path):
     assert_no_password(log + message)
 
 
+@pytest.mark.parametrize("start", ["", "rtsp:/", '"rtsp://'])
+def test_password_in_a_mistyped_address(start):
+    message = failure("run", "ball", f"{start}me:r@et@127.0.0.1/live")
+    assert "me@127.0.0.1/live" in message
+
+
 def test_wrong_password_is_not_tried_again(locked):
     message = failure("run", "ball", locked.url("me:s3/c-wrong@"), *CALM)
     assert "Unauthorized" in message

@@ -25,6 +25,8 @@ from harness import (
     tidlinfer,
 )
 from PIL import Image
+from usb_camera import CENTRES, plug_in
+from watching import running
 
 ENDLESS = ["test:ball", "--max-frames", 2_000_000_000]
 
@@ -172,6 +174,15 @@ def display(monkeypatch):
 
 def test_video_is_shown_and_written(display, clip):
     assert len(run("ball", clip, "--show", "--output", "out.mp4")) == count_frames("out.mp4") == 10
+
+
+def test_camera_is_shown(display):
+    with running("ball", "usb=/dev/video0", "--show", env=plug_in(MJPG=15)) as service:
+        service.wait_for_frames("usb", 10)
+        (screen,) = read_frames(320, 240, "ximagesrc num-buffers=1 show-pointer=false")
+        assert service.end() == 0
+    x, y = CENTRES["MJPG"]
+    assert screen[y, x].min() > 200 and screen[10, 10].max() < 50
 
 
 def test_photo_stays_on_the_screen(display):

@@ -1,5 +1,6 @@
 """`trace-file`, as a viewer would read it."""
 
+import itertools
 import shutil
 from collections import defaultdict
 
@@ -33,7 +34,7 @@ def test_a_slice_for_each_frame_and_stage(tmp_path):
     wanted = [("preprocess", "cpu"), ("group 0", "ref.0"), ("group 1", "cpu"), ("decode", "cpu")]
     assert [stages_of(rows, request) for request in range(FRAMES + 1)] == [wanted] * FRAMES + [[]]
     for row in rows.values():
-        for earlier, later in zip(row, row[1:], strict=False):
+        for earlier, later in itertools.pairwise(row):
             assert 0 < earlier["dur"] <= later["ts"] - earlier["ts"] + 0.01
 
 

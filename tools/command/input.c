@@ -106,7 +106,7 @@ static Input *input_new(const char *name, const char *word, const Options *optio
   Input *input = g_new(Input, 1);
   *input = (Input){.kind = INPUT_VIDEO, .options = options, .name = g_strdup(name)};
   gboolean is_file = exists(word);
-  input->shown = is_file ? g_strdup(word) : without_passwords(word);
+  input->shown = is_file ? g_strdup(word) : input_without_password(word);
   input->label = name ? g_strdup_printf("%s (%s)", name, input->shown) : g_strdup(input->shown);
   if (!is_file && g_str_has_prefix(word, PATTERN_PREFIX))
     input->pattern = g_strdup(word + strlen(PATTERN_PREFIX));

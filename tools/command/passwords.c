@@ -36,6 +36,11 @@ char *without_passwords(const char *text) {
   return replace_all(plain, PARAMETER_PATTERN, "\\1");
 }
 
+char *input_without_password(const char *word) {
+  g_autofree char *plain = without_passwords(word);
+  return replace_all(plain, "^([^/:@]+):[^/]*@", "\\1@");
+}
+
 static char *unescape_group(const GMatchInfo *match, int group) {
   g_autofree char *typed = g_match_info_fetch(match, group);
   char *text = g_uri_unescape_string(typed, NULL);

@@ -5,6 +5,8 @@
 
 /* A copy of `text` without the passwords of the URIs in it. */
 char *without_passwords(const char *text);
+/* The same for one word, which may be an address whose scheme was forgotten. */
+char *input_without_password(const char *word);
 
 /* Who a source logs in as. Either may be NULL. */
 typedef struct {
