@@ -120,17 +120,17 @@ static void *quantize(const float *reals, gsize count, float scale, gboolean is_
 
 TidlInferTensor *tdl_crossing_read(const TdlCrossing *input, const void *buffer, GError **error) {
   const gsize count = count_cells(input);
-  g_autofree void *quantized = NULL;
-  if (input->kind == TDL_CROSS_SCALED &&
-      (buffer = quantized = quantize(buffer, count, input->scale, input->is_signed, error)) == NULL)
-    return NULL;
-  void *cells = allocate(count, error);
+  const gboolean is_scaled = input->kind == TDL_CROSS_SCALED;
+  g_autofree void *quantized =
+      is_scaled ? quantize(buffer, count, input->scale, input->is_signed, error) : NULL;
+  const void *source = is_scaled ? quantized : buffer;
+  void *cells = source != NULL ? allocate(count, error) : NULL;
   if (cells == NULL)
     return NULL;
   const gsize size = input->kind == TDL_CROSS_FLOATS ? sizeof(float) : 1;
   TdlShape shape = shape_of(input);
   shape.dims[TDL_TIDL_W] /= (int)size;
-  rearrange(input, shape, size, buffer, cells, FALSE);
+  rearrange(input, shape, size, source, cells, FALSE);
   g_autoptr(GBytes) bytes = g_bytes_new_take(cells, count);
   return tidlinfer_tensor_new(NULL, input->tensor.element_type == TDL_TIDL_INT8 ? "int8" : "uint8",
                               input->tensor.dims, G_N_ELEMENTS(input->tensor.dims), bytes, error);

@@ -13,7 +13,7 @@ typedef struct {
 
 /* Never NULL. A subgraph that failed to load still knows what it can about its outputs. */
 TdlSubgraph *tdl_subgraph_load(int subgraphs, int id);
-gboolean tdl_subgraph_is_loaded(const TdlSubgraph *subgraph);
+gboolean tdl_subgraph_is_loaded(const TdlSubgraph *self);
 /* Several threads may call it at once. A frame that fails gets NaN, or zeros for bytes. */
-void tdl_subgraph_run(const TdlSubgraph *subgraph, const TdlBatch *batch);
-void tdl_subgraph_free(TdlSubgraph *subgraph);
+void tdl_subgraph_run(const TdlSubgraph *self, const TdlBatch *batch);
+void tdl_subgraph_free(TdlSubgraph *self);

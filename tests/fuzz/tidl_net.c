@@ -1,6 +1,7 @@
 /* TIDL's net and params files. A net is mostly empty slots, so an input holds only the parts that
  * are in use, and then the params. */
 #include "fuzz.h"
+#include "import/tidl/tidl.h"
 #include "support/tidl_writer.h"
 
 #define CONFIG "netBinFile = net\nparamsBinFile = params\n"
@@ -81,6 +82,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   transfer_net(tidl->params, &tidl->net, unpack);
   g_autoptr(GBytes) net =
       tidl->net.reserved % 2 != 0 ? test_tidl_old_net_bytes(tidl) : test_tidl_net_bytes(tidl);
+  g_autoptr(GBytes) params = test_tidl_params_bytes(tidl);
+  g_autoptr(GError) error = NULL;
+  g_autoptr(TdlGraph) graph = tdl_tidl_import(net, params, NULL, &error);
+  if (!fuzz_check_outcome(graph, error))
+    return 0;
   fuzz_write_file("net", g_bytes_get_data(net, NULL), g_bytes_get_size(net));
   fuzz_write_file("params", tidl->params->len > 0 ? tidl->params->data : data, tidl->params->len);
   fuzz_use_model(fuzz_write_file("config.txt", CONFIG, strlen(CONFIG)));

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define STEPS (TEST_TIDL_Q / 256)
+enum { STEPS = TEST_TIDL_Q / 256 };
 
 TestTidl *test_tidl_new(void) {
   TestTidl *tidl = g_new0(TestTidl, 1);

@@ -53,7 +53,7 @@ static float *frame_of(const Frames *frames, int index) {
 static void *work(void *data) {
   const int number = *(const int *)data, preferred = preferred_batch(n_subgraphs);
   const int batch = preferred + number % 2 < MOST_BATCH ? preferred + number % 2 : MOST_BATCH;
-  require(batch > 0, "the preferred batch is empty");
+  require(batch > 0 && expected.per_frame > 0, "there is nothing to compare");
   for (int first = number; first < number + n_frames; first += batch) {
     float *in[MOST_BATCH], *out[MOST_BATCH];
     for (int i = 0; i < batch; i++) {

@@ -23,6 +23,9 @@ subgraphs_lib = static_library('subgraphs', 'subgraphs.c', dependencies: support
   c_args: ['-DTIDL_API="@0@"'.format(tidl_api_lib.full_path()),
            '-DCLIENT="@0@"'.format(tidl_client.full_path())])
 
+# GCC 12's LeakSanitizer misreads the thread-local storage of a library from dlopen(), and crashes
+# if a thread that used it is alive at exit.
+api_env = test_variables + {'ASAN_OPTIONS': 'intercept_tls_get_addr=0'}
 api_tests = {'api': [support_dep, []]}
 if have_opencl
   api_tests += {'api_board': [ti_rig_dep, ti_emulator]}
@@ -30,6 +33,6 @@ endif
 foreach name, needs : api_tests
   test('tidl-' + name,
        executable('test-tidl-' + name, name + '.c', link_with: subgraphs_lib, dependencies: needs[0]),
-       depends: [tidl_api_lib, tidl_client, needs[1]], env: test_env, protocol: 'tap',
+       depends: [tidl_api_lib, tidl_client, needs[1]], env: api_env, protocol: 'tap',
        suite: ['lib', 'threads'], timeout: 300)
 endforeach
