@@ -25,7 +25,7 @@ TdlOutboxStats tdl_outbox_get_stats(TdlOutbox *outbox);
 /* For the element. */
 
 /* Takes the message, and never waits. Returns whether it began to overflow with this one. */
-gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *message);
+gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes);
 /* Waits until nothing is queued, and at the deadline drops the rest. FALSE if it was interrupted.
  */
 gboolean tdl_outbox_drain(TdlOutbox *outbox, gint64 deadline);
@@ -40,7 +40,7 @@ int tdl_outbox_get_fd(const TdlOutbox *outbox);
 gboolean tdl_outbox_is_open(TdlOutbox *outbox);
 /* Gives a reference to the next message to send, or NULL. It stays queued until it is settled. */
 GBytes *tdl_outbox_take(TdlOutbox *outbox);
-void tdl_outbox_settle(TdlOutbox *outbox, GBytes *message, gboolean delivered);
+void tdl_outbox_settle(TdlOutbox *outbox, GBytes *bytes, gboolean delivered);
 void tdl_outbox_connected(TdlOutbox *outbox);
 /* The messages that were taken but not settled are sent again, or else dropped. */
 void tdl_outbox_disconnected(TdlOutbox *outbox, gboolean send_again);
