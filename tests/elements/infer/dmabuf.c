@@ -9,7 +9,7 @@
 #define DMABUF "video/x-raw(memory:DMABuf)," SIZE
 #define HAS_DMA_DRM GST_CHECK_VERSION(1, 24, 0)
 
-enum { ECHO_BYTES = 3 * ECHO_WIDTH * ECHO_HEIGHT * sizeof(float), LEAD = 96, STRIDE = 256 };
+enum { ECHO_VALUES = 3 * ECHO_WIDTH * ECHO_HEIGHT, LEAD = 96, STRIDE = 256 };
 
 /* With the names that drm_fourcc.h has for them. */
 static const struct {
@@ -72,10 +72,9 @@ static void assert_read_in_place(Rig *rig, GstBuffer *buffer, const TdlMeta *exp
   assert_equals_int(gst_buffer_n_memory(out), n_memories);
   fail_unless(gst_buffer_peek_memory(out, 0) == kept);
   g_autoptr(TdlMeta) meta = tdl_meta_read(out, rig->info.width, rig->info.height);
-  const gsize count = ECHO_BYTES / sizeof(float);
-  const float *values = entry_values(TDL_META_ENTRY(meta, 0), count);
-  const float *right = entry_values(TDL_META_ENTRY(expected, 0), count);
-  for (gsize i = 0; i < count; i++)
+  const float *values = entry_values(TDL_META_ENTRY(meta, 0), ECHO_VALUES);
+  const float *right = entry_values(TDL_META_ENTRY(expected, 0), ECHO_VALUES);
+  for (gsize i = 0; i < ECHO_VALUES; i++)
     fail_unless(values[i] == right[i], "value %zu is %g, not %g", i, values[i], right[i]);
 }
 
