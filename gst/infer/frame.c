@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#define MAX_REQUESTS_A_FRAME 4096
+#include "graph/limits.h"
 
 static void request_clear(gpointer request) {
   g_clear_pointer(&((TdlRequest *)request)->result, tidlinfer_result_unref);
@@ -78,11 +78,11 @@ static void add_objects(TdlFrame *frame) {
     if ((labels && !g_strv_contains(labels, object->label)) ||
         !covered_pixels(&object->box, frame->meta, &region))
       continue;
-    if (frame->requests->len + frame->setup->views > MAX_REQUESTS_A_FRAME) {
+    if (frame->requests->len + frame->setup->views > TDL_MAX_REGIONS_A_FRAME) {
       g_set_error(&frame->error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
                   "a frame has more objects and tiles than the limit of %d, so the rest were left "
                   "out; choose fewer with object-class",
-                  MAX_REQUESTS_A_FRAME);
+                  TDL_MAX_REGIONS_A_FRAME);
       return;
     }
     add_region(frame, (int)id, &region);

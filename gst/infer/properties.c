@@ -2,6 +2,8 @@
 #include "elements.h"
 #include "settings.h"
 
+#include "graph/limits.h"
+
 #define LIVE TDL_LIVE_PROPERTY
 #define AT_START (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY)
 #define DESCRIBED " (unset: from the model's description)"
@@ -57,7 +59,7 @@ static void define_engine_properties(void) {
   specs[TDL_PROP_BATCH_SIZE] = g_param_spec_uint(
       "batch-size", "Batch size",
       "How many frames, tiles or objects to run together (0: whatever waits when a device is free)",
-      0, 1024, 0, LIVE);
+      0, TDL_MAX_BATCH_SIZE, 0, LIVE);
   specs[TDL_PROP_BATCH_TIMEOUT] = g_param_spec_uint(
       "batch-timeout", "Batch timeout",
       "Milliseconds to wait for a batch to fill before running it as it is", 0, 3600000, 100, LIVE);

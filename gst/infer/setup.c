@@ -2,7 +2,7 @@
 
 #include "elements.h"
 
-#define MAX_TILES_A_SIDE 16
+#include "graph/limits.h"
 
 TdlEngine *tdl_engine_new(const TdlSettings *settings, GError **error) {
   const char *path = g_value_get_string(&settings->values[TDL_PROP_MODEL]);
@@ -48,7 +48,7 @@ void tdl_engine_unref(TdlEngine *engine) {
 
 static gboolean parse_tile_count(char *text, int *count) {
   guint64 number;
-  if (!g_ascii_string_to_unsigned(g_strstrip(text), 10, 1, MAX_TILES_A_SIDE, &number, NULL))
+  if (!g_ascii_string_to_unsigned(g_strstrip(text), 10, 1, TDL_MAX_TILES_A_SIDE, &number, NULL))
     return FALSE;
   *count = (int)number;
   return TRUE;
@@ -65,7 +65,7 @@ static gboolean read_tiling(const TdlSettings *settings, TdlTiling *tiling, GErr
     return TRUE;
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
               "tiles is \"%s\", but must be COLUMNSxROWS with each from 1 to %d, such as 3x2", text,
-              MAX_TILES_A_SIDE);
+              TDL_MAX_TILES_A_SIDE);
   return FALSE;
 }
 

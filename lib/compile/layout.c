@@ -3,6 +3,9 @@
  * place in an output or a concatenation. */
 #include "compile/layout.h"
 
+/* Many parts of a concatenation may lead back through one long run of views. */
+#define MOST_VIEWS_FOLLOWED 16
+
 guint tdl_inner_axes(const TdlNode *node) {
   if (node->op == TDL_OP_ARG_REDUCE)
     return 1u << node->attrs.arg_reduce.axis;
@@ -15,13 +18,17 @@ static TdlSlot *slot_of(const TdlLayout *layout, const TdlValue *value) {
   return &layout->slots[value->id];
 }
 
+static TdlMethod method_of(const TdlLayout *layout, const TdlNode *node) {
+  return slot_of(layout, node->outputs[0])->method;
+}
+
 static TdlOrder input_order(const TdlLayout *layout, const TdlValue *input) {
   const int rank = input->type.shape.rank;
   TdlImageAxes axes;
   if (tdl_shape_image_axes(&input->type.shape, &axes) && axes.channel >= 0)
     return tdl_order_with_inner(TDL_ORDER_ROW_MAJOR, rank, 1u << axes.channel);
   for (guint i = 0; i < input->users->len; i++)
-    if (layout->method(input->users->pdata[i]) == TDL_METHOD_LAYER)
+    if (method_of(layout, input->users->pdata[i]) == TDL_METHOD_LAYER)
       return TDL_ORDER_CHANNELS_LAST;
   return TDL_ORDER_ROW_MAJOR;
 }
@@ -81,7 +88,7 @@ static TdlOrder view_order(const TdlLayout *layout, const TdlNode *node) {
 }
 
 static TdlOrder natural_order(const TdlLayout *layout, const TdlNode *node) {
-  switch (layout->method(node)) {
+  switch (method_of(layout, node)) {
   case TDL_METHOD_VIEW:
     return view_order(layout, node);
   case TDL_METHOD_LAYER:
@@ -109,7 +116,7 @@ static gboolean can_write(const TdlLayout *layout, const TdlValue *value, const 
   const TdlNode *node = value->producer;
   const TdlOrder order = slot_of(layout, value)->order;
   const int rank = view->shape.rank;
-  switch (layout->method(node)) {
+  switch (method_of(layout, node)) {
   case TDL_METHOD_LAYER:
     return tdl_view_is_image(view);
   case TDL_METHOD_CONCAT:
@@ -149,10 +156,12 @@ static gboolean reshape_must_copy(const TdlLayout *layout, const TdlNode *node) 
 
 /* Follows views back to the node that writes the elements, and has it write them at `view`. */
 static void offer(const TdlLayout *layout, const TdlValue *value, TdlView view) {
-  while (value->producer != NULL && !slot_of(layout, value)->has_view) {
+  for (int i = 0;
+       i < MOST_VIEWS_FOLLOWED && value->producer != NULL && !slot_of(layout, value)->has_view;
+       i++) {
     const TdlNode *node = value->producer;
     TdlView before = view;
-    const gboolean is_view = layout->method(node) == TDL_METHOD_VIEW;
+    const gboolean is_view = method_of(layout, node) == TDL_METHOD_VIEW;
     if (is_view && !view_before(node, &before))
       return;
     if (is_view ? reshape_must_copy(layout, node) : can_write(layout, value, &view)) {
@@ -170,6 +179,10 @@ void tdl_lay_out(const TdlLayout *layout) {
   const TdlGraph *graph = layout->graph;
   for (guint i = 0; i < graph->values->len; i++)
     layout->slots[i].order = TDL_ORDER_ROW_MAJOR;
+  /* Asked once, since the answer may take as long as a node has inputs. */
+  TDL_FOR_EACH_NODE (node, graph) {
+    slot_of(layout, node->outputs[0])->method = layout->method(node);
+  }
   for (guint i = 0; i < graph->inputs->len; i++) {
     const TdlValue *input = graph->inputs->pdata[i];
     const TdlOrder order = input_order(layout, input);
@@ -185,7 +198,7 @@ void tdl_lay_out(const TdlLayout *layout) {
           tdl_view_dense(&output->type, TDL_ORDER_ROW_MAJOR, (int)(graph->inputs->len + i)));
   }
   for (const TdlNode *node = graph->last; node != NULL; node = node->previous) {
-    if (layout->method(node) != TDL_METHOD_CONCAT)
+    if (method_of(layout, node) != TDL_METHOD_CONCAT)
       continue;
     const TdlView whole = layout->place(layout->user_data, node->outputs[0]);
     for (int i = 0, start = 0; i < (int)node->n_inputs; i++) {

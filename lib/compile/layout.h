@@ -20,6 +20,7 @@ typedef struct {
   gboolean has_view;
   TdlView view;
   gboolean written; /* A step for an earlier node has already made it. */
+  TdlMethod method; /* Of the node whose first output it is. */
 } TdlSlot;
 
 typedef struct {

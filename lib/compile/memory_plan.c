@@ -1,16 +1,32 @@
 #include "compile/memory_plan.h"
 
 /* Largest first packs best, but compares every pair. Past this many buffers they are placed in
- * running order instead, against only those that are still live. */
+ * running order instead, in the gaps that those before them have left. */
 #define MOST_FOR_LARGEST_FIRST 2048
+
+static guint64 round_up(guint64 bytes, gsize alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
 
 static int larger_first(gconstpointer a, gconstpointer b) {
   const TdlLifetime *x = *(TdlLifetime *const *)a, *y = *(TdlLifetime *const *)b;
   return x->bytes != y->bytes ? (x->bytes < y->bytes ? 1 : -1) : x->first_step - y->first_step;
 }
 
-static int earlier_first(gconstpointer a, gconstpointer b) {
+static int starts_earlier(gconstpointer a, gconstpointer b) {
   return (*(TdlLifetime *const *)a)->first_step - (*(TdlLifetime *const *)b)->first_step;
+}
+
+static int ends_earlier(gconstpointer a, gconstpointer b) {
+  return (*(TdlLifetime *const *)a)->last_step - (*(TdlLifetime *const *)b)->last_step;
+}
+
+static GPtrArray *sorted(TdlLifetime *const *buffers, guint count, GCompareFunc compare) {
+  GPtrArray *array = g_ptr_array_sized_new(count);
+  for (guint i = 0; i < count; i++)
+    g_ptr_array_add(array, buffers[i]);
+  g_ptr_array_sort(array, compare);
+  return array;
 }
 
 /* Takes the lowest gap that fits. `placed` is in order of offset, and stays so. */
@@ -22,7 +38,7 @@ static void place(GPtrArray *placed, TdlLifetime *buffer, gsize alignment) {
       continue;
     if (offset + buffer->bytes <= other->offset)
       break;
-    offset = MAX(offset, (other->offset + other->bytes + alignment - 1) / alignment * alignment);
+    offset = MAX(offset, round_up(other->offset + other->bytes, alignment));
   }
   buffer->offset = offset;
   guint index = placed->len;
@@ -31,29 +47,87 @@ static void place(GPtrArray *placed, TdlLifetime *buffer, gsize alignment) {
   g_ptr_array_insert(placed, (int)index, buffer);
 }
 
-static void forget_ended(GPtrArray *placed, int step) {
-  guint kept = 0;
-  for (guint i = 0; i < placed->len; i++)
-    if (((TdlLifetime *)placed->pdata[i])->last_step >= step)
-      placed->pdata[kept++] = placed->pdata[i];
-  g_ptr_array_set_size(placed, (int)kept);
+static void place_largest_first(TdlLifetime *const *buffers, guint count, gsize alignment) {
+  g_autoptr(GPtrArray) waiting = sorted(buffers, count, larger_first), placed = g_ptr_array_new();
+  for (guint i = 0; i < count; i++)
+    place(placed, waiting->pdata[i], alignment);
+}
+
+typedef struct {
+  guint64 start, end;
+  GSequenceIter *by_place, *by_size;
+} Gap;
+
+/* The free parts of the arena, each in both lists. The last has no end. */
+typedef struct {
+  GSequence *by_place, *by_size;
+} Gaps;
+
+static int lies_lower(gconstpointer a, gconstpointer b, gpointer unused) {
+  const Gap *x = a, *y = b;
+  return (x->start > y->start) - (x->start < y->start);
+}
+
+static int is_smaller(gconstpointer a, gconstpointer b, gpointer unused) {
+  const Gap *x = a, *y = b;
+  const guint64 x_bytes = x->end - x->start, y_bytes = y->end - y->start;
+  return x_bytes != y_bytes ? (x_bytes > y_bytes ? 1 : -1) : lies_lower(a, b, NULL);
+}
+
+static void add_gap(Gaps *gaps, guint64 start, guint64 end) {
+  Gap *gap = g_new(Gap, 1);
+  *gap = (Gap){start, end};
+  gap->by_place = g_sequence_insert_sorted(gaps->by_place, gap, lies_lower, NULL);
+  gap->by_size = g_sequence_insert_sorted(gaps->by_size, gap, is_smaller, NULL);
+}
+
+static Gap remove_gap(GSequenceIter *place) {
+  const Gap gap = *(Gap *)g_sequence_get(place);
+  g_sequence_remove(gap.by_size);
+  g_sequence_remove(gap.by_place);
+  return gap;
+}
+
+/* From the smallest gap that is large enough. */
+static guint64 take(Gaps *gaps, guint64 bytes) {
+  Gap too_small = {G_MAXUINT64 - (bytes - 1), G_MAXUINT64};
+  const Gap gap = remove_gap(g_sequence_search(gaps->by_size, &too_small, is_smaller, NULL));
+  if (gap.start + bytes < gap.end)
+    add_gap(gaps, gap.start + bytes, gap.end);
+  return gap.start;
+}
+
+static void give_back(Gaps *gaps, guint64 start, guint64 end) {
+  GSequenceIter *next = g_sequence_search(gaps->by_place, &(Gap){start}, lies_lower, NULL);
+  GSequenceIter *previous = g_sequence_iter_prev(next);
+  if (((Gap *)g_sequence_get(previous))->end == start)
+    start = remove_gap(previous).start;
+  if (((Gap *)g_sequence_get(next))->start == end)
+    end = remove_gap(next).end;
+  add_gap(gaps, start, end);
+}
+
+static void place_in_running_order(TdlLifetime *const *buffers, guint count, gsize alignment) {
+  g_autoptr(GPtrArray) starting = sorted(buffers, count, starts_earlier);
+  g_autoptr(GPtrArray) ending = sorted(buffers, count, ends_earlier);
+  g_autoptr(GSequence) by_place = g_sequence_new(g_free), by_size = g_sequence_new(NULL);
+  Gaps gaps = {by_place, by_size};
+  add_gap(&gaps, 0, G_MAXUINT64);
+  TdlLifetime **ended = (TdlLifetime **)ending->pdata;
+  for (guint i = 0; i < count; i++) {
+    TdlLifetime *buffer = starting->pdata[i];
+    for (; (*ended)->last_step < buffer->first_step; ended++)
+      give_back(&gaps, (*ended)->offset,
+                (*ended)->offset + round_up(MAX((*ended)->bytes, 1), alignment));
+    buffer->offset = take(&gaps, round_up(MAX(buffer->bytes, 1), alignment));
+  }
 }
 
 guint64 tdl_plan_memory(TdlLifetime *const *buffers, guint count, gsize alignment) {
-  const gboolean in_running_order = count > MOST_FOR_LARGEST_FIRST;
-  g_autoptr(GPtrArray) waiting = g_ptr_array_sized_new(count);
-  for (guint i = 0; i < count; i++)
-    g_ptr_array_add(waiting, buffers[i]);
-  g_ptr_array_sort(waiting, in_running_order ? earlier_first : larger_first);
-
-  g_autoptr(GPtrArray) placed = g_ptr_array_new();
+  (count > MOST_FOR_LARGEST_FIRST ? place_in_running_order : place_largest_first)(buffers, count,
+                                                                                  alignment);
   guint64 size = 0;
-  for (guint i = 0; i < count; i++) {
-    TdlLifetime *buffer = waiting->pdata[i];
-    if (in_running_order)
-      forget_ended(placed, buffer->first_step);
-    place(placed, buffer, alignment);
-    size = MAX(size, buffer->offset + buffer->bytes);
-  }
+  for (guint i = 0; i < count; i++)
+    size = MAX(size, buffers[i]->offset + buffers[i]->bytes);
   return size;
 }

@@ -12,8 +12,9 @@ typedef struct {
 /* Turns a new element's index into an old one's, whose y or x is out of range for a zero. */
 typedef WeightIndex (*WeightMap)(WeightIndex index, const void *context);
 
-static gboolean can_remap(const TdlValue *weights) {
-  return tdl_value_is_constant(weights) && tdl_type_bytes(&weights->type) > 0 &&
+static gboolean can_rewrite(const TdlGraph *graph, const TdlValue *weights) {
+  return tdl_graph_can_afford(graph, tdl_type_bytes(&weights->type)) &&
+         tdl_value_is_constant(weights) && tdl_type_bytes(&weights->type) > 0 &&
          (tdl_is_float(weights) || tdl_is_quantized_byte(weights)) &&
          (weights->channels == NULL || weights->channels->axis == 0);
 }
@@ -24,7 +25,9 @@ static TdlValue *remap_weights(TdlGraph *graph, const TdlValue *weights, TdlShap
   const int *old = weights->type.shape.dims, *dims = shape.dims;
   const gsize size = tdl_dtype_size(type.dtype);
   const guint8 *from = g_bytes_get_data(weights->bytes, NULL);
-  guint8 *data = g_malloc(tdl_type_bytes(&type)), *to = data;
+  guint8 *data = tdl_graph_allocate(graph, tdl_type_bytes(&type)), *to = data;
+  if (data == NULL)
+    return NULL;
   g_autofree float *scales = g_new(float, dims[0]);
   g_autofree gint32 *zeros = g_new(gint32, dims[0]);
 
@@ -91,7 +94,7 @@ static TdlValue *without_channel_quant(TdlGraph *graph, TdlValue *bias) {
 }
 
 /* Whether the rewrite would make nothing absurdly large. */
-static gboolean phases_are_modest(const TdlNode *node) {
+static gboolean phases_are_modest(const TdlGraph *graph, const TdlNode *node) {
   const TdlWindow *window = &node->attrs.conv.window;
   double weights = (double)tdl_type_bytes(&node->inputs[1]->type);
   double output = (double)tdl_type_bytes(&node->outputs[0]->type);
@@ -103,6 +106,7 @@ static gboolean phases_are_modest(const TdlNode *node) {
                       MAX(node->outputs[0]->type.shape.dims[2 + axis], 1);
   }
   return MAX(weights, output) < TDL_MAX_TENSOR_BYTES / 2.0 &&
+         tdl_graph_can_afford(graph, (guint64)weights) &&
          tdl_type_bytes(&node->inputs[0]->type) > 0 && tdl_type_bytes(&node->outputs[0]->type) > 0;
 }
 
@@ -205,7 +209,8 @@ static TdlValue *split_groups(TdlGraph *graph, const TdlNode *node) {
 }
 
 TdlValue *tdl_rule_plain_convolutions(TdlGraph *graph, TdlNode *node) {
-  if (node->op == TDL_OP_CONV_TRANSPOSE && can_remap(node->inputs[1]) && phases_are_modest(node))
+  if (node->op == TDL_OP_CONV_TRANSPOSE && can_rewrite(graph, node->inputs[1]) &&
+      phases_are_modest(graph, node))
     return transposed_as_plain(graph, node);
   return node->op == TDL_OP_CONV ? split_groups(graph, node) : NULL;
 }
@@ -281,7 +286,7 @@ static TdlValue *absorb_space_to_depth(TdlGraph *graph, const TdlNode *node,
   TdlNodeSpec spec = tdl_node_spec(node);
   TdlWindow *window = &spec.attrs.conv.window;
   if (concat->n_inputs != 4 || concat->attrs.axis != 1 || spec.attrs.conv.groups != 1 ||
-      window->dilation[0] != 1 || window->dilation[1] != 1 || !can_remap(node->inputs[1]))
+      window->dilation[0] != 1 || window->dilation[1] != 1 || !can_rewrite(graph, node->inputs[1]))
     return NULL;
   g_autofree TdlValue **inputs = tdl_copy_inputs(node);
   SpaceToDepth parts = {concat->inputs[0]->type.shape.dims[1], {{-1, -1}, {-1, -1}}};
@@ -333,8 +338,10 @@ static gboolean is_per_channel(const TdlValue *constant, const TdlNode *layer) {
 
 static TdlValue *scale_weights(TdlGraph *graph, const TdlValue *weights, const TdlValue *scales) {
   const gsize count = tdl_shape_count(&weights->type.shape), outputs = weights->type.shape.dims[0];
-  float *data =
-      memcpy(g_new(float, count), g_bytes_get_data(weights->bytes, NULL), count * sizeof(float));
+  float *data = tdl_graph_allocate(graph, count * sizeof(float));
+  if (data == NULL)
+    return NULL;
+  memcpy(data, g_bytes_get_data(weights->bytes, NULL), count * sizeof(float));
   for (gsize output = 0, i = 0; output < outputs; output++) {
     const float scale = (float)tdl_value_real(scales, output);
     for (const gsize end = i + count / outputs; i < end; i++)
@@ -349,7 +356,7 @@ static TdlValue *fold_into(TdlGraph *graph, const TdlNode *node, TdlValue *resul
   const TdlNode *layer = result->producer;
   if (layer == NULL || !tdl_has_weights(layer) || tdl_value_only_user(result) == NULL ||
       !tdl_is_float(result) || !tdl_is_float(layer->inputs[0]) || !tdl_is_float(layer->inputs[1]) ||
-      !can_remap(layer->inputs[1]) || layer->activation.kind != TDL_UNARY_NONE ||
+      !can_rewrite(graph, layer->inputs[1]) || layer->activation.kind != TDL_UNARY_NONE ||
       tdl_node_input(layer, 3) != NULL || !is_per_channel(constant, layer))
     return NULL;
   const TdlShape channels = TDL_SHAPE(layer->inputs[1]->type.shape.dims[0]);
@@ -362,6 +369,8 @@ static TdlValue *fold_into(TdlGraph *graph, const TdlNode *node, TdlValue *resul
   if (bias == NULL)
     bias = tdl_add_expand(graph, tdl_add_scalar(graph, TDL_F32, 0), channels);
   bias = tdl_add_binary(graph, node->attrs.binary, bias, constant);
+  if (!can_rewrite(graph, weights))
+    return NULL;
   if (node->attrs.binary == TDL_BINARY_MUL)
     weights = scale_weights(graph, weights, constant);
   tdl_graph_set_origin(graph, layer->name, layer->source_layer);

@@ -6,6 +6,16 @@ static TdlValue *fail_with(TdlGraph *graph, const GError *error) {
   return tdl_graph_fail(graph, (TidlInferError)error->code, "%s", error->message);
 }
 
+static gboolean has_room(TdlGraph *graph) {
+  if (graph->n_nodes >= TDL_MAX_NODES)
+    tdl_graph_fail(graph, TIDLINFER_ERROR_LIMIT, "the model is past the limit of %d nodes",
+                   TDL_MAX_NODES);
+  else if (graph->values->len >= TDL_MAX_TENSORS)
+    tdl_graph_fail(graph, TIDLINFER_ERROR_LIMIT, "the model is past the limit of %d tensors",
+                   TDL_MAX_TENSORS);
+  return graph->error == NULL;
+}
+
 static gboolean accept_type(TdlGraph *graph, const TdlType *type) {
   g_autoptr(GError) error = NULL;
   if (graph->error == NULL && !tdl_type_check(type, &error))
@@ -14,7 +24,7 @@ static gboolean accept_type(TdlGraph *graph, const TdlType *type) {
 }
 
 TdlValue *tdl_graph_add_input(TdlGraph *graph, const char *name, const TdlType *type) {
-  if (!accept_type(graph, type))
+  if (!has_room(graph) || !accept_type(graph, type))
     return NULL;
   TdlValue *value = tdl_graph_new_value(graph, name, type);
   g_ptr_array_add(graph->inputs, value);
@@ -29,7 +39,7 @@ static gboolean lies_within(GBytes *part, GBytes *whole) {
 
 static TdlValue *add_constant(TdlGraph *graph, const char *name, const TdlType *type, GBytes *bytes,
                               const TdlChannelQuant *channels) {
-  if (!accept_type(graph, type))
+  if (!has_room(graph) || !accept_type(graph, type))
     return NULL;
   const gsize size = g_bytes_get_size(bytes);
   if (size != tdl_type_bytes(type)) {
@@ -58,6 +68,8 @@ TdlValue *tdl_graph_add_channel_constant(TdlGraph *graph, const char *name, cons
   if (axis < 0 || axis >= type->shape.rank || type->shape.dims[axis] == 0)
     return tdl_graph_fail(graph, TIDLINFER_ERROR_INVALID_MODEL,
                           "a constant is quantised along axis %d, which it lacks", axis);
+  if (!tdl_graph_charge(graph, (guint64)type->shape.dims[axis] * sizeof(TdlQuant)))
+    return NULL;
   for (int i = 0; i < type->shape.dims[axis]; i++) {
     checked.quant = (TdlQuant){channels->scales[i], channels->zero_points[i]};
     if (checked.quant.scale == 0)
@@ -105,7 +117,7 @@ guint tdl_graph_add_node_outputs(TdlGraph *graph, const TdlNodeSpec *spec,
                                  TdlValue *outputs[TDL_MAX_OUTPUTS]) {
   for (guint i = 0; i < TDL_MAX_OUTPUTS; i++)
     outputs[i] = NULL;
-  if (graph->error != NULL)
+  if (!has_room(graph))
     return 0;
   TdlType types[TDL_MAX_OUTPUTS];
   g_autoptr(GError) error = NULL;

@@ -10,6 +10,10 @@ TdlValue *tdl_graph_new_constant(TdlGraph *graph, const char *name, const TdlTyp
 /* `types` has an entry for each output of the operator. */
 TdlNode *tdl_graph_new_node(TdlGraph *graph, const TdlNodeSpec *spec, const TdlType *types);
 
+/* Takes from the budget for folding, or returns FALSE. The second then fails the graph. */
+gboolean tdl_graph_spend(TdlGraph *graph, guint64 cost);
+gboolean tdl_graph_charge(TdlGraph *graph, guint64 cost);
+
 /* Computes the outputs of an operator whose inputs are all constant. Returns FALSE, with no
  * error, if that would go past the graph's budget. */
 gboolean tdl_graph_fold(TdlGraph *graph, const TdlNodeSpec *spec, const TdlType *types,

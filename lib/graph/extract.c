@@ -14,7 +14,6 @@ static TdlValue *copy_of(Copy *copy, TdlValue *value) {
     g_assert(tdl_value_is_constant(value));
     twin = tdl_graph_new_constant(copy->graph, value->name, &value->type, value->bytes,
                                   value->channels);
-    copy->graph->constant_bytes += g_bytes_get_size(value->bytes);
     g_hash_table_insert(copy->values, value, twin);
   }
   return twin;
@@ -45,12 +44,16 @@ TdlGraph *tdl_graph_extract(const TdlGraph *graph, const GPtrArray *nodes, const
   Copy copy = {tdl_graph_new(graph->arithmetic), values};
   if (graph->source != NULL)
     copy.graph->source = g_bytes_ref(graph->source);
+  copy.graph->external_bytes = graph->external_bytes;
+  copy.graph->constant_bytes = graph->constant_bytes;
   copy.graph->source_format = graph->source_format;
   if (graph->source_details != NULL)
     copy.graph->source_details = g_variant_ref(graph->source_details);
   for (guint i = 0; i < inputs->len; i++) {
     TdlValue *input = inputs->pdata[i];
-    g_hash_table_insert(values, input, tdl_graph_add_input(copy.graph, input->name, &input->type));
+    TdlValue *twin = tdl_graph_new_value(copy.graph, input->name, &input->type);
+    g_ptr_array_add(copy.graph->inputs, twin);
+    g_hash_table_insert(values, input, twin);
   }
   for (guint i = 0; i < nodes->len; i++)
     copy_node(&copy, nodes->pdata[i]);

@@ -2,30 +2,38 @@
 #include "graph/edit.h"
 #include "graph/op_table.h"
 
-/* The budget is in bytes allocated plus steps computed. A model may rearrange and widen its
- * weights several times, and build grids and masks of a modest size from nothing. */
-#define BASE_BUDGET ((guint64)96 << 20)
-#define BUDGET_PER_CONSTANT_BYTE 24
-
-static gboolean spend(TdlGraph *graph, guint64 cost) {
-  const guint64 size =
-      graph->constant_bytes + (graph->source != NULL ? g_bytes_get_size(graph->source) : 0);
-  const guint64 budget = BASE_BUDGET + BUDGET_PER_CONSTANT_BYTE * size;
-  if (cost > budget || graph->folding_spent > budget - cost)
-    return FALSE;
-  graph->folding_spent += cost;
-  return TRUE;
-}
-
 static guint64 cost_of(const TdlNode *node) {
-  const TdlOpInfo *info = tdl_op_info(node->op);
-  guint64 cost = tdl_node_macs(node) + (info->steps != NULL ? info->steps(node) : 0);
-  for (guint i = 0; i < node->n_inputs; i++)
-    if (node->inputs[i] != NULL)
-      cost += tdl_shape_count(&node->inputs[i]->type.shape);
+  guint64 cost = tdl_node_work(node);
   for (guint i = 0; i < node->n_outputs; i++)
     cost += tdl_type_bytes(&node->outputs[i]->type);
   return cost;
+}
+
+/* Without the memory, the node is left for a back end, which will then say so. */
+static gboolean evaluate(const TdlNode *node, GBytes **bytes) {
+  g_autofree TdlTensor *inputs = g_new0(TdlTensor, node->n_inputs);
+  for (guint i = 0; i < node->n_inputs; i++) {
+    if (node->inputs[i] == NULL)
+      continue;
+    if (!tdl_value_align(node->inputs[i], NULL))
+      return FALSE;
+    inputs[i] = tdl_value_tensor(node->inputs[i]);
+  }
+  TdlTensor outputs[TDL_MAX_OUTPUTS];
+  gboolean done = TRUE;
+  for (guint i = 0; i < node->n_outputs; i++) {
+    const TdlType *type = &node->outputs[i]->type;
+    outputs[i] = (TdlTensor){*type, tdl_try_alloc(tdl_type_bytes(type), 1, NULL)};
+    done = done && outputs[i].data != NULL;
+  }
+  done = done && tdl_node_evaluate(node, inputs, outputs);
+  for (guint i = 0; i < node->n_outputs; i++) {
+    if (done)
+      bytes[i] = g_bytes_new_take(outputs[i].data, tdl_type_bytes(&outputs[i].type));
+    else
+      g_free(outputs[i].data);
+  }
+  return done;
 }
 
 /* Stores the bytes of each output, or returns FALSE and stores none. */
@@ -50,20 +58,7 @@ static gboolean compute(TdlGraph *graph, const TdlNodeSpec *spec, const TdlType 
     results[i].type = types[i];
     node.outputs[i] = &results[i];
   }
-  if (!spend(graph, cost_of(&node)))
-    return FALSE;
-
-  g_autofree TdlTensor *inputs = g_new0(TdlTensor, spec->n_inputs);
-  for (guint i = 0; i < spec->n_inputs; i++)
-    if (spec->inputs[i] != NULL)
-      inputs[i] = tdl_value_tensor(spec->inputs[i]);
-  TdlTensor outputs[TDL_MAX_OUTPUTS];
-  for (guint i = 0; i < node.n_outputs; i++)
-    outputs[i] = (TdlTensor){types[i], g_malloc(MAX(tdl_type_bytes(&types[i]), 1))};
-  tdl_node_evaluate(&node, inputs, outputs);
-  for (guint i = 0; i < node.n_outputs; i++)
-    bytes[i] = g_bytes_new_take(outputs[i].data, tdl_type_bytes(&types[i]));
-  return TRUE;
+  return tdl_graph_spend(graph, cost_of(&node)) && evaluate(&node, bytes);
 }
 
 /* After a move, index i of `axis` holds the input's channel (first + i * step / repeat) % count. */
@@ -130,8 +125,8 @@ static TdlValue *fold_channel_move(TdlGraph *graph, const TdlNodeSpec *spec, con
   move.inputs = (TdlValue *const[]){&stored};
   const int count = shape->dims[map->axis];
   GBytes *bytes[TDL_MAX_OUTPUTS];
-  const gboolean moved =
-      spend(graph, (guint64)count * sizeof(TdlQuant)) && compute(graph, &move, &type, bytes);
+  const gboolean moved = tdl_graph_spend(graph, (guint64)count * sizeof(TdlQuant)) &&
+                         compute(graph, &move, &type, bytes);
   g_free(stored.aligned);
   if (!moved)
     return NULL;

@@ -3,10 +3,12 @@
 
 #include <string.h>
 
+#include "graph/memory.h"
 #include "graph/op_table.h"
 
 /* Every node and value of a layer repeats its name, so a file must not make that long. */
 #define MAX_ORIGIN_BYTES 256
+#define MAX_NAME_BYTES 1024
 
 static void drop_constant_data(TdlValue *value) {
   g_clear_pointer(&value->bytes, g_bytes_unref);
@@ -85,14 +87,14 @@ gboolean tdl_graph_check(TdlGraph *graph, GError **error) {
   return FALSE;
 }
 
-static char *copy_name(const char *name) {
-  return g_utf8_make_valid(name != NULL ? name : "", -1);
+static char *copy_name(const char *name, gsize most) {
+  return name != NULL ? g_utf8_make_valid(name, (gssize)strnlen(name, most)) : g_strdup("");
 }
 
 void tdl_graph_set_origin(TdlGraph *graph, const char *name, int source_layer) {
-  g_autofree char *shortened = g_strndup(name, MAX_ORIGIN_BYTES);
+  char *copy = copy_name(name, MAX_ORIGIN_BYTES);
   g_free(graph->origin_name);
-  graph->origin_name = copy_name(shortened);
+  graph->origin_name = copy;
   graph->origin_layer = source_layer;
 }
 
@@ -105,7 +107,7 @@ void tdl_graph_insert_before(TdlGraph *graph, TdlNode *node) {
 TdlValue *tdl_graph_new_value(TdlGraph *graph, const char *name, const TdlType *type) {
   TdlValue *value = g_new0(TdlValue, 1);
   value->id = graph->values->len;
-  value->name = copy_name(name);
+  value->name = copy_name(name, MAX_NAME_BYTES);
   value->type = *type;
   value->users = g_ptr_array_new();
   value->user_inputs = g_array_new(FALSE, FALSE, sizeof(guint));
@@ -135,7 +137,7 @@ void tdl_graph_add_output(TdlGraph *graph, const char *name, TdlValue *value) {
     tdl_graph_fail(graph, TIDLINFER_ERROR_INVALID_MODEL, "nothing computes an output");
   if (value == NULL || graph->error != NULL)
     return;
-  const TdlOutput output = {copy_name(name), value};
+  const TdlOutput output = {copy_name(name, MAX_NAME_BYTES), value};
   g_array_append_val(graph->outputs, output);
   value->output_uses++;
 }
@@ -260,21 +262,32 @@ void tdl_graph_prune(TdlGraph *graph) {
       drop_constant_data(graph->values->pdata[i]);
 }
 
-TdlTensor tdl_value_tensor(const TdlValue *value) {
-  static const gint64 nothing;
-  gsize size;
-  const void *data = g_bytes_get_data(value->bytes, &size);
-  if (size == 0)
-    return (TdlTensor){value->type, (void *)&nothing};
-  if ((guintptr)data % tdl_dtype_size(value->type.dtype) == 0)
-    return (TdlTensor){value->type, (void *)data};
+static gboolean lies_aligned(const TdlValue *value) {
+  return (guintptr)g_bytes_get_data(value->bytes, NULL) % tdl_dtype_size(value->type.dtype) == 0;
+}
 
+gboolean tdl_value_align(const TdlValue *value, GError **error) {
   /* Readers on several threads may race to make the copy; one of them wins. */
   void **aligned = (void **)&value->aligned;
-  if (g_atomic_pointer_get(aligned) == NULL) {
-    void *copy = memcpy(g_malloc(size), data, size);
-    if (!g_atomic_pointer_compare_and_exchange(aligned, NULL, copy))
-      g_free(copy);
-  }
-  return (TdlTensor){value->type, g_atomic_pointer_get(aligned)};
+  if (lies_aligned(value) || g_atomic_pointer_get(aligned) != NULL)
+    return TRUE;
+  gsize size;
+  const void *data = g_bytes_get_data(value->bytes, &size);
+  void *copy = tdl_try_alloc(size, 1, error);
+  if (copy == NULL)
+    return FALSE;
+  if (!g_atomic_pointer_compare_and_exchange(aligned, NULL, memcpy(copy, data, size)))
+    g_free(copy);
+  return TRUE;
+}
+
+TdlTensor tdl_value_tensor(const TdlValue *value) {
+  static const gint64 nothing;
+  if (g_bytes_get_size(value->bytes) == 0)
+    return (TdlTensor){value->type, (void *)&nothing};
+  if (lies_aligned(value))
+    return (TdlTensor){value->type, (void *)g_bytes_get_data(value->bytes, NULL)};
+  if (!tdl_value_align(value, NULL))
+    g_error("there is no memory for a copy of the constant \"%s\"", value->name);
+  return (TdlTensor){value->type, g_atomic_pointer_get((void **)&value->aligned)};
 }

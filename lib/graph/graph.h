@@ -63,6 +63,7 @@ typedef struct {
   GArray *outputs;   /* TdlOutput */
   TdlArithmetic arithmetic;
   GBytes *source; /* The model file, for back ends that run it by layer index. May be NULL. */
+  guint64 external_bytes;    /* Of the weights that were read from other files. */
   const char *source_format; /* Static: "onnx", "tflite" or "tidl". May be NULL. */
   /* An `a{sv}` of what else such a back end needs, or NULL. Any format may give "layer-kinds" (as):
    * the kind of device that each source layer should run on if the pool has all those kinds, or "".
@@ -120,6 +121,11 @@ TdlValue *tdl_graph_add_constant(TdlGraph *graph, const char *name, const TdlTyp
 /* The same with a scale and zero point for each index of `axis`; the arrays are copied. */
 TdlValue *tdl_graph_add_channel_constant(TdlGraph *graph, const char *name, const TdlType *type,
                                          GBytes *bytes, const TdlChannelQuant *channels);
+/* Cleared memory, for g_free(), for a constant that the caller computes and then adds. It comes out
+ * of the budget for folding, and fails the graph if that or the memory is used up. */
+void *tdl_graph_allocate(TdlGraph *graph, guint64 bytes);
+/* Whether that budget has room, for a rewrite that can be done without. */
+gboolean tdl_graph_can_afford(const TdlGraph *graph, guint64 bytes);
 void tdl_graph_add_output(TdlGraph *graph, const char *name, TdlValue *value);
 
 /* Checks the inputs and attributes, infers the outputs, and returns the first. If all inputs are
@@ -154,6 +160,8 @@ TdlGraph *tdl_graph_copy(const TdlGraph *graph);
 
 /* Checks order, use lists and every node's inferred types. */
 gboolean tdl_graph_verify(const TdlGraph *graph, GError **error);
+/* Checks the inputs and outputs, and the memory and work of a frame, against their limits. */
+gboolean tdl_graph_check_demands(const TdlGraph *graph, GError **error);
 char *tdl_graph_dump(const TdlGraph *graph, gboolean graphviz);
 
 static inline gboolean tdl_value_is_constant(const TdlValue *value) {
@@ -171,14 +179,19 @@ static inline TdlNode *tdl_value_only_user(const TdlValue *value) {
 
 /* A constant's data, aligned. It lives as long as the value's bytes, and must not be written. */
 TdlTensor tdl_value_tensor(const TdlValue *value);
+/* Makes the copy that the above may need, or returns FALSE if there is no memory for it. Call it
+ * first if the constant may be large. */
+gboolean tdl_value_align(const TdlValue *value, GError **error);
 /* Element `index` of a constant as a real number, dequantised if need be. */
 double tdl_value_real(const TdlValue *value, gsize index);
 
-/* The reference evaluator. An input that is left out has NULL data. It cannot fail, whatever the
- * tensors hold. */
-void tdl_node_evaluate(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs);
+/* The reference evaluator. An input that is left out has NULL data. Whatever the tensors hold,
+ * it fails only if there is no memory for its scratch. */
+gboolean tdl_node_evaluate(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs);
 /* The multiply-adds of a convolution or matrix product; 0 for other operators. */
 guint64 tdl_node_macs(const TdlNode *node);
+/* Those, and the elements that it reads and writes and any other steps that it takes. */
+guint64 tdl_node_work(const TdlNode *node);
 /* Replaces a node by simpler ones where its operator has such a form, and returns FALSE where it
  * has none. DENSE becomes a 1x1 CONV between reshapes and transposes. */
 gboolean tdl_graph_lower_node(TdlGraph *graph, TdlNode *node);

@@ -1,6 +1,8 @@
 lib_sources += files(
   'add.c',
+  'budget.c',
   'build.c',
+  'demands.c',
   'dump.c',
   'elements.c',
   'extract.c',

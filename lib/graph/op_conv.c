@@ -86,14 +86,17 @@ static void convolve_channel(const TdlProduct *product, const TdlTensor *inputs,
   }
 }
 
-static void evaluate_conv(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *output) {
+static gboolean evaluate_conv(const TdlNode *node, const TdlTensor *inputs,
+                              const TdlTensor *output) {
   const TdlProduct product = tdl_product_begin(node, inputs, output, 0);
   const int *out = output->type.shape.dims;
   const int groups = node->attrs.conv.groups, group_outputs = out[1] / groups;
   const gsize group_size = tdl_shape_span(&inputs[0].type.shape, 1, 4) / groups;
   const gsize plane = (gsize)out[2] * out[3];
-  g_autofree double *planes = g_new0(double, group_size);
-  g_autofree double *sums = g_new(double, plane);
+  g_autofree double *planes = tdl_try_alloc(group_size, sizeof *planes, NULL);
+  g_autofree double *sums = tdl_try_alloc(plane, sizeof *sums, NULL);
+  if (planes == NULL || sums == NULL)
+    return FALSE;
   gsize read = 0, written = 0;
   for (int image = 0; image < out[0]; image++) {
     for (int channel = 0; channel < out[1]; channel++, written += plane) {
@@ -104,6 +107,7 @@ static void evaluate_conv(const TdlNode *node, const TdlTensor *inputs, const Td
       tdl_product_store(&product, channel, sums, written, plane);
     }
   }
+  return TRUE;
 }
 
 static guint64 conv_macs(const TdlNode *node) {
@@ -118,7 +122,7 @@ const TdlOpInfo tdl_op_conv = {
     .max_inputs = 4,
     .n_outputs = 1,
     .infer = infer_conv,
-    .evaluate = evaluate_conv,
+    .try_evaluate = evaluate_conv,
     .takes_activation = TRUE,
     .macs = conv_macs,
 };
@@ -129,7 +133,7 @@ const TdlOpInfo tdl_op_conv_transpose = {
     .max_inputs = 3,
     .n_outputs = 1,
     .infer = infer_conv,
-    .evaluate = evaluate_conv,
+    .try_evaluate = evaluate_conv,
     .takes_activation = TRUE,
     .macs = conv_macs,
 };

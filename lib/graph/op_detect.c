@@ -34,10 +34,13 @@ typedef struct {
   Box *kept_boxes;
 } Suppressor;
 
-static void suppressor_init(Suppressor *suppressor, int boxes, int most) {
-  suppressor->offered.candidates = g_new(TdlCandidate, boxes + 1);
-  suppressor->kept = g_new(int, MIN(boxes, most) + 1);
-  suppressor->kept_boxes = g_new(Box, MIN(boxes, most) + 1);
+/* It is to be cleared even if this fails. */
+static gboolean suppressor_init(Suppressor *suppressor, int boxes, int most) {
+  suppressor->offered.candidates = tdl_try_alloc(boxes, sizeof(TdlCandidate), NULL);
+  suppressor->kept = tdl_try_alloc(MIN(boxes, most), sizeof(int), NULL);
+  suppressor->kept_boxes = tdl_try_alloc(MIN(boxes, most), sizeof(Box), NULL);
+  return suppressor->offered.candidates != NULL && suppressor->kept != NULL &&
+         suppressor->kept_boxes != NULL;
 }
 
 static void suppressor_clear(Suppressor *suppressor) {
@@ -112,20 +115,21 @@ static Box decode_nms_box(const TdlNode *node, const TdlTensor *inputs, gsize in
   return (Box){MIN(v[0], v[2]), MIN(v[1], v[3]), MAX(v[0], v[2]), MAX(v[1], v[3])};
 }
 
-static void evaluate_nms(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs) {
+static gboolean evaluate_nms(const TdlNode *node, const TdlTensor *inputs,
+                             const TdlTensor *outputs) {
   const TdlNmsAttrs *nms = &node->attrs.nms;
   const TdlElements scores = tdl_input_elements(node, inputs, 1);
   const int *dims = inputs[1].type.shape.dims;
   gint64 *rows = outputs[0].data, *count = outputs[1].data;
   *count = 0;
   if (tdl_type_bytes(&outputs[0].type) == 0)
-    return;
+    return TRUE;
   memset(rows, 0, tdl_type_bytes(&outputs[0].type));
 
   Suppressor suppressor = {.iou_threshold = nms->iou_threshold, .decode = decode_nms_box};
-  suppressor_init(&suppressor, dims[2], nms->max_per_class);
+  const gboolean ready = suppressor_init(&suppressor, dims[2], nms->max_per_class);
   gsize score = 0;
-  for (int image = 0; image < dims[0]; image++) {
+  for (int image = 0; ready && image < dims[0]; image++) {
     const int first_box = image * dims[2];
     for (int class_id = 0; class_id < dims[1]; class_id++) {
       for (int box = 0; box < dims[2]; box++, score++)
@@ -141,6 +145,7 @@ static void evaluate_nms(const TdlNode *node, const TdlTensor *inputs, const Tdl
     }
   }
   suppressor_clear(&suppressor);
+  return ready;
 }
 
 static const char *infer_ssd(const TdlNodeSpec *spec, TdlType *results) {
@@ -183,6 +188,7 @@ typedef struct {
   TdlElements scores;
   int anchors, columns, background; /* `background` is 1 if column 0 is no class. */
   Suppressor suppressor;
+  TdlCandidate *candidates; /* Room for those of either way to detect. */
 } Ssd;
 
 static int score_index(const Ssd *ssd, int anchor, int class_id) {
@@ -219,9 +225,8 @@ static int detect_across_classes(Ssd *ssd) {
     offer_anchor(ssd, anchor, best_score(ssd, anchor));
   suppress(&ssd->suppressor, ssd->node, ssd->inputs, attrs->max_detections);
 
-  g_autofree TdlCandidate *candidates = g_new(TdlCandidate, attrs->classes);
   for (int i = 0; i < ssd->suppressor.n_kept; i++) {
-    TdlRanking classes = {candidates};
+    TdlRanking classes = {ssd->candidates};
     for (int class_id = 0; class_id < attrs->classes; class_id++) {
       const int score = score_index(ssd, ssd->suppressor.kept[i], class_id);
       offer(&classes, score, &ssd->scores, score);
@@ -236,9 +241,7 @@ static int detect_across_classes(Ssd *ssd) {
 static int detect_within_classes(Ssd *ssd) {
   const TdlSsdAttrs *attrs = &ssd->node->attrs.ssd;
   const int per_class = MIN(attrs->detections_per_class, attrs->max_detections);
-  g_autofree TdlCandidate *candidates =
-      g_new(TdlCandidate, (gsize)attrs->classes * MIN(per_class, ssd->anchors) + 1);
-  TdlRanking survivors = {candidates};
+  TdlRanking survivors = {ssd->candidates};
   ssd->suppressor.most_tried = attrs->candidates_per_class;
   for (int class_id = 0; class_id < attrs->classes; class_id++) {
     for (int anchor = 0; anchor < ssd->anchors; anchor++)
@@ -258,13 +261,14 @@ static int detect_within_classes(Ssd *ssd) {
   return count;
 }
 
-static void evaluate_ssd(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs) {
+static gboolean evaluate_ssd(const TdlNode *node, const TdlTensor *inputs,
+                             const TdlTensor *outputs) {
   const TdlSsdAttrs *attrs = &node->attrs.ssd;
   const int *dims = inputs[1].type.shape.dims;
   for (guint i = 0; i < node->n_outputs; i++)
     memset(outputs[i].data, 0, tdl_type_bytes(&outputs[i].type));
   if (dims[1] == 0)
-    return;
+    return TRUE;
   Ssd ssd = {node,
              inputs,
              outputs,
@@ -273,10 +277,17 @@ static void evaluate_ssd(const TdlNode *node, const TdlTensor *inputs, const Tdl
              dims[2],
              dims[2] - attrs->classes,
              {.iou_threshold = attrs->iou_threshold, .decode = decode_ssd_box}};
-  suppressor_init(&ssd.suppressor, ssd.anchors, attrs->max_detections);
-  *(float *)outputs[3].data =
-      (float)(attrs->per_class ? detect_within_classes(&ssd) : detect_across_classes(&ssd));
+  const int per_class = MIN(MIN(attrs->detections_per_class, attrs->max_detections), ssd.anchors);
+  ssd.candidates = tdl_try_alloc((guint64)attrs->classes * (attrs->per_class ? per_class : 1),
+                                 sizeof(TdlCandidate), NULL);
+  const gboolean ready = ssd.candidates != NULL &&
+                         suppressor_init(&ssd.suppressor, ssd.anchors, attrs->max_detections);
+  if (ready)
+    *(float *)outputs[3].data =
+        (float)(attrs->per_class ? detect_within_classes(&ssd) : detect_across_classes(&ssd));
   suppressor_clear(&ssd.suppressor);
+  g_free(ssd.candidates);
+  return ready;
 }
 
 /* At worst every score's box meets every box that is kept. */
@@ -293,7 +304,7 @@ const TdlOpInfo tdl_op_nms = {
     .max_inputs = 2,
     .n_outputs = 2,
     .infer = infer_nms,
-    .evaluate = evaluate_nms,
+    .try_evaluate = evaluate_nms,
     .steps = suppression_steps,
 };
 
@@ -303,6 +314,6 @@ const TdlOpInfo tdl_op_ssd_postprocess = {
     .max_inputs = 3,
     .n_outputs = 4,
     .infer = infer_ssd,
-    .evaluate = evaluate_ssd,
+    .try_evaluate = evaluate_ssd,
     .steps = suppression_steps,
 };

@@ -39,9 +39,11 @@ typedef struct {
   gsize column_stride, depth_stride;
 } Matrices;
 
-static void multiply(const TdlProduct *product, const Matrices *size, gsize x_first,
-                     gsize weights_first, gsize y_first) {
-  g_autofree double *row = g_new0(double, size->depth + 1);
+static gboolean multiply(const TdlProduct *product, const Matrices *size, gsize x_first,
+                         gsize weights_first, gsize y_first) {
+  g_autofree double *row = tdl_try_alloc(size->depth, sizeof *row, NULL);
+  if (row == NULL)
+    return FALSE;
   for (gsize m = 0; m < size->rows; m++) {
     for (gsize k = 0; k < size->depth; k++)
       row[k] = tdl_product_operand(product, &product->x, x_first + m * size->depth + k);
@@ -54,16 +56,19 @@ static void multiply(const TdlProduct *product, const Matrices *size, gsize x_fi
       tdl_product_store(product, (int)n, &sum, y_first + m * size->columns + n, 1);
     }
   }
+  return TRUE;
 }
 
-static void evaluate_dense(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *output) {
+static gboolean evaluate_dense(const TdlNode *node, const TdlTensor *inputs,
+                               const TdlTensor *output) {
   const TdlProduct product = tdl_product_begin(node, inputs, output, 0);
   const gsize columns = inputs[1].type.shape.dims[0], depth = inputs[1].type.shape.dims[1];
   const gsize rows = tdl_shape_count(&output->type.shape) / columns;
-  multiply(&product, &(Matrices){rows, depth, columns, depth, 1}, 0, 0, 0);
+  return multiply(&product, &(Matrices){rows, depth, columns, depth, 1}, 0, 0, 0);
 }
 
-static void evaluate_matmul(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *output) {
+static gboolean evaluate_matmul(const TdlNode *node, const TdlTensor *inputs,
+                                const TdlTensor *output) {
   const TdlShape *a = &inputs[0].type.shape, *b = &inputs[1].type.shape;
   const TdlProduct product = tdl_product_begin(node, inputs, output, b->rank - 1);
   const gsize rows = a->dims[a->rank - 2], depth = a->dims[a->rank - 1];
@@ -74,9 +79,12 @@ static void evaluate_matmul(const TdlNode *node, const TdlTensor *inputs, const 
   tdl_walk_track(&walk, &b_batch);
   gsize matrix = 0;
   do {
-    multiply(&product, &(Matrices){rows, depth, columns, 1, columns}, walk.offset[0] * rows * depth,
-             walk.offset[1] * depth * columns, matrix++ * rows * columns);
+    if (!multiply(&product, &(Matrices){rows, depth, columns, 1, columns},
+                  walk.offset[0] * rows * depth, walk.offset[1] * depth * columns,
+                  matrix++ * rows * columns))
+      return FALSE;
   } while (tdl_walk_next(&walk));
+  return TRUE;
 }
 
 static guint64 product_macs(const TdlNode *node) {
@@ -145,7 +153,7 @@ const TdlOpInfo tdl_op_dense = {
     .max_inputs = 3,
     .n_outputs = 1,
     .infer = infer_dense,
-    .evaluate = evaluate_dense,
+    .try_evaluate = evaluate_dense,
     .takes_activation = TRUE,
     .macs = product_macs,
     .lower = lower_dense,
@@ -157,7 +165,7 @@ const TdlOpInfo tdl_op_matmul = {
     .max_inputs = 2,
     .n_outputs = 1,
     .infer = infer_matmul,
-    .evaluate = evaluate_matmul,
+    .try_evaluate = evaluate_matmul,
     .macs = product_macs,
     .lower = lower_matmul,
 };

@@ -208,12 +208,15 @@ static const char *infer_top_k(const TdlNodeSpec *spec, TdlType *results) {
   return NULL;
 }
 
-static void evaluate_top_k(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs) {
+static gboolean evaluate_top_k(const TdlNode *node, const TdlTensor *inputs,
+                               const TdlTensor *outputs) {
   const TdlElements x = tdl_input_elements(node, inputs, 0), y = tdl_output_elements(node, outputs);
   const Lines from = lines_along(&inputs[0].type.shape, node->attrs.top_k.axis);
   const Lines to = lines_along(&outputs[0].type.shape, node->attrs.top_k.axis);
   gint64 *indices = outputs[1].data;
-  g_autofree TdlCandidate *candidates = g_new(TdlCandidate, from.length);
+  g_autofree TdlCandidate *candidates = tdl_try_alloc(from.length, sizeof *candidates, NULL);
+  if (candidates == NULL)
+    return FALSE;
   for (gsize line = 0; line < from.count; line++) {
     const gsize first = line_start(&from, line);
     TdlRanking ranking = {candidates, (int)from.length};
@@ -227,6 +230,7 @@ static void evaluate_top_k(const TdlNode *node, const TdlTensor *inputs, const T
       tdl_copy_elements(&y, index, &x, first + best * from.stride, 1);
     }
   }
+  return TRUE;
 }
 
 static guint64 top_k_steps(const TdlNode *node) {
@@ -276,6 +280,6 @@ const TdlOpInfo tdl_op_top_k = {
     .max_inputs = 1,
     .n_outputs = 2,
     .infer = infer_top_k,
-    .evaluate = evaluate_top_k,
+    .try_evaluate = evaluate_top_k,
     .steps = top_k_steps,
 };

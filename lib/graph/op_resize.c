@@ -84,15 +84,16 @@ static void resize_cell(const TdlResizeAttrs *resize, const Plane *plane, const 
   }
 }
 
-static void evaluate_resize(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *output) {
+static gboolean evaluate_resize(const TdlNode *node, const TdlTensor *inputs,
+                                const TdlTensor *output) {
   const TdlResizeAttrs *resize = &node->attrs.resize;
   const TdlElements x = tdl_input_elements(node, inputs, 0), y = tdl_output_elements(node, output);
   const int *in = inputs[0].type.shape.dims;
-  TdlResizeTaps taps[2];
-  for (int axis = 0; axis < 2; axis++)
-    tdl_resize_taps_init(&taps[axis], resize, axis, in[2 + axis]);
+  TdlResizeTaps taps[2] = {{0}};
+  const gboolean has_taps = tdl_resize_taps_init(&taps[0], resize, 0, in[2]) &&
+                            tdl_resize_taps_init(&taps[1], resize, 1, in[3]);
   gsize index = 0;
-  for (gsize channel = 0; channel < (gsize)in[0] * in[1]; channel++) {
+  for (gsize channel = 0; has_taps && channel < (gsize)in[0] * in[1]; channel++) {
     const Plane plane = {&x, channel * in[2] * in[3], {in[2], in[3]}};
     for (int oy = 0; oy < resize->size[0]; oy++)
       for (int ox = 0; ox < resize->size[1]; ox++)
@@ -100,6 +101,7 @@ static void evaluate_resize(const TdlNode *node, const TdlTensor *inputs, const 
   }
   for (int axis = 0; axis < 2; axis++)
     tdl_resize_taps_clear(&taps[axis]);
+  return has_taps;
 }
 
 static guint64 resize_steps(const TdlNode *node) {
@@ -116,6 +118,6 @@ const TdlOpInfo tdl_op_resize = {
     .max_inputs = 1,
     .n_outputs = 1,
     .infer = infer_resize,
-    .evaluate = evaluate_resize,
+    .try_evaluate = evaluate_resize,
     .steps = resize_steps,
 };

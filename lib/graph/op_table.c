@@ -36,7 +36,7 @@ static const TdlOpInfo *const operators[TDL_N_OPS] = {
     [TDL_OP_SSD_POSTPROCESS] = &tdl_op_ssd_postprocess,
 };
 
-const char tdl_too_large[] = "a size is past the limit";
+const char tdl_too_large[] = "a window, a count or the scratch memory for it is past the limit";
 
 const TdlOpInfo *tdl_op_info(TdlOp op) {
   return operators[op];
@@ -119,15 +119,29 @@ gboolean tdl_op_infer(const TdlNodeSpec *spec, TdlType *outputs, GError **error)
   return TRUE;
 }
 
-void tdl_node_evaluate(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs) {
-  for (guint i = 0; i < node->n_outputs; i++) {
-    if (tdl_shape_count(&outputs[i].type.shape) > 0) {
-      operators[node->op]->evaluate(node, inputs, outputs);
-      return;
-    }
-  }
+gboolean tdl_node_evaluate(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs) {
+  const TdlOpInfo *info = operators[node->op];
+  gboolean all_empty = TRUE;
+  for (guint i = 0; i < node->n_outputs; i++)
+    all_empty = all_empty && tdl_shape_count(&outputs[i].type.shape) == 0;
+  if (all_empty)
+    return TRUE;
+  if (info->try_evaluate != NULL)
+    return info->try_evaluate(node, inputs, outputs);
+  info->evaluate(node, inputs, outputs);
+  return TRUE;
 }
 
 guint64 tdl_node_macs(const TdlNode *node) {
   return operators[node->op]->macs != NULL ? operators[node->op]->macs(node) : 0;
+}
+
+guint64 tdl_node_work(const TdlNode *node) {
+  const TdlOpInfo *info = operators[node->op];
+  guint64 work = tdl_node_macs(node) + (info->steps != NULL ? info->steps(node) : 0);
+  for (guint i = 0; i < node->n_inputs; i++)
+    work += node->inputs[i] != NULL ? tdl_shape_count(&node->inputs[i]->type.shape) : 0;
+  for (guint i = 0; i < node->n_outputs; i++)
+    work += tdl_shape_count(&node->outputs[i]->type.shape);
+  return work;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/elements.h"
+#include "graph/memory.h"
 
 /* Past this many elements, the scratch memory of an evaluator would pass the limit of a tensor. */
 #define TDL_MAX_SCRATCH_ELEMENTS ((gsize)1 << 27)
@@ -12,8 +13,10 @@ typedef struct {
   /* Checks all that `evaluate` relies on, and stores the natural type of each output. Returns NULL
    * or a static reason. The number of inputs is already checked, and the results will be. */
   const char *(*infer)(const TdlNodeSpec *spec, TdlType *outputs);
-  /* Not called if all outputs are empty. */
+  /* It has one of these two, which is not called if all outputs are empty. The second returns FALSE
+   * if there is no memory for its scratch. */
   void (*evaluate)(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs);
+  gboolean (*try_evaluate)(const TdlNode *node, const TdlTensor *inputs, const TdlTensor *outputs);
   gboolean takes_activation;
   /* `infer` reads the spec's result type itself. */
   gboolean converts;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "graph/memory.h"
+
 static double scale_of(const TdlResizeAttrs *attrs, int axis, int input_size) {
   return attrs->scale[axis] != 0 ? attrs->scale[axis] : (double)attrs->size[axis] / input_size;
 }
@@ -95,10 +97,18 @@ static void weigh_neighbours(const TdlResizeAttrs *attrs, int axis, int input_si
     weight[t] = (float)(weight[t] / total);
 }
 
-void tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int axis,
-                          int input_size) {
+static gboolean give_up(TdlResizeTaps *taps) {
+  tdl_resize_taps_clear(taps);
+  return FALSE;
+}
+
+gboolean tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int axis,
+                              int input_size) {
   const int size = attrs->size[axis], count = (int)tdl_resize_tap_count(attrs, axis, input_size);
-  *taps = (TdlResizeTaps){count, g_new(int, (gsize)size *count), g_new(float, (gsize)size *count)};
+  *taps = (TdlResizeTaps){count, tdl_try_alloc(size, count * sizeof(int), NULL),
+                          tdl_try_alloc(size, count * sizeof(float), NULL)};
+  if (taps->index == NULL || taps->weight == NULL)
+    return give_up(taps);
   for (int i = 0; i < size; i++) {
     const double position = source_position(attrs, axis, input_size, i);
     const gsize first = (gsize)i * count;
@@ -114,11 +124,13 @@ void tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int 
     }
     if (attrs->coordinates == TDL_COORDINATES_TF_CROP_AND_RESIZE &&
         (position < 0 || (float)position > (float)(input_size - 1))) {
-      if (taps->outside == NULL)
-        taps->outside = g_new0(gboolean, size);
+      if (taps->outside == NULL &&
+          (taps->outside = tdl_try_alloc(size, sizeof(gboolean), NULL)) == NULL)
+        return give_up(taps);
       taps->outside[i] = TRUE;
     }
   }
+  return TRUE;
 }
 
 void tdl_resize_taps_clear(TdlResizeTaps *taps) {

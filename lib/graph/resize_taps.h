@@ -15,9 +15,9 @@ typedef struct {
 } TdlResizeTaps;
 
 /* `axis` is 0 for the height and 1 for the width. Nearest has one tap, and linear without
- * antialiasing two. */
-void tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int axis,
-                          int input_size);
+ * antialiasing two. Returns FALSE, and leaves the taps empty, if there is no memory for them. */
+gboolean tdl_resize_taps_init(TdlResizeTaps *taps, const TdlResizeAttrs *attrs, int axis,
+                              int input_size);
 void tdl_resize_taps_clear(TdlResizeTaps *taps);
 /* The number of taps, which for attributes that are not yet checked may be past any int. */
 double tdl_resize_tap_count(const TdlResizeAttrs *attrs, int axis, int input_size);

@@ -3,9 +3,7 @@
 
 #include <tidlinfer/common.h>
 
-#define TDL_MAX_RANK 8
-/* Keeps every index in an int, and every byte offset in a 32-bit gssize. */
-#define TDL_MAX_TENSOR_BYTES ((gint64)1 << 30)
+#include "graph/limits.h"
 
 typedef enum {
   TDL_F32,

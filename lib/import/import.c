@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "import/description/text.h"
+
 /* ONNX has no signature, so it comes last. */
 static const TdlImporter *const importers[] = {
     &tdl_tflite_importer,
@@ -104,17 +106,34 @@ static TdlImported *read_with(const TdlImporter *importer, GBytes *bytes,
     return NULL;
   imported->graph->source_format = importer->format;
   tdl_graph_prune(imported->graph);
-  return tdl_graph_verify(imported->graph, error) ? g_steal_pointer(&imported) : NULL;
+  if (!tdl_graph_verify(imported->graph, error) || !tdl_graph_check_demands(imported->graph, error))
+    return NULL;
+  return g_steal_pointer(&imported);
+}
+
+static const TdlImporter *find_importer(GBytes *bytes, GError **error) {
+  for (gsize i = 0; i < G_N_ELEMENTS(importers); i++)
+    if (importers[i]->recognises(bytes))
+      return importers[i];
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INVALID_MODEL, "the file is %s",
+              describe_unknown(bytes));
+  return NULL;
+}
+
+GBytes *tdl_read_model_file(const char *path, GError **error) {
+  GBytes *small = tdl_read_file(path, TDL_MAX_TEXT_BYTES, NULL);
+  if (small != NULL)
+    return small;
+  g_autoptr(GBytes) head = tdl_read_file_start(path, HEAD_BYTES, error);
+  if (head == NULL || find_importer(head, error) == NULL)
+    return NULL;
+  return tdl_read_file(path, TDL_MAX_MODEL_BYTES, error);
 }
 
 TdlImported *tdl_import(GBytes *bytes, const TdlImportOptions *options, GError **error) {
   static const TdlImportOptions defaults = {0};
-  for (gsize i = 0; i < G_N_ELEMENTS(importers); i++)
-    if (importers[i]->recognises(bytes))
-      return read_with(importers[i], bytes, options != NULL ? options : &defaults, error);
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INVALID_MODEL, "the file is %s",
-              describe_unknown(bytes));
-  return NULL;
+  const TdlImporter *importer = find_importer(bytes, error);
+  return importer ? read_with(importer, bytes, options != NULL ? options : &defaults, error) : NULL;
 }
 
 void tdl_imported_free(TdlImported *imported) {

@@ -46,6 +46,8 @@ typedef struct {
 
 extern const TdlImporter tdl_onnx_importer, tdl_tflite_importer, tdl_tidl_importer;
 
+/* Reads a model's file. A large one that is no model is refused by its start. */
+GBytes *tdl_read_model_file(const char *path, GError **error);
 /* Tells the format by content. The error gives the cause, and the caller adds the path. An input
  * size that is needed and missing is TIDLINFER_ERROR_SETTING. `options` may be NULL. */
 TdlImported *tdl_import(GBytes *bytes, const TdlImportOptions *options, GError **error);

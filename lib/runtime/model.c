@@ -10,8 +10,6 @@
 #include "runtime/opaque.h"
 #include "runtime/options.h"
 
-/* Neither protobuf nor FlatBuffers can address more. */
-#define MAX_MODEL_BYTES ((gsize)2 << 30)
 /* A size at which a dynamic model is imported just to read its metadata. */
 #define TRIAL_SIZE "640x640"
 
@@ -209,7 +207,7 @@ static void read_folder_labels(TdlModelSource *source, const char *folder) {
 
 static gboolean load_file(TidlInferModel *model, const char *path, const TidlInferOptions *options,
                           GError **error) {
-  g_autoptr(GBytes) bytes = tdl_read_file(path, MAX_MODEL_BYTES, error);
+  g_autoptr(GBytes) bytes = tdl_read_model_file(path, error);
   if (bytes == NULL)
     return FALSE;
   g_autofree char *folder = g_path_get_dirname(path), *modelinfo = tdl_find_modelinfo(path);
@@ -229,9 +227,8 @@ static gboolean load_entry(TidlInferModel *model, TdlCatalogueEntry *entry,
                 entry->name);
     return FALSE;
   }
-  g_autoptr(GBytes) bytes = entry->embedded != NULL
-                                ? g_bytes_ref(entry->embedded)
-                                : tdl_read_file(entry->model.path, MAX_MODEL_BYTES, error);
+  g_autoptr(GBytes) bytes = entry->embedded != NULL ? g_bytes_ref(entry->embedded)
+                                                    : tdl_read_model_file(entry->model.path, error);
   if (bytes != NULL &&
       load(model, bytes, NULL, entry->description, "its catalogue entry", options, error))
     return TRUE;

@@ -41,29 +41,26 @@ static char *fold(const char *text) {
   return g_strstrip(g_utf8_casefold(valid, -1));
 }
 
-/* A label such as "tabby, tabby cat" goes by each of its names. */
-static gboolean goes_by(const char *label, const char *folded_name) {
-  g_autofree char *folded = fold(label);
-  g_auto(GStrv) names = g_strsplit(folded, ",", -1);
-  for (char **name = names; *name != NULL; name++)
-    if (strcmp(g_strstrip(*name), folded_name) == 0)
-      return TRUE;
-  return FALSE;
+/* Selects the classes that go by a wanted name, and notes in `wanted` that it was found. A label
+ * such as "tabby, tabby cat" goes by each of its names. */
+static void select_by_label(GHashTable *classes, GHashTable *wanted, const GPtrArray *labels) {
+  for (guint i = 0; labels != NULL && i < labels->len; i++) {
+    g_autofree char *folded = fold(labels->pdata[i]);
+    g_auto(GStrv) names = g_strsplit(folded, ",", -1);
+    for (char **name = names; *name != NULL; name++) {
+      if (g_hash_table_contains(wanted, g_strstrip(*name))) {
+        g_hash_table_insert(wanted, g_strdup(*name), GINT_TO_POINTER(TRUE));
+        g_hash_table_add(classes, GUINT_TO_POINTER(i));
+      }
+    }
+  }
 }
 
-static gboolean select_class(GHashTable *classes, const char *name, const GPtrArray *labels,
-                             int n_classes) {
-  g_autofree char *folded = fold(name);
-  gboolean found = FALSE;
-  for (guint i = 0; labels != NULL && i < labels->len; i++)
-    if (goes_by(labels->pdata[i], folded)) {
-      g_hash_table_add(classes, GUINT_TO_POINTER(i));
-      found = TRUE;
-    }
+static gboolean select_by_number(GHashTable *classes, const char *name, int n_classes) {
   guint64 number;
-  if (found || !g_ascii_string_to_unsigned(
-                   folded, 10, 0, (n_classes > 0 ? n_classes : TDL_MAX_LABELS) - 1, &number, NULL))
-    return found;
+  if (!g_ascii_string_to_unsigned(name, 10, 0, (n_classes > 0 ? n_classes : TDL_MAX_LABELS) - 1,
+                                  &number, NULL))
+    return FALSE;
   g_hash_table_add(classes, GUINT_TO_POINTER(number));
   return TRUE;
 }
@@ -84,11 +81,19 @@ GHashTable *tdl_select_classes(const char *names, const GPtrArray *labels, int n
                                GError **error) {
   g_autoptr(GHashTable) classes = g_hash_table_new(NULL, NULL);
   g_auto(GStrv) list = g_strsplit(names, ",", -1);
+  g_autoptr(GHashTable) wanted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   for (char **name = list; *name != NULL; name++)
-    if (*g_strstrip(*name) != '\0' && !select_class(classes, *name, labels, n_classes)) {
+    if (*g_strstrip(*name) != '\0')
+      g_hash_table_insert(wanted, fold(*name), NULL);
+  select_by_label(classes, wanted, labels);
+  for (char **name = list; *name != NULL; name++) {
+    g_autofree char *folded = fold(*name);
+    if (**name != '\0' && !g_hash_table_lookup(wanted, folded) &&
+        !select_by_number(classes, *name, n_classes)) {
       refuse_class(*name, labels, error);
       return NULL;
     }
+  }
   if (g_hash_table_size(classes) > 0)
     return g_steal_pointer(&classes);
   refuse_class(names, labels, error);

@@ -4,9 +4,6 @@
 
 #include "vision/preprocess.h"
 
-/* JPEG's limit. It keeps every offset within a row in an int. */
-#define MAX_SIDE 65535
-
 /* clang-format off */
 #define PLANE(plane, across, down) {plane, 1, {across, down}, 1, {0}}
 #define PACKED_RGB(name, step, r, g, b) {name, TDL_COLOUR_RGB, 1, {{0, step, {0, 0}, 3, {r, g, b}}}}
@@ -73,11 +70,11 @@ static gboolean take_planes(TidlInferImage *image, const guint8 *const *planes, 
 }
 
 static gboolean check_sides(int width, int height, GError **error) {
-  if (width >= 1 && height >= 1 && width <= MAX_SIDE && height <= MAX_SIDE)
+  if (width >= 1 && height >= 1 && width <= TDL_MAX_FRAME_SIDE && height <= TDL_MAX_FRAME_SIDE)
     return TRUE;
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_INPUT,
               "the image is %dx%d, but each side must be from 1 to %d pixels", width, height,
-              MAX_SIDE);
+              TDL_MAX_FRAME_SIDE);
   return FALSE;
 }
 

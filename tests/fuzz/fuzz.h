@@ -34,5 +34,5 @@ const char *fuzz_write_file(const char *name, const void *data, gsize size);
 gboolean fuzz_check_outcome(gconstpointer result, const GError *error);
 
 /* Loads a model file and takes it as far as it will go: describes it, compiles it for every back
- * end, runs it on the host and decodes the outputs. Heavy models are only loaded and described. */
+ * end, runs it on the host and decodes the outputs. Heavy models are not run. */
 void fuzz_use_model(const char *path);

@@ -8,16 +8,38 @@
 #include "support/runner.h"
 
 /* A mutation can make a sound model of any size. */
-#define MOST_WORK 400000
+#define MOST_WORK_RUN 600000
+#define MOST_WEIGHT_BYTES_COMPILED (1 << 20)
 
-static gboolean is_light(const TdlGraph *graph) {
+static guint64 work_of(const TdlGraph *graph) {
   guint64 work = 0;
+  for (guint i = 0; i < graph->values->len; i++)
+    work += tdl_shape_count(&((const TdlValue *)graph->values->pdata[i])->type.shape);
+  TDL_FOR_EACH_NODE (node, graph) {
+    work += tdl_node_work(node);
+  }
+  return work;
+}
+
+static guint64 weight_bytes_of(const TdlGraph *graph) {
+  guint64 bytes = 0;
   for (guint i = 0; i < graph->values->len; i++) {
     const TdlValue *value = graph->values->pdata[i];
-    work += tdl_shape_count(&value->type.shape);
-    work += value->producer != NULL ? tdl_node_macs(value->producer) : 0;
+    bytes += tdl_value_is_constant(value) ? tdl_type_bytes(&value->type) : 0;
   }
-  return work <= MOST_WORK;
+  return bytes;
+}
+
+/* Huge shapes are what size arithmetic gets wrong, and compiling them costs little. */
+static void compile_for_host(const TdlGraph *graph) {
+  g_autoptr(GError) error = NULL;
+  const TdlBackend *host = tdl_backend_host();
+  TdlProgram *program =
+      host->compile(tdl_graph_copy(graph), &(TdlCompileOptions){.gang = 1}, &error);
+  if (!g_error_matches(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT))
+    g_assert_no_error(error);
+  if (program != NULL)
+    host->free_program(program);
 }
 
 /* No driver is needed for this. */
@@ -92,8 +114,11 @@ void fuzz_use_model(const char *path) {
     g_variant_unref(tidlinfer_description_inspect(description));
 
   const TdlGraph *graph = tdl_model_graph(model);
-  if (is_light(graph)) {
-    compile_for_accelerators(graph);
+  if (weight_bytes_of(graph) > MOST_WEIGHT_BYTES_COMPILED)
+    return;
+  compile_for_accelerators(graph);
+  if (work_of(graph) <= MOST_WORK_RUN)
     run_and_decode(graph, description);
-  }
+  else
+    compile_for_host(graph);
 }

@@ -14,6 +14,7 @@ typedef struct {
   /* What the gang is working on. */
   const TdlStep *step;
   gint64 *stage_ns;
+  GError *error;
 } Executable;
 
 static gboolean list_devices(GArray *devices, GError **error) {
@@ -74,7 +75,7 @@ static TdlExecutable *load(const TdlProgram *base, const TdlDevice *const *devic
 }
 
 static void run_part(gpointer data, int part) {
-  const Executable *executable = data;
+  Executable *executable = data;
   const TdlCpuProgram *program = (const TdlCpuProgram *)executable->base.program;
   const TdlShare share = {
       .buffers = executable->buffers,
@@ -82,6 +83,7 @@ static void run_part(gpointer data, int part) {
       .parts = program->gang,
       .scratch = executable->memory + program->arena_bytes + part * program->scratch_bytes,
       .stage_ns = part == 0 ? executable->stage_ns : NULL,
+      .error = &executable->error,
   };
   executable->step->run(executable->step, &share);
 }
@@ -120,7 +122,7 @@ static void run(TdlExecutable *base, TdlJob *job) {
     executable->buffers[base->program->n_inputs + i] = job->outputs[i].data;
 
   const guint modes = tdl_processor_flush_denormals();
-  for (guint i = 0; i < program->steps->len; i++) {
+  for (guint i = 0; i < program->steps->len && executable->error == NULL; i++) {
     if (job->cancelled != NULL && g_atomic_int_get(job->cancelled))
       break;
     if (job->trace != NULL)
@@ -129,7 +131,7 @@ static void run(TdlExecutable *base, TdlJob *job) {
       run_step(executable, program->steps->pdata[i]);
   }
   tdl_processor_restore_modes(modes);
-  job->done(job, NULL);
+  job->done(job, g_steal_pointer(&executable->error));
 }
 
 static double measure_peak(const TdlDevice *device, const char *arithmetic) {

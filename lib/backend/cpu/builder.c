@@ -24,8 +24,16 @@ gboolean tdl_builder_fits(TdlBuilder *builder, guint64 bytes) {
   return builder->graph->error == NULL;
 }
 
+gboolean tdl_builder_reserve(TdlBuilder *builder, guint64 bytes) {
+  if (tdl_builder_fits(builder, bytes) && (builder->reserved_bytes += bytes) > TDL_MAX_MEMORY_BYTES)
+    tdl_graph_fail(builder->graph, TIDLINFER_ERROR_LIMIT,
+                   "packed for this processor, the weights are past the limit of %d GiB of memory",
+                   (int)(TDL_MAX_MEMORY_BYTES >> 30));
+  return builder->graph->error == NULL;
+}
+
 void *tdl_builder_allocate(TdlBuilder *builder, guint64 size) {
-  if (!tdl_builder_fits(builder, size))
+  if (!tdl_builder_reserve(builder, size))
     return NULL;
   const gsize bytes = tdl_align_up((gsize)size + TDL_OVERREAD);
   guint8 *memory = builder->slab;

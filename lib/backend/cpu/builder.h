@@ -19,10 +19,13 @@ typedef struct {
   /* What is left of one block that holds most packed weights, and is faulted in at once. */
   guint8 *slab;
   gsize slab_bytes;
+  guint64 reserved_bytes;
 } TdlBuilder;
 
 /* Fails the build if packed weights or scratch of this size would be past the limit. */
 gboolean tdl_builder_fits(TdlBuilder *builder, guint64 bytes);
+/* The same for memory that the program will keep, which also counts towards its total. */
+gboolean tdl_builder_reserve(TdlBuilder *builder, guint64 bytes);
 /* Zeroed, aligned memory that lives as long as the program. NULL on failure. */
 void *tdl_builder_allocate(TdlBuilder *builder, guint64 size);
 TdlView tdl_builder_new_view(TdlBuilder *builder, const TdlType *type, TdlOrder order);

@@ -15,6 +15,7 @@
 #define LARGE_CHUNK_BYTES (192 << 10)
 /* A multiple of every tile's rows. */
 #define CHUNK_MULTIPLE 24
+#define OUTPUTS_AT_ONCE 16
 
 typedef struct {
   void (*kernel)(const TdlGemmArgs *args);
@@ -226,10 +227,10 @@ static gboolean make_offsets(TdlBuilder *builder, Conv *conv, const TdlLayerSpec
 }
 
 /* For each weight of an output, which of a pixel's inputs it multiplies. */
-static int *place_weights(const Conv *conv, const int *kernel, int dot) {
+static int *place_weights(const Conv *conv, const int *kernel, int dot, GError **error) {
   const int cells = kernel[2] * kernel[3], merged = cells / conv->taps;
-  int *places = g_new(int, (gsize)kernel[1] * cells);
-  for (int channel = 0, i = 0; channel < kernel[1]; channel++)
+  int *places = tdl_try_alloc(kernel[1], cells * sizeof(int), error);
+  for (int channel = 0, i = 0; places != NULL && channel < kernel[1]; channel++)
     for (int cell = 0; cell < cells; cell++)
       places[i++] = cell / merged * conv->depth * dot + cell % merged * kernel[1] + channel;
   return places;
@@ -237,9 +238,8 @@ static int *place_weights(const Conv *conv, const int *kernel, int dot) {
 
 /* Puts the words of a few outputs in order and then turns them, which writes whole cache lines. */
 static void pack_lines(const Conv *conv, const TdlWeights *weights, int dot, const int *places,
-                       const Panel *panel, guint8 *lines, gsize line_bytes) {
-  const int words = conv->taps * conv->depth, at_once = MIN(panel->channels, 16);
-  guint32 *rows = g_new0(guint32, (gsize)at_once * words);
+                       const Panel *panel, guint32 *rows, guint8 *lines, gsize line_bytes) {
+  const int words = conv->taps * conv->depth, at_once = MIN(panel->channels, OUTPUTS_AT_ONCE);
   for (int first = 0; first < panel->channels; first += at_once) {
     const int count = MIN(at_once, panel->channels - first);
     for (int i = 0; i < count; i++) {
@@ -253,7 +253,6 @@ static void pack_lines(const Conv *conv, const TdlWeights *weights, int dot, con
                      lines + first * sizeof *rows,
                      (gssize[]){1, (gssize)(line_bytes / sizeof *rows)});
   }
-  g_free(rows);
 }
 
 static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node,
@@ -270,7 +269,12 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
   conv->panels = panels;
   conv->layer.weight_bytes = (gsize)bytes;
 
-  g_autofree int *places = place_weights(conv, node->inputs[1]->type.shape.dims, set->dot);
+  GError **error = &builder->graph->error;
+  g_autofree int *places = place_weights(conv, node->inputs[1]->type.shape.dims, set->dot, error);
+  g_autofree guint32 *rows =
+      tdl_try_alloc(lines * MIN(group_outputs, OUTPUTS_AT_ONCE), sizeof *rows, error);
+  if (*error != NULL)
+    return FALSE;
   const gboolean in_order = weights->depth == node->inputs[1]->type.shape.dims[1];
   for (int i = 0; i < conv->n_panels; i++) {
     const TdlPanel panel = tdl_panel(set, group_outputs, i % per_group);
@@ -281,7 +285,7 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
     memcpy(packed, weights->biases + first, panel.channels * sizeof(guint32));
     if (!weights->is_float)
       memcpy(packed + line, weights->scales + first, panel.channels * sizeof(float));
-    pack_lines(conv, weights, set->dot, in_order ? NULL : places, &panels[i],
+    pack_lines(conv, weights, set->dot, in_order ? NULL : places, &panels[i], rows,
                packed + header * line, line);
     tdl_weights_split_words(set, packed + header * line, (gsize)(lines - header) * line);
     packed += lines * line;
@@ -296,7 +300,8 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const int *in = node->inputs[0]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const int *kernel = node->inputs[1]->type.shape.dims;
   g_auto(TdlWeights) weights;
-  tdl_weights_read(&weights, node);
+  if (!tdl_weights_read(&weights, node, &builder->graph->error))
+    return NULL;
   const TdlConvKernels *set =
       tdl_choose_kernels(kernels, weights.is_float ? kernels->floats : kernels->integers,
                          out[1] / node->attrs.conv.groups, FALSE, weights.fit_bytes);

@@ -57,7 +57,8 @@ static TdlLayer *build_dense(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlNode *node = spec->node;
   const TdlRowKernels *kernels = builder->program->kernels.rows;
   g_auto(TdlWeights) weights;
-  tdl_weights_read(&weights, node);
+  if (!tdl_weights_read(&weights, node, &builder->graph->error))
+    return NULL;
   const gsize output_bytes = weights.outputs * sizeof(float);
   float *biases = tdl_builder_allocate(builder, output_bytes);
   if (biases == NULL)

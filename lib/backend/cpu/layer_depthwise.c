@@ -76,7 +76,9 @@ static const void *pack(TdlBuilder *builder, const TdlWeights *weights, const Td
     return NULL;
   *size = (gsize)bytes;
 
-  g_autofree int *places = g_new(int, weights->depth);
+  g_autofree int *places = tdl_try_alloc(weights->depth, sizeof(int), &builder->graph->error);
+  if (places == NULL)
+    return NULL;
   for (int i = 0; i < weights->depth; i++)
     places[i] = weights->is_float ? i : i % width * row_groups * dot + i / width;
   for (int channel = 0; channel < weights->outputs; channel++) {
@@ -100,7 +102,8 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
   const TdlWindow *window = &node->attrs.conv.window;
   const int *in = node->inputs[0]->type.shape.dims, *kernel = node->inputs[1]->type.shape.dims;
   g_auto(TdlWeights) weights;
-  tdl_weights_read(&weights, node);
+  if (!tdl_weights_read(&weights, node, &builder->graph->error))
+    return NULL;
   const TdlConvKernels *set =
       tdl_choose_kernels(kernels, weights.is_float ? kernels->floats : kernels->integers, in[1],
                          TRUE, weights.fit_bytes);

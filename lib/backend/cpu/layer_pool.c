@@ -80,8 +80,16 @@ static void clear_pool(TdlLayer *layer) {
 static TdlLayer *build_pool(TdlBuilder *builder, const TdlLayerSpec *spec) {
   TdlPoolingInfo info;
   describe(spec->node, &info);
+  if (!tdl_builder_reserve(builder,
+                           ((guint64)info.output_size[0] + info.output_size[1]) * sizeof(int[4])))
+    return NULL;
+  TdlPooling *pooling = tdl_pooling_configure(&info, builder->program->kernels.isa);
+  if (pooling == NULL) {
+    tdl_fail_for_scratch(spec->node->name, &builder->graph->error);
+    return NULL;
+  }
   Pool *pool = g_new(Pool, 1);
-  pool->pooling = tdl_pooling_configure(&info, builder->program->kernels.isa);
+  pool->pooling = pooling;
   pool->element_size = (gssize)tdl_dtype_size(info.dtype);
   pool->input_height = info.input_size[0];
   pool->workspace_bytes = tdl_pooling_workspace(pool->pooling);

@@ -117,7 +117,9 @@ static TdlLayer *build_resize(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlResizeAttrs *attrs = &spec->node->attrs.resize;
   const guint64 line_bytes =
       (guint64)tdl_align_up(attrs->size[1] * sizeof(float)) * input->shape.dims[1];
-  if (!tdl_builder_fits(builder, 3 * line_bytes))
+  const guint64 tap_bytes =
+      ((guint64)attrs->size[0] + attrs->size[1]) * 2 * (sizeof(int) + sizeof(float));
+  if (!tdl_builder_fits(builder, 3 * line_bytes) || !tdl_builder_reserve(builder, tap_bytes))
     return NULL;
   Resize *resize = g_new(Resize, 1);
   *resize = (Resize){.layer = {.run = run_nearest, .clear = clear_resize},
@@ -129,7 +131,9 @@ static TdlLayer *build_resize(TdlBuilder *builder, const TdlLayerSpec *spec) {
                      .finds_largest = spec->follower != NULL,
                      .line_bytes = (gsize)line_bytes + 2 * (gsize)TDL_OVERREAD};
   for (int axis = 0; axis < 2; axis++)
-    tdl_resize_taps_init(&resize->taps[axis], attrs, axis, input->shape.dims[2 + axis]);
+    if (!tdl_resize_taps_init(&resize->taps[axis], attrs, axis, input->shape.dims[2 + axis]) &&
+        builder->graph->error == NULL)
+      tdl_fail_for_scratch(spec->node->name, &builder->graph->error);
   if (attrs->mode == TDL_RESIZE_NEAREST) {
     resize->layer.kernel = g_strdup("nearest_copy");
     return &resize->layer;

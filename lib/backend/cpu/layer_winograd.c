@@ -204,7 +204,8 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
   if (!tdl_builder_fits(builder, (guint64)PLANES * conv->input_plane))
     return NULL;
   g_auto(TdlWeights) weights;
-  tdl_weights_read(&weights, node);
+  if (!tdl_weights_read(&weights, node, &builder->graph->error))
+    return NULL;
   for (int i = 0; i < conv->n_panels; i++)
     pack_panel(conv, &weights, tdl_panel(conv->set, out[1], i), packed);
   for (int i = 0; i < most_tiles; i++)

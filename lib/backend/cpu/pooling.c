@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "backend/cpu/pooling_kernels.h"
+#include "graph/memory.h"
 
 /* Keeps a sum of bytes in an int32. */
 #define MAX_SUMMED_CELLS (G_MAXINT32 / 256)
@@ -93,8 +94,8 @@ static Span *clip_windows(const TdlPoolingInfo *info, int axis) {
   const TdlWindow *window = &attrs->window;
   const gint64 size = info->input_size[axis];
   const int n_outputs = info->output_size[axis];
-  Span *spans = g_new(Span, n_outputs);
-  for (int i = n_outputs - 1; i >= 0; i--) {
+  Span *spans = tdl_try_alloc(n_outputs, sizeof(Span), NULL);
+  for (int i = n_outputs - 1; spans != NULL && i >= 0; i--) {
     const gint64 start = (gint64)i * window->stride[axis] - window->pad_before[axis];
     const int skipped = cells_before(attrs, axis, start, 0);
     Span span = {.count = cells_before(attrs, axis, start, size) - skipped, .like = 1};
@@ -182,6 +183,10 @@ TdlPooling *tdl_pooling_configure(const TdlPoolingInfo *info, TdlIsa isa) {
                                   pooling->kernels->name);
   for (int axis = DOWN; axis <= ACROSS; axis++)
     pooling->spans[axis] = clip_windows(info, axis);
+  if (pooling->spans[DOWN] == NULL || pooling->spans[ACROSS] == NULL) {
+    tdl_pooling_free(pooling);
+    return NULL;
+  }
   pooling->separable = is_max && separating_pays(info);
   pooling->requantizes_max = is_max && !tdl_quant_equal(info->input_quant, info->output_quant);
   plan_finish(pooling);

@@ -31,7 +31,7 @@ typedef struct _TdlPooling TdlPooling;
 
 /* Returns NULL if it can be run, or else a static reason. Allocates nothing. */
 const char *tdl_pooling_validate(const TdlPoolingInfo *info);
-/* Picks a kernel for a validated `info`. It keeps no data pointers. */
+/* Picks a kernel for a validated `info`. It keeps no data pointers. NULL without the memory. */
 TdlPooling *tdl_pooling_configure(const TdlPoolingInfo *info, TdlIsa isa);
 void tdl_pooling_free(TdlPooling *pooling);
 /* Such as "max_f32_avx2" or "average_u8_orc". */

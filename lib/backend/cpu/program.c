@@ -20,8 +20,8 @@ static TdlView rearrange(gpointer builder, const TdlView *view, TdlOrder order) 
 
 static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNode *node) {
   builder->node = node;
-  switch (builder->slots[node->outputs[0]->id].written ? TDL_METHOD_NOTHING
-                                                       : tdl_cpu_method(node)) {
+  const TdlSlot *slot = &builder->slots[node->outputs[0]->id];
+  switch (slot->written ? TDL_METHOD_NOTHING : slot->method) {
   case TDL_METHOD_NOTHING:
     break;
   case TDL_METHOD_VIEW:
@@ -88,9 +88,13 @@ static void plan_memory(TdlBuilder *builder) {
   program->scratch_bytes = tdl_align_up(program->scratch_bytes + TDL_OVERREAD);
   const guint64 total =
       arena + TDL_PORT_ALIGNMENT + (guint64)program->scratch_bytes * program->gang;
-  if (total > G_MAXSSIZE)
+  const guint64 limit = MIN(TDL_MAX_MEMORY_BYTES, G_MAXSSIZE);
+  if (total > limit)
     tdl_graph_fail(builder->graph, TIDLINFER_ERROR_LIMIT,
-                   "the model needs more memory than this processor can address");
+                   "one frame needs %" G_GUINT64_FORMAT
+                   " MiB of memory, which is past the limit of "
+                   "%d GiB; use a smaller model or input size",
+                   total >> 20, (int)((limit + 1) >> 30));
   program->arena_bytes = tdl_align_up((gsize)arena);
   program->base.working_bytes = (gsize)total;
 }

@@ -13,6 +13,7 @@ typedef struct {
   guint8 *scratch; /* The step's scratch_bytes, aligned and private to this share. */
   /* NULL, or where a step of several stages adds the nanoseconds that each one takes. */
   gint64 *stage_ns;
+  GError **error; /* Only part 0 may fail. */
 } TdlShare;
 
 #define TDL_MAX_STAGES 8

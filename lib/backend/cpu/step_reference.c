@@ -25,7 +25,8 @@ static void run_reference(const TdlStep *step, const TdlShare *share) {
   for (guint i = 0; i < node->n_outputs; i++)
     outputs[i] =
         (TdlTensor){node->outputs[i]->type, tdl_view_data(&reference->outputs[i], share->buffers)};
-  tdl_node_evaluate(node, inputs, outputs);
+  if (!tdl_node_evaluate(node, inputs, outputs))
+    tdl_fail_for_scratch(node->name, share->error);
 }
 
 static void clear_reference(TdlStep *step) {
@@ -41,9 +42,10 @@ static TdlGraph *extract_node(const TdlGraph *graph, const TdlNode *node) {
   g_autoptr(GPtrArray) nodes = g_ptr_array_new();
   g_autoptr(GPtrArray) inputs = g_ptr_array_new();
   g_autoptr(GPtrArray) outputs = g_ptr_array_new();
+  g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
   g_ptr_array_add(nodes, (gpointer)node);
   for (guint i = 0; i < node->n_inputs; i++)
-    if (is_computed(node->inputs[i]) && !g_ptr_array_find(inputs, node->inputs[i], NULL))
+    if (is_computed(node->inputs[i]) && g_hash_table_add(listed, node->inputs[i]))
       g_ptr_array_add(inputs, node->inputs[i]);
   for (guint i = 0; i < node->n_outputs; i++)
     g_ptr_array_add(outputs, node->outputs[i]);
@@ -67,9 +69,12 @@ void tdl_add_reference_steps(TdlBuilder *builder) {
   reference->graph = extract_node(builder->graph, node);
   reference->inputs = inputs;
   tdl_builder_add_stage(builder, "%s_reference", tdl_op_name(node->op));
-  for (guint i = 0; i < node->n_inputs; i++)
+  for (guint i = 0; i < node->n_inputs; i++) {
     if (is_computed(node->inputs[i]))
       tdl_builder_use(builder, &inputs[i]);
+    else if (node->inputs[i] != NULL)
+      tdl_value_align(reference->graph->first->inputs[i], &builder->graph->error);
+  }
   for (guint i = 0; i < node->n_outputs; i++) {
     reference->outputs[i] = tdl_builder_view(builder, node->outputs[i]);
     tdl_builder_use(builder, &reference->outputs[i]);

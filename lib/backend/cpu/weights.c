@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compile/match.h"
+#include "graph/memory.h"
 
 static TdlQuant weight_quant(const TdlValue *weights, int output) {
   const TdlChannelQuant *channels = weights->channels;
@@ -96,11 +97,13 @@ static const gint16 *centre(const TdlWeights *weights, int output) {
   return centred;
 }
 
-static void read_integers(TdlWeights *weights, const TdlNode *node) {
+static gboolean read_integers(TdlWeights *weights, const TdlNode *node, GError **error) {
   const int depth = weights->depth;
   weights->node = node;
-  weights->centred = g_new(gint16, depth);
-  weights->scales = g_new(float, weights->outputs);
+  weights->centred = tdl_try_alloc(depth, sizeof(gint16), error);
+  weights->scales = tdl_try_alloc(weights->outputs, sizeof(float), error);
+  if (weights->centred == NULL || weights->scales == NULL)
+    return FALSE;
   const Sums sums = sums_of(node);
   gint16 min = 0, max = 0;
   for (int output = 0; output < weights->outputs; output++) {
@@ -118,20 +121,23 @@ static void read_integers(TdlWeights *weights, const TdlNode *node) {
   }
   weights->offset = max > G_MAXINT8 ? max - G_MAXINT8 : MIN(min - G_MININT8, 0);
   weights->fit_bytes = max - min <= G_MAXUINT8 && weights->offset <= G_MAXINT8;
+  return TRUE;
 }
 
-void tdl_weights_read(TdlWeights *weights, const TdlNode *node) {
+gboolean tdl_weights_read(TdlWeights *weights, const TdlNode *node, GError **error) {
   const TdlValue *value = node->inputs[1], *bias = tdl_node_input(node, 2);
   const int outputs = value->type.shape.dims[0];
-  *weights = (TdlWeights){outputs, (int)(tdl_shape_count(&value->type.shape) / outputs),
-                          tdl_is_float(value), .biases = g_new0(guint32, outputs)};
-  if (!weights->is_float) {
-    read_integers(weights, node);
-    return;
-  }
+  *weights =
+      (TdlWeights){outputs, (int)(tdl_shape_count(&value->type.shape) / outputs),
+                   tdl_is_float(value), .biases = tdl_try_alloc(outputs, sizeof(guint32), error)};
+  if (weights->biases == NULL)
+    return FALSE;
+  if (!weights->is_float)
+    return read_integers(weights, node, error);
   weights->floats = g_bytes_get_data(value->bytes, NULL);
   if (bias != NULL)
     memcpy(weights->biases, g_bytes_get_data(bias->bytes, NULL), outputs * sizeof(float));
+  return TRUE;
 }
 
 void tdl_weights_clear(TdlWeights *weights) {

@@ -26,7 +26,8 @@ typedef struct {
   guint32 *biases;
 } TdlWeights;
 
-void tdl_weights_read(TdlWeights *weights, const TdlNode *node);
+/* Fails only for want of memory. The weights are to be cleared either way. */
+gboolean tdl_weights_read(TdlWeights *weights, const TdlNode *node, GError **error);
 void tdl_weights_clear(TdlWeights *weights);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlWeights, tdl_weights_clear)
 

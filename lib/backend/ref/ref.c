@@ -140,10 +140,14 @@ static gboolean run_node(const Program *program, const TdlNode *node, void **mem
   const guint n_operands = node->n_inputs + node->n_outputs;
   g_autofree TdlTensor *tensors = g_new(TdlTensor, n_operands);
   for (guint i = 0; i < n_operands; i++) {
-    tensors[i] = tensor_of(operand(node, i), memory);
+    const TdlValue *value = operand(node, i);
+    if (value != NULL && tdl_value_is_constant(value) && !tdl_value_align(value, error))
+      return FALSE;
+    tensors[i] = tensor_of(value, memory);
     event.bytes += tensors[i].data != NULL ? tdl_type_bytes(&tensors[i].type) : 0;
   }
-  tdl_node_evaluate(node, tensors, tensors + node->n_inputs);
+  if (!tdl_node_evaluate(node, tensors, tensors + node->n_inputs))
+    return tdl_fail_for_scratch(node->name, error);
   for (guint i = 0; i < n_operands; i++) {
     const TdlValue *value = operand(node, i);
     if (value != NULL && program->last_node[value->id] == node)

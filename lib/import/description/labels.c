@@ -88,7 +88,7 @@ static GPtrArray *from_indexed_lines(const GPtrArray *lines) {
 
 /* "n01440764 tench" is "tench". */
 static const char *without_synset(const char *line) {
-  if (line[0] != 'n' || strspn(line + 1, DIGITS) != 8)
+  if (g_ascii_tolower(line[0]) != 'n' || strspn(line + 1, DIGITS) != 8)
     return line;
   const gsize gap = strspn(line + 9, " \t:,");
   return gap > 0 ? line + 9 + gap : line;

@@ -4,7 +4,7 @@
 
 #include <tidlinfer/common.h>
 
-#define TDL_MAX_LABELS 200000
+#include "graph/limits.h"
 
 /* Plain lines, "index name" lines, synset lines, a JSON list or map, or YAML with `names`. */
 GPtrArray *tdl_parse_labels(const char *text, GError **error);

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#define MAX_DEPTH 16
+#include "graph/limits.h"
+
 /* A value takes far more memory than its text, so their number has a limit of its own. */
 #define MAX_VALUES 1000000
 
@@ -96,7 +97,7 @@ static GVariant *parse_items(Parser *parser, char closer, int depth) {
 }
 
 static GVariant *parse_value(Parser *parser, int depth) {
-  if (depth > MAX_DEPTH || ++parser->n_values > MAX_VALUES)
+  if (depth > TDL_MAX_NESTING || ++parser->n_values > MAX_VALUES)
     return NULL;
   if (take(parser, '{'))
     return parse_items(parser, '}', depth);

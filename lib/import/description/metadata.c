@@ -6,8 +6,6 @@
 #include "import/description/literal.h"
 #include "import/description/text.h"
 
-#define MAX_SIDE 16384
-
 static char *file_text(const TdlImported *imported, const char *name) {
   GBytes *bytes = name != NULL ? g_hash_table_lookup(imported->files, name) : NULL;
   return bytes != NULL ? tdl_decode_text(bytes, NULL) : NULL;
@@ -110,7 +108,8 @@ static void read_pair(GVariant *keys, const char *key, int pair[2]) {
   g_autoptr(GVariant) list = g_variant_lookup_value(keys, key, NULL);
   g_autoptr(GVariant) first = tdl_literal_item(list, 0);
   g_autoptr(GVariant) second = tdl_literal_item(list, 1);
-  const int values[] = {tdl_literal_index(first, MAX_SIDE), tdl_literal_index(second, MAX_SIDE)};
+  const int values[] = {tdl_literal_index(first, TDL_MAX_INPUT_SIDE),
+                        tdl_literal_index(second, TDL_MAX_INPUT_SIDE)};
   if (values[0] > 0 && values[1] > 0)
     memcpy(pair, values, sizeof values);
 }

@@ -43,6 +43,11 @@ static void read_size(TdlHints *hints, const char *text) {
   }
 }
 
+static gboolean is_named(const char *text, const char *name) {
+  g_autofree char *trimmed = g_strstrip(g_strdup(text != NULL ? text : ""));
+  return g_ascii_strcasecmp(trimmed, name) == 0;
+}
+
 static gboolean read_input(TdlHints *hints, GHashTable *keys, GError **error) {
   const char *ranges = g_hash_table_lookup(keys, "ranges");
   if (ranges != NULL && !parse_ranges(hints, ranges)) {
@@ -51,9 +56,10 @@ static gboolean read_input(TdlHints *hints, GHashTable *keys, GError **error) {
     return FALSE;
   }
   const char *dims = g_hash_table_lookup(keys, "dims");
-  if (dims != NULL && g_strcmp0(g_hash_table_lookup(keys, "dims-order"), "col-major") != 0)
+  if (dims != NULL && !is_named(g_hash_table_lookup(keys, "dims-order"), "col-major"))
     read_size(hints, dims);
-  const char *caps = g_hash_table_lookup(keys, "caps");
+  const char *written = g_hash_table_lookup(keys, "caps");
+  g_autofree char *caps = written != NULL ? g_ascii_strup(written, -1) : NULL;
   if (caps != NULL && (strstr(caps, "BGR") != NULL) != (strstr(caps, "RGB") != NULL))
     tdl_hints_set(hints, "channel-order", strstr(caps, "BGR") != NULL ? "bgr" : "rgb");
   return TRUE;
@@ -65,11 +71,6 @@ static gboolean check_version(const char *version, GError **error) {
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_UNSUPPORTED,
               "its version is \"%s\", and only 1.x is known", version);
   return FALSE;
-}
-
-static gboolean is_named(const char *text, const char *name) {
-  g_autofree char *trimmed = g_strstrip(g_strdup(text != NULL ? text : ""));
-  return g_ascii_strcasecmp(trimmed, name) == 0;
 }
 
 static TdlHints *parse_modelinfo(GKeyFile *file, GError **error) {

@@ -10,12 +10,14 @@
 
 #include "graph/memory.h"
 
+#define END_OF_DOS_TEXT '\x1a'
+
 static GBytes *fail_to_read(GError **error, const char *cause) {
   g_set_error_literal(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE, cause);
   return NULL;
 }
 
-static GBytes *read_descriptor(int fd, gsize limit, GError **error) {
+static GBytes *read_descriptor(int fd, guint64 limit, gsize most, GError **error) {
   struct stat status;
   if (fstat(fd, &status) != 0)
     return fail_to_read(error, g_strerror(errno));
@@ -24,10 +26,10 @@ static GBytes *read_descriptor(int fd, gsize limit, GError **error) {
                                                        : "it is not a regular file");
   if ((guint64)status.st_size > limit) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
-                "the file is larger than the limit of %" G_GSIZE_FORMAT " MiB", limit >> 20);
+                "the file is larger than the limit of %d MiB", (int)(limit >> 20));
     return NULL;
   }
-  const gsize size = status.st_size;
+  const gsize size = MIN((guint64)status.st_size, most);
   char *data = tdl_aligned_alloc(size, NULL);
   if (data == NULL) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
@@ -47,19 +49,48 @@ static GBytes *read_descriptor(int fd, gsize limit, GError **error) {
   return g_bytes_new_from_bytes(block, 0, done);
 }
 
-GBytes *tdl_read_file(const char *path, gsize limit, GError **error) {
+static GBytes *read_path(const char *path, guint64 limit, gsize most, GError **error) {
   /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-  const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (fd < 0)
     return fail_to_read(error, g_strerror(errno));
-  GBytes *bytes = read_descriptor(fd, limit, error);
+  GBytes *bytes = read_descriptor(fd, limit, most, error);
   close(fd);
   return bytes;
 }
 
+GBytes *tdl_read_file(const char *path, gsize limit, GError **error) {
+  return read_path(path, limit, limit, error);
+}
+
+GBytes *tdl_read_file_start(const char *path, gsize size, GError **error) {
+  return read_path(path, G_MAXUINT64, size, error);
+}
+
+static gboolean starts_with(const char *text, const char *start) {
+  return g_ascii_strncasecmp(text, start, strlen(start)) == 0;
+}
+
+static const char *describe_stand_in(const char *text) {
+  text += strspn(text, " \t\n");
+  if (starts_with(text, "version https://git-lfs"))
+    return "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`";
+  if (starts_with(text, "/annex/objects/"))
+    return "it is a git-annex pointer, not the file itself; fetch that with `git annex get`";
+  if (starts_with(text, "<!doctype html") ||
+      (starts_with(text, "<html") && strcasestr(text, "</html>") != NULL))
+    return "it is a web page; download the raw file rather than the page that shows it";
+  return starts_with(text, "{\\rtf") ? "it is in Rich Text Format; save it as plain text" : NULL;
+}
+
 char *tdl_read_text(const char *path, GError **error) {
   g_autoptr(GBytes) bytes = tdl_read_file(path, TDL_MAX_TEXT_BYTES, error);
-  return bytes != NULL ? tdl_decode_text(bytes, error) : NULL;
+  g_autofree char *text = bytes != NULL ? tdl_decode_text(bytes, error) : NULL;
+  const char *stand_in = text != NULL ? describe_stand_in(text) : NULL;
+  if (stand_in == NULL)
+    return g_steal_pointer(&text);
+  fail_to_read(error, stand_in);
+  return NULL;
 }
 
 /* GLib's own conversions are used because small boards often lack iconv's modules. */
@@ -112,6 +143,7 @@ char *tdl_decode_text(GBytes *bytes, GError **error) {
   for (const char *from = text; *from != '\0'; from++)
     if (from[0] != '\r' || from[1] != '\n')
       *to++ = *from == '\r' ? '\n' : *from;
+  to -= to > text && to[-1] == END_OF_DOS_TEXT;
   *to = '\0';
   return text;
 }
@@ -122,6 +154,12 @@ void tdl_prefix_error_with_path(GError **error, const char *path) {
 }
 
 GKeyFile *tdl_parse_key_file(const char *text, GError **error) {
+  if (strlen(text) > TDL_MAX_DESCRIPTION_BYTES) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
+                "the file is larger than the limit of %d MiB",
+                (int)(TDL_MAX_DESCRIPTION_BYTES >> 20));
+    return NULL;
+  }
   g_autoptr(GKeyFile) file = g_key_file_new();
   g_autoptr(GError) cause = NULL;
   if (g_key_file_load_from_data(file, text, strlen(text), G_KEY_FILE_NONE, &cause))

@@ -3,11 +3,14 @@
 
 #include <tidlinfer/common.h>
 
-#define TDL_MAX_TEXT_BYTES ((gsize)16 << 20)
+#include "graph/limits.h"
 
 /* Reads a whole regular file. The error gives the cause, and the caller adds the path. */
 GBytes *tdl_read_file(const char *path, gsize limit, GError **error);
-/* tdl_read_file(), then tdl_decode_text(). */
+/* The same for at most the first `size` bytes of a file of any size. */
+GBytes *tdl_read_file_start(const char *path, gsize size, GError **error);
+/* tdl_read_file(), then tdl_decode_text(). It refuses what only stands in for the file that was
+ * meant, such as a Git LFS pointer. */
 char *tdl_read_text(const char *path, GError **error);
 /* Turns UTF-8, UTF-16 or Latin-1, with any line ends, into valid UTF-8 whose lines end in "\n".
  * Fails on bytes that are not text. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/memory.h"
+
 enum {
   TENSOR_DIMS = 1,
   TENSOR_TYPE = 2,
@@ -61,18 +63,19 @@ static TdlValue *fail_damaged(TdlGraph *graph, const char *name) {
 static gboolean read_shape(TdlGraph *graph, const char *name, TdlSpan message, guint field,
                            TdlType *type) {
   g_autoptr(GError) error = NULL;
-  g_autoptr(GArray) dims = g_array_new(FALSE, FALSE, sizeof(gint64));
-  if (!tdl_proto_numbers(message, field, TDL_WIRE_VARINT, dims))
+  gint64 dims[TDL_MAX_RANK];
+  const gssize rank =
+      tdl_proto_numbers(message, field, TDL_WIRE_VARINT, dims, sizeof *dims, TDL_MAX_RANK);
+  if (rank < 0)
     fail_damaged(graph, name);
-  else if (tdl_onnx_make_shape(graph, (gint64 *)dims->data, dims->len, &type->shape) &&
-           !tdl_type_check(type, &error))
+  else if (tdl_onnx_make_shape(graph, dims, rank, &type->shape) && !tdl_type_check(type, &error))
     fail_with(graph, name, error);
   return graph->error == NULL;
 }
 
 /* The elements as raw_data would hold them; a slice of the file where it holds them so. */
 static GBytes *read_elements(const TdlOnnxStore *store, TdlSpan message, gint64 type,
-                             guint element_size, gsize size) {
+                             guint element_size, gsize size, GError **error) {
   const guint field = type == TDL_ONNX_FLOAT    ? TENSOR_FLOATS
                       : type == TDL_ONNX_DOUBLE ? TENSOR_DOUBLES
                       : type == TDL_ONNX_INT64  ? TENSOR_INT64S
@@ -87,37 +90,58 @@ static GBytes *read_elements(const TdlOnnxStore *store, TdlSpan message, gint64 
     const guint8 *start = g_bytes_get_data(store->file, NULL);
     return g_bytes_new_from_bytes(store->file, raw.data - start, size);
   }
-  GArray *numbers = g_array_new(FALSE, FALSE, element_size);
-  const gboolean fits =
-      tdl_proto_numbers(message, field, wire, numbers) && numbers->len == size / element_size;
-  char *data = g_array_free(numbers, !fits);
-  return fits ? g_bytes_new_take(data, size) : NULL;
+  const gsize count = size / element_size;
+  if (tdl_proto_numbers(message, field, wire, NULL, element_size, 0) != (gssize)count)
+    return NULL;
+  void *data = tdl_try_alloc(size, 1, error);
+  if (data == NULL)
+    return NULL;
+  tdl_proto_numbers(message, field, wire, data, element_size, count);
+  return g_bytes_new_take(data, size);
 }
 
-static GBytes *from_doubles(const guint8 *data, gsize count) {
-  float *floats = g_new(float, count);
+static GBytes *read_external(const TdlOnnxStore *store, TdlSpan message, gsize size,
+                             GError **error) {
+  if ((store->graph->external_bytes += size) <= TDL_MAX_MEMORY_BYTES)
+    return tdl_onnx_read_external(store->folder, message, size, error);
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
+              "the external data is past the limit of %d GiB of memory",
+              (int)(TDL_MAX_MEMORY_BYTES >> 30));
+  return NULL;
+}
+
+static void from_doubles(const guint8 *data, gsize count, float *floats) {
   for (gsize i = 0; i < count; i++) {
     double value;
     memcpy(&value, data + i * sizeof value, sizeof value);
     floats[i] = (float)value;
   }
-  return g_bytes_new_take(floats, count * sizeof(float));
 }
 
-static GBytes *from_nibbles(const guint8 *data, gsize count, gboolean is_signed) {
-  gint8 *bytes = g_new(gint8, count);
+static void from_nibbles(const guint8 *data, gsize count, gboolean is_signed, gint8 *bytes) {
   for (gsize i = 0; i < count; i++) {
     const int nibble = (data[i / 2] >> (i % 2 * 4)) & 15;
     bytes[i] = (gint8)(is_signed && nibble > 7 ? nibble - 16 : nibble);
   }
-  return g_bytes_new_take(bytes, count);
 }
 
-static GBytes *from_bools(const guint8 *data, gsize count) {
-  guint8 *bytes = g_new(guint8, count);
-  for (gsize i = 0; i < count; i++)
-    bytes[i] = data[i] != 0;
-  return g_bytes_new_take(bytes, count);
+/* The elements as the graph holds them. */
+static GBytes *convert_elements(GBytes *raw, gint64 stored, const TdlType *type, GError **error) {
+  const gboolean is_nibble = stored == TDL_ONNX_UINT4 || stored == TDL_ONNX_INT4;
+  if (stored != TDL_ONNX_DOUBLE && stored != TDL_ONNX_BOOL && !is_nibble)
+    return g_bytes_ref(raw);
+  const guint8 *data = g_bytes_get_data(raw, NULL);
+  const gsize count = tdl_shape_count(&type->shape);
+  void *converted = tdl_try_alloc(tdl_type_bytes(type), 1, error);
+  if (converted == NULL)
+    return NULL;
+  if (stored == TDL_ONNX_DOUBLE)
+    from_doubles(data, count, converted);
+  else if (is_nibble)
+    from_nibbles(data, count, stored == TDL_ONNX_INT4, converted);
+  for (gsize i = 0; stored == TDL_ONNX_BOOL && i < count; i++)
+    ((guint8 *)converted)[i] = data[i] != 0;
+  return g_bytes_new_take(converted, tdl_type_bytes(type));
 }
 
 TdlValue *tdl_onnx_tensor(const TdlOnnxStore *store, const char *name, TdlSpan message) {
@@ -136,16 +160,11 @@ TdlValue *tdl_onnx_tensor(const TdlOnnxStore *store, const char *name, TdlSpan m
   const gsize size = is_nibble ? (count + 1) / 2 : count * element_size;
   g_autoptr(GError) error = NULL;
   g_autoptr(GBytes) raw = tdl_proto_find(message, TENSOR_LOCATION).value == 1
-                              ? tdl_onnx_read_external(store->folder, message, size, &error)
-                              : read_elements(store, message, stored, element_size, size);
-  if (raw == NULL)
+                              ? read_external(store, message, size, &error)
+                              : read_elements(store, message, stored, element_size, size, &error);
+  g_autoptr(GBytes) bytes = raw != NULL ? convert_elements(raw, stored, &type, &error) : NULL;
+  if (bytes == NULL)
     return error != NULL ? fail_with(graph, name, error) : fail_damaged(graph, name);
-
-  const guint8 *data = g_bytes_get_data(raw, NULL);
-  g_autoptr(GBytes) bytes = is_double   ? from_doubles(data, count)
-                            : is_nibble ? from_nibbles(data, count, type.dtype == TDL_I8)
-                            : type.dtype == TDL_BOOL ? from_bools(data, count)
-                                                     : g_bytes_ref(raw);
   TdlValue *value = tdl_graph_add_constant(graph, name, &type, bytes);
   if (is_nibble && value != NULL)
     g_hash_table_add(store->nibbles, value);
@@ -170,7 +189,7 @@ TdlValue *tdl_onnx_sparse_tensor(const TdlOnnxStore *store, const char *name, Td
   TdlGraph *graph = store->graph;
   TdlValue *values = tdl_onnx_tensor(store, name, tdl_proto_find(message, SPARSE_VALUES).bytes);
   TdlValue *places = tdl_onnx_tensor(store, name, tdl_proto_find(message, SPARSE_INDICES).bytes);
-  if (values == NULL || places == NULL)
+  if (values == NULL || places == NULL || !tdl_value_align(places, &graph->error))
     return NULL;
   TdlType type = {values->type.dtype};
   if (!read_shape(graph, name, message, SPARSE_DIMS, &type))
@@ -182,9 +201,9 @@ TdlValue *tdl_onnx_sparse_tensor(const TdlOnnxStore *store, const char *name, Td
         tdl_shape_equal(&indices.type.shape, &TDL_SHAPE(count, type.shape.rank))))
     return fail_damaged(graph, name);
 
-  guint8 *dense = g_try_malloc0(MAX(tdl_type_bytes(&type), 1));
+  guint8 *dense = tdl_graph_allocate(graph, tdl_type_bytes(&type));
   if (dense == NULL)
-    return tdl_graph_fail(graph, TIDLINFER_ERROR_LIMIT, "no memory for tensor '%s'", name);
+    return NULL;
   g_autoptr(GBytes) bytes = g_bytes_new_take(dense, tdl_type_bytes(&type));
   const gsize size = tdl_dtype_size(type.dtype);
   const guint8 *elements = g_bytes_get_data(values->bytes, NULL);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/memory.h"
 #include "import/onnx/constants.h"
 
 enum { TENSOR_EXTERNAL = 13, PAIR_KEY = 1, PAIR_VALUE = 2 };
@@ -61,17 +62,17 @@ static GBytes *read_part(const char *path, guint64 offset, gsize size, GError **
 
   gsize got = 0;
   if (offset + size <= (guint64)g_seekable_tell(G_SEEKABLE(stream))) {
-    g_autofree void *data = g_try_malloc(MAX(size, 1));
+    g_autofree void *data = tdl_try_alloc(size, 1, error);
     if (data == NULL)
-      return REFUSE(TIDLINFER_ERROR_LIMIT, "there is no memory for its %zu bytes", size);
+      return NULL;
     if (!g_seekable_seek(G_SEEKABLE(stream), (goffset)offset, G_SEEK_SET, NULL, &cause) ||
         !g_input_stream_read_all(G_INPUT_STREAM(stream), data, size, &got, NULL, &cause))
       return REFUSE(TIDLINFER_ERROR_FILE, "%s", cause->message);
     if (got == size)
       return g_bytes_new_take(g_steal_pointer(&data), size);
   }
-  return REFUSE(TIDLINFER_ERROR_INVALID_MODEL, "its data file '%s' is truncated",
-                g_file_peek_path(file));
+  g_autofree char *shown = g_filename_display_name(path);
+  return REFUSE(TIDLINFER_ERROR_INVALID_MODEL, "its data file '%s' is truncated", shown);
 }
 
 GBytes *tdl_onnx_read_external(const char *folder, TdlSpan message, gsize size, GError **error) {

@@ -1,5 +1,7 @@
 #include "import/onnx/node.h"
 
+#include "graph/memory.h"
+
 enum { ATTRIBUTE_FLOAT = 2, ATTRIBUTE_INT, ATTRIBUTE_STRING, ATTRIBUTE_FLOATS = 7, ATTRIBUTE_INTS };
 
 /* Far above the longest list that an operator has, the sizes of a Split. */
@@ -90,13 +92,16 @@ static const void *read_list(TdlOnnxNode *node, const char *name, guint input, T
   const TdlOnnxAttribute *attribute = tdl_onnx_attribute(node, name);
   *length = 0;
   if (attribute != NULL) {
-    GArray *list = g_array_new(FALSE, FALSE, tdl_dtype_size(dtype));
-    if (tdl_proto_numbers(attribute->message, dtype == TDL_F32 ? ATTRIBUTE_FLOATS : ATTRIBUTE_INTS,
-                          dtype == TDL_F32 ? TDL_WIRE_FIXED32 : TDL_WIRE_VARINT, list))
-      *length = list->len;
-    else
-      tdl_onnx_invalid(node, "'%s' is damaged", name);
-    return keep(node, g_array_free(list, FALSE));
+    const guint field = dtype == TDL_F32 ? ATTRIBUTE_FLOATS : ATTRIBUTE_INTS;
+    const TdlWire wire = dtype == TDL_F32 ? TDL_WIRE_FIXED32 : TDL_WIRE_VARINT;
+    const gsize size = tdl_dtype_size(dtype);
+    const gssize count = tdl_proto_numbers(attribute->message, field, wire, NULL, size, 0);
+    if (count < 0)
+      return tdl_onnx_invalid(node, "'%s' is damaged", name);
+    void *list = keep(node, tdl_try_alloc(count, size, &node->graph->error));
+    if (list != NULL)
+      *length = tdl_proto_numbers(attribute->message, field, wire, list, size, count);
+    return list;
   }
   TdlValue *value = tdl_onnx_constant(node, name, input);
   if (value != NULL && tdl_shape_count(&value->type.shape) > MAX_LIST_LENGTH)
@@ -105,7 +110,8 @@ static const void *read_list(TdlOnnxNode *node, const char *name, guint input, T
   if (value == NULL)
     return NULL;
   if (!tdl_value_is_constant(value))
-    return tdl_graph_fail(node->graph, TIDLINFER_ERROR_LIMIT, "too many constants are computed");
+    return tdl_graph_fail(node->graph, TIDLINFER_ERROR_LIMIT,
+                          "the constants that the model computes are past the limit");
   *length = tdl_shape_count(&value->type.shape);
   return tdl_value_tensor(value).data;
 }

@@ -34,16 +34,17 @@ static TdlDType declared_dtype(TdlGraph *graph, const char *kind, const TdlOnnxN
 /* A dynamic dimension is negative. */
 static TdlShape declared_shape(TdlGraph *graph, const TdlOnnxNamed *input, int unknown_rank) {
   const TdlSpan message = tdl_proto_find(tensor_type_of(input), TENSOR_SHAPE).bytes;
-  g_autoptr(GArray) dims = g_array_new(FALSE, FALSE, sizeof(gint64));
-  for (TdlProto dim = {message}; tdl_proto_next(&dim);) {
+  gint64 dims[TDL_MAX_RANK];
+  gsize rank = 0;
+  for (TdlProto dim = {message}; tdl_proto_next(&dim); rank++) {
     /* Old exporters write 0 for a size that they do not know. */
     const gint64 size = (gint64)tdl_proto_find(dim.bytes, DIM_VALUE).value;
-    g_array_append_vals(dims, &(gint64){size > 0 ? size : -1}, 1);
+    dims[MIN(rank, TDL_MAX_RANK - 1)] = size > 0 ? size : -1;
   }
-  while (message.data == NULL && (int)dims->len < unknown_rank)
-    g_array_append_vals(dims, &(gint64){-1}, 1);
+  while (message.data == NULL && (int)rank < unknown_rank)
+    dims[rank++] = -1;
   TdlShape shape;
-  tdl_onnx_make_shape(graph, (const gint64 *)dims->data, dims->len, &shape);
+  tdl_onnx_make_shape(graph, dims, rank, &shape);
   return shape;
 }
 
@@ -65,7 +66,7 @@ static TdlValue *read_input(TdlGraph *graph, const TdlOnnxNamed *input, guint in
 static void read_inputs(TdlOnnxReader *reader, TdlOnnxScope *scope,
                         const TdlImportOptions *options) {
   const GArray *inputs = reader->model->graph->inputs;
-  for (guint i = 0, index = 0; i < inputs->len; i++) {
+  for (guint i = 0, index = 0; i < inputs->len && reader->store.graph->error == NULL; i++) {
     const TdlOnnxNamed *input = &g_array_index(inputs, TdlOnnxNamed, i);
     /* Old files list their initializers as inputs too. */
     if (!tdl_onnx_scope_has(scope, input->name))
@@ -149,7 +150,8 @@ static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlIm
 
   g_autoptr(GHashTable) nibbles = g_hash_table_new(NULL, NULL);
   g_autoptr(GHashTable) searches = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-  TdlOnnxReader reader = {model, {graph, bytes, options->folder, nibbles}, searches};
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  TdlOnnxReader reader = {model, {graph, bytes, options->folder, nibbles}, searches, seen};
   g_autoptr(TdlOnnxScope) scope = tdl_onnx_scope_new(&reader);
   read_inputs(&reader, scope, options);
   if (options->boundary_only) {

@@ -4,6 +4,8 @@
 
 #include "import/onnx/operators.h"
 
+#define MAX_LIST_BYTES 2048
+
 typedef enum { UNSEEN, OPEN, DONE } Mark;
 
 typedef struct {
@@ -63,7 +65,7 @@ static gboolean drain(Sorter *sorter) {
 
 GArray *tdl_onnx_running_order(const TdlOnnxBody *body) {
   const guint count = body->nodes->len;
-  g_autoptr(GHashTable) producers = g_hash_table_new(g_str_hash, g_str_equal);
+  g_autoptr(GHashTable) producers = g_hash_table_new(tdl_onnx_name_hash, g_str_equal);
   for (guint i = 0; i < count; i++) {
     const GPtrArray *outputs = g_array_index(body->nodes, TdlOnnxCall, i).outputs;
     for (guint k = 0; k < outputs->len; k++)
@@ -96,7 +98,7 @@ gboolean tdl_onnx_is_known(const TdlOnnxModel *model, const char *type) {
 }
 
 char *tdl_onnx_describe_missing(const TdlOnnxModel *model) {
-  g_autoptr(GHashTable) missing = g_hash_table_new(g_str_hash, g_str_equal);
+  g_autoptr(GHashTable) missing = g_hash_table_new(tdl_onnx_name_hash, g_str_equal);
   for (guint i = 0; i < model->bodies->len; i++) {
     const GArray *nodes = ((const TdlOnnxBody *)model->bodies->pdata[i])->nodes;
     for (guint n = 0; n < nodes->len; n++) {
@@ -107,7 +109,7 @@ char *tdl_onnx_describe_missing(const TdlOnnxModel *model) {
   }
   g_autoptr(GList) names = g_list_sort(g_hash_table_get_keys(missing), (GCompareFunc)strcmp);
   GString *text = g_string_new("the model needs ONNX operators that are not supported: ");
-  for (const GList *name = names; name != NULL; name = name->next)
+  for (const GList *name = names; name != NULL && text->len < MAX_LIST_BYTES; name = name->next)
     g_string_append_printf(text, "%s%s", (const char *)name->data, name->next ? ", " : "");
   return g_string_free(text, FALSE);
 }

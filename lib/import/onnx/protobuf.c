@@ -57,18 +57,22 @@ TdlProto tdl_proto_find(TdlSpan message, guint number) {
   return found;
 }
 
-gboolean tdl_proto_numbers(TdlSpan message, guint number, TdlWire wire, GArray *numbers) {
+gssize tdl_proto_numbers(TdlSpan message, guint number, TdlWire wire, void *numbers, gsize size,
+                         gsize room) {
+  gsize count = 0;
   TdlProto field = {message};
   while (tdl_proto_next(&field)) {
     if (field.number != number)
       continue;
-    if (field.wire == wire)
-      g_array_append_vals(numbers, &field.value, 1);
-    else if (field.wire != TDL_WIRE_BYTES)
-      return FALSE;
-    for (guint64 value; field.bytes.size > 0; g_array_append_vals(numbers, &value, 1))
-      if (!take_number(&field.bytes, wire, &value))
-        return FALSE;
+    if (field.wire != wire && field.wire != TDL_WIRE_BYTES)
+      return -1;
+    for (gboolean plain = field.wire == wire; plain || field.bytes.size > 0;
+         plain = FALSE, count++) {
+      if (!plain && !take_number(&field.bytes, wire, &field.value))
+        return -1;
+      if (count < room)
+        memcpy((guint8 *)numbers + count * size, &field.value, size);
+    }
   }
-  return !field.broken;
+  return field.broken ? -1 : (gssize)count;
 }

@@ -32,6 +32,7 @@ gboolean tdl_proto_next(TdlProto *proto);
 /* The last field with this number; all zero if there is none. */
 TdlProto tdl_proto_find(TdlSpan message, guint number);
 
-/* Appends the numbers of a repeated field, packed or not, to an array whose elements take their
- * low bytes. Returns FALSE if the message is malformed. */
-gboolean tdl_proto_numbers(TdlSpan message, guint number, TdlWire wire, GArray *numbers);
+/* Counts the numbers of a repeated field, packed or not, and stores the low `size` bytes of each of
+ * the first `room`. Returns -1 if the message is malformed. */
+gssize tdl_proto_numbers(TdlSpan message, guint number, TdlWire wire, void *numbers, gsize size,
+                         gsize room);

@@ -26,9 +26,11 @@ enum {
 };
 enum { NODE_OVERLOAD = 8, VALUE_NAME = 1, TENSOR_NAME = 8, SPARSE_VALUES = 1 };
 
+#define MAX_METADATA_KEYS 4096
+
 typedef struct {
   TdlOnnxModel *model;
-  guint depth, parts;
+  guint depth, parts, nodes;
   GError *error;
 } Parser;
 
@@ -36,6 +38,14 @@ static TdlOnnxBody *parse_graph(Parser *parser, TdlSpan message);
 
 char *tdl_span_to_string(TdlSpan span) {
   return span.size == 0 ? g_strdup("") : g_utf8_make_valid((const char *)span.data, span.size);
+}
+
+guint tdl_onnx_name_hash(gconstpointer name) {
+  /* FNV-1a, from a start that changes with every process as addresses do. */
+  guint64 hash = (guintptr)&parse_graph;
+  for (const guint8 *at = name; *at != '\0'; at++)
+    hash = (hash ^ *at) * 0x100000001b3;
+  return (guint)(hash ^ hash >> 32);
 }
 
 static gboolean next(Parser *parser, TdlProto *field) {
@@ -57,7 +67,7 @@ static void check_limit(Parser *parser, guint count, guint limit, const char *wh
 
 /* Every part has a string, so this is where they are counted. */
 static char *keep_string(Parser *parser, TdlSpan span) {
-  check_limit(parser, ++parser->parts, TDL_ONNX_MAX_PARTS, "nodes, attributes and names");
+  check_limit(parser, ++parser->parts, TDL_MAX_ONNX_PARTS, "nodes, attributes and names");
   g_autofree char *text = tdl_span_to_string(span);
   return g_string_chunk_insert(parser->model->strings, text);
 }
@@ -95,12 +105,14 @@ static void parse_attribute(Parser *parser, TdlSpan message, GArray *attributes)
   }
   attribute.name = keep_string(parser, name);
   g_array_append_val(attributes, attribute);
+  check_limit(parser, attributes->len, TDL_MAX_ONNX_ATTRIBUTES, "attributes for a node");
 }
 
 static void parse_node(Parser *parser, TdlSpan message, GArray *nodes) {
   TdlOnnxCall node = {.inputs = g_ptr_array_new(),
                       .outputs = g_ptr_array_new(),
                       .attributes = g_array_new(FALSE, FALSE, sizeof(TdlOnnxAttribute))};
+  check_limit(parser, ++parser->nodes, TDL_MAX_NODES, "nodes");
   TdlSpan texts[NODE_OVERLOAD + 1] = {0};
   for (TdlProto field = {message}; next(parser, &field);) {
     if (field.number == NODE_INPUT || field.number == NODE_OUTPUT)
@@ -125,14 +137,15 @@ static void clear_node(gpointer data) {
   g_array_unref(node->attributes);
 }
 
-static TdlOnnxBody *add_body(Parser *parser) {
-  check_limit(parser, parser->model->bodies->len, TDL_ONNX_MAX_PARTS / 20, "graphs");
+static TdlOnnxBody *add_body(Parser *parser, TdlSpan message) {
+  check_limit(parser, parser->model->bodies->len, TDL_MAX_ONNX_PARTS / 20, "graphs");
   TdlOnnxBody *body = g_new(TdlOnnxBody, 1);
   *body = (TdlOnnxBody){.nodes = g_array_new(FALSE, FALSE, sizeof(TdlOnnxCall)),
                         .inputs = g_array_new(FALSE, FALSE, sizeof(TdlOnnxNamed)),
                         .outputs = g_array_new(FALSE, FALSE, sizeof(TdlOnnxNamed)),
                         .initializers = g_array_new(FALSE, FALSE, sizeof(TdlOnnxNamed)),
-                        .defaults = g_array_new(FALSE, FALSE, sizeof(TdlOnnxAttribute))};
+                        .defaults = g_array_new(FALSE, FALSE, sizeof(TdlOnnxAttribute)),
+                        .bytes = message.size};
   g_array_set_clear_func(body->nodes, clear_node);
   g_ptr_array_add(parser->model->bodies, body);
   return body;
@@ -155,15 +168,16 @@ static void add_named(Parser *parser, GArray *list, TdlSpan name, TdlSpan messag
 }
 
 static TdlOnnxBody *parse_graph(Parser *parser, TdlSpan message) {
-  TdlOnnxBody *body = add_body(parser);
+  TdlOnnxBody *body = add_body(parser, message);
   const guint parts_before = parser->parts;
-  check_limit(parser, ++parser->depth, TDL_ONNX_MAX_DEPTH, "nested graphs");
+  check_limit(parser, ++parser->depth, TDL_MAX_NESTING, "nested graphs");
   for (TdlProto field = {message}; next(parser, &field);) {
     if (field.number == GRAPH_NODE) {
       parse_node(parser, field.bytes, body->nodes);
     } else if (field.number == GRAPH_INPUT || field.number == GRAPH_OUTPUT) {
       add_named(parser, field.number == GRAPH_INPUT ? body->inputs : body->outputs,
                 tdl_proto_find(field.bytes, VALUE_NAME).bytes, field.bytes, FALSE);
+      check_limit(parser, body->outputs->len, TDL_MAX_INPUTS_OR_OUTPUTS, "inputs or outputs");
     } else if (field.number == GRAPH_INITIALIZER || field.number == GRAPH_SPARSE) {
       const gboolean sparse = field.number == GRAPH_SPARSE;
       const TdlSpan tensor =
@@ -178,7 +192,7 @@ static TdlOnnxBody *parse_graph(Parser *parser, TdlSpan message) {
 }
 
 static void parse_function(Parser *parser, TdlSpan message) {
-  TdlOnnxBody *body = add_body(parser);
+  TdlOnnxBody *body = add_body(parser, message);
   const guint parts_before = parser->parts;
   TdlSpan texts[FUNCTION_OVERLOAD + 1] = {0};
   for (TdlProto field = {message}; next(parser, &field);) {
@@ -203,7 +217,7 @@ static void parse_function(Parser *parser, TdlSpan message) {
 
 TdlOnnxModel *tdl_onnx_parse(GBytes *bytes, GHashTable *metadata, GError **error) {
   g_autoptr(TdlOnnxModel) model = g_new(TdlOnnxModel, 1);
-  *model = (TdlOnnxModel){.functions = g_hash_table_new(g_str_hash, g_str_equal),
+  *model = (TdlOnnxModel){.functions = g_hash_table_new(tdl_onnx_name_hash, g_str_equal),
                           .bodies = g_ptr_array_new_with_free_func(free_body),
                           .strings = g_string_chunk_new(4096)};
   Parser parser = {model};
@@ -219,6 +233,7 @@ TdlOnnxModel *tdl_onnx_parse(GBytes *bytes, GHashTable *metadata, GError **error
     } else if (field.number == MODEL_FUNCTION) {
       parse_function(&parser, field.bytes);
     } else if (field.number == MODEL_METADATA) {
+      check_limit(&parser, g_hash_table_size(metadata) + 1, MAX_METADATA_KEYS, "metadata keys");
       const char *key = keep_string(&parser, tdl_proto_find(field.bytes, PAIR_KEY).bytes);
       g_hash_table_insert(metadata, g_strdup(key),
                           tdl_span_to_string(tdl_proto_find(field.bytes, PAIR_VALUE).bytes));

@@ -4,11 +4,6 @@
 #include "graph/tensor.h"
 #include "import/onnx/protobuf.h"
 
-/* Of graphs inside graphs, and of calls to functions. */
-#define TDL_ONNX_MAX_DEPTH 32
-/* Of the nodes, attributes and names in a file, and of its nodes with functions written out. */
-#define TDL_ONNX_MAX_PARTS 2000000
-
 typedef struct _TdlOnnxBody TdlOnnxBody;
 
 typedef struct {
@@ -39,6 +34,7 @@ struct _TdlOnnxBody {
   GArray *defaults;                        /* TdlOnnxAttribute; of a function. */
   int opset;                               /* Of the default domain; 0 if it is the caller's. */
   guint parts;                             /* With those of the graphs inside it. */
+  gsize bytes;                             /* Of its message. */
 };
 
 typedef struct {
@@ -52,6 +48,9 @@ typedef struct {
 TdlOnnxModel *tdl_onnx_parse(GBytes *bytes, GHashTable *metadata, GError **error);
 void tdl_onnx_model_free(TdlOnnxModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlOnnxModel, tdl_onnx_model_free)
+
+/* For tables of names. A file can make g_str_hash() give all its names one value. */
+guint tdl_onnx_name_hash(gconstpointer name);
 
 /* Valid UTF-8, whatever the bytes are. */
 char *tdl_span_to_string(TdlSpan span);

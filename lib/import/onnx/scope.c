@@ -28,26 +28,36 @@ static void add_entry(TdlOnnxScope *scope, const char *name, Entry entry) {
     tdl_graph_fail(scope->graph, TIDLINFER_ERROR_INVALID_MODEL, "'%s' is defined twice", name);
 }
 
-static void spend(TdlOnnxScope *scope, guint parts) {
-  scope->reader->parts += parts;
-  if (scope->reader->parts > TDL_ONNX_MAX_PARTS)
-    tdl_graph_fail(scope->graph, TIDLINFER_ERROR_LIMIT,
-                   "with its functions written out, the model is past the limit of %d nodes, "
-                   "attributes and names",
-                   TDL_ONNX_MAX_PARTS);
+static void check_limit(const TdlOnnxScope *scope, guint64 count, guint64 limit, const char *what) {
+  if (count > limit)
+    tdl_graph_fail(
+        scope->graph, TIDLINFER_ERROR_LIMIT,
+        "with its functions written out, the model is past the limit of %" G_GUINT64_FORMAT " %s",
+        limit, what);
+}
+
+/* Calls can have one part of a small file read any number of times. */
+static void count_reading(const TdlOnnxScope *scope, gconstpointer part, gsize bytes) {
+  TdlOnnxReader *reader = scope->reader;
+  if (!g_hash_table_add(reader->seen, (gpointer)part))
+    check_limit(scope, (reader->repeated_bytes += bytes) >> 20, TDL_MAX_ONNX_REPEATED_BYTES >> 20,
+                "MiB that are repeated");
 }
 
 static TdlOnnxScope *open_scope(TdlOnnxScope settings) {
   TdlOnnxScope *scope = g_new(TdlOnnxScope, 1);
   *scope = settings;
   scope->graph = scope->reader->store.graph;
-  scope->entries = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+  scope->entries = g_hash_table_new_full(tdl_onnx_name_hash, g_str_equal, NULL, g_free);
   if (scope->body->opset != 0)
     scope->opset = scope->body->opset;
-  spend(scope, scope->body->parts);
-  if (scope->depth > TDL_ONNX_MAX_DEPTH)
+  check_limit(scope, scope->reader->nodes += scope->body->nodes->len, TDL_MAX_NODES, "nodes");
+  check_limit(scope, scope->reader->parts += scope->body->parts + 1, TDL_MAX_ONNX_PARTS,
+              "nodes, attributes and names");
+  count_reading(scope, scope->body, scope->body->bytes);
+  if (scope->depth > TDL_MAX_NESTING)
     tdl_graph_fail(scope->graph, TIDLINFER_ERROR_LIMIT,
-                   "the model is past the limit of %d nested graphs and calls", TDL_ONNX_MAX_DEPTH);
+                   "the model is past the limit of %d nested graphs and calls", TDL_MAX_NESTING);
   for (guint i = 0; i < scope->body->initializers->len; i++) {
     const TdlOnnxNamed *named = &g_array_index(scope->body->initializers, TdlOnnxNamed, i);
     /* Some exporters repeat an initializer, and runtimes take the last. */
@@ -106,8 +116,11 @@ static void add_arguments(const TdlOnnxScope *scope, const GArray *attributes, G
     const TdlOnnxArgument argument = {
         given->reference != NULL ? find_argument(scope->arguments, given->reference) : given,
         given->name};
-    if (argument.attribute != NULL)
-      g_array_append_val(arguments, argument);
+    if (argument.attribute == NULL)
+      continue;
+    if (given->reference != NULL)
+      count_reading(scope, argument.attribute, argument.attribute->message.size);
+    g_array_append_val(arguments, argument);
   }
 }
 

@@ -7,8 +7,10 @@ typedef struct {
   const TdlOnnxModel *model;
   TdlOnnxStore store;
   GHashTable *searches; /* From a TdlValue to the TdlOnnxValue of its NonZero. */
-  guint parts;          /* Of the work done so far, which is bounded. */
-  int layer;            /* The node of the main graph that is being converted. */
+  GHashTable *seen;     /* The bodies, and the attributes passed to them, that have been read. */
+  guint parts, nodes;   /* The work done so far, which is bounded. */
+  guint64 repeated_bytes;
+  int layer; /* The node of the main graph that is being converted. */
 } TdlOnnxReader;
 
 /* The names of one graph, or of one call of a function. */

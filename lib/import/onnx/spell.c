@@ -33,10 +33,9 @@ TdlValue *tdl_onnx_along(TdlGraph *graph, TdlValue *vector, int axis, int rank) 
 }
 
 TdlValue *tdl_onnx_iota(TdlGraph *graph, int count) {
-  const gboolean fits = count <= TDL_MAX_TENSOR_BYTES / (gint64)sizeof(gint64);
-  gint64 *numbers = fits ? g_try_new(gint64, MAX(count, 1)) : NULL;
+  gint64 *numbers = tdl_graph_allocate(graph, (guint64)count * sizeof *numbers);
   if (numbers == NULL)
-    return tdl_graph_fail(graph, TIDLINFER_ERROR_LIMIT, "a range of %d numbers is too long", count);
+    return NULL;
   for (int i = 0; i < count; i++)
     numbers[i] = i;
   g_autoptr(GBytes) bytes = g_bytes_new_take(numbers, count * sizeof *numbers);

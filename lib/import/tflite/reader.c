@@ -1,6 +1,7 @@
 /* Reads a TensorFlow Lite file: its main subgraph, operator by operator, and its metadata. */
 #include <string.h>
 
+#include "graph/memory.h"
 #include "import/tflite/metadata.h"
 #include "import/tflite/operators.h"
 #include "import/tflite/zip.h"
@@ -184,7 +185,10 @@ static void read_layer(TdlTfliteReader *reader, const TdlTfliteOperator *entry, 
   g_autofree char *name = tdl_tflite_tensor_name(first_output);
   tdl_graph_set_origin(graph, name, position);
 
-  g_autofree TdlValue **operands = g_new0(TdlValue *, inputs.length + outputs.length);
+  g_autofree TdlValue **operands =
+      tdl_try_alloc((guint64)inputs.length + outputs.length, sizeof(TdlValue *), &graph->error);
+  if (operands == NULL)
+    return;
   TdlTfliteLayer layer = {reader,
                           graph,
                           entry->variant,
@@ -227,6 +231,11 @@ static void read_subgraph(TdlTfliteReader *reader, TdlFlatTable model, TdlFlatTa
                           const TdlImportOptions *options) {
   const TdlFlatVector layers = tdl_flat_vector(subgraph, SUBGRAPH_OPERATORS, 4);
   const TdlFlatVector inputs = tdl_flat_vector(subgraph, SUBGRAPH_INPUTS, 4);
+  if (layers.length > TDL_MAX_NODES) {
+    tdl_graph_fail(reader->graph, TIDLINFER_ERROR_LIMIT, "the model is past the limit of %d nodes",
+                   TDL_MAX_NODES);
+    return;
+  }
   g_autoptr(GArray) codes = read_codes(model);
   check_operators(reader->graph, codes, layers);
   for (guint i = 0; i < inputs.length && tdl_tflite_spend(reader, OPERAND_COST); i++)
@@ -268,7 +277,9 @@ static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlIm
   const TdlFlatTable subgraph = tdl_flat_table_at(tdl_flat_vector(model, MODEL_SUBGRAPHS, 4), 0);
   reader.buffers = tdl_flat_vector(model, MODEL_BUFFERS, 4);
   reader.tensors = tdl_flat_vector(subgraph, SUBGRAPH_TENSORS, 4);
-  reader.values = g_new0(TdlValue *, reader.tensors.length);
+  reader.values = tdl_try_alloc(reader.tensors.length, sizeof(TdlValue *), error);
+  if (reader.values == NULL)
+    return FALSE;
   const int version = tdl_flat_int(model, MODEL_VERSION, 0);
   if (version != SCHEMA_VERSION)
     tdl_tflite_unsupported(graph, "the file has version %d of the TFLite format, not %d", version,

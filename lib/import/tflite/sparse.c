@@ -2,6 +2,7 @@
  * their blocks; a level lists all its cells, or some in compressed sparse rows. */
 #include <string.h>
 
+#include "graph/memory.h"
 #include "import/tflite/tensors.h"
 
 enum { SPARSITY_TRAVERSAL_ORDER, SPARSITY_BLOCK_MAP, SPARSITY_LEVELS };
@@ -91,7 +92,9 @@ GBytes *tdl_tflite_densify(TdlTfliteReader *reader, TdlFlatTable sparsity, const
   const gsize size = tdl_type_bytes(type);
   if (!tdl_tflite_spend(reader, size))
     return NULL;
-  g_autofree guint8 *dense = g_malloc0(size);
+  g_autofree guint8 *dense = tdl_try_alloc(size, 1, &reader->graph->error);
+  if (dense == NULL)
+    return NULL;
   Tree tree = {reader, .element_size = tdl_dtype_size(type->dtype),
                .stored = tdl_flat_nested(stored), .dense = dense};
   if (read_levels(&tree, sparsity, &type->shape) && place(&tree, 0, 0, 0) && tree.stored.size == 0)

@@ -35,7 +35,8 @@ static const struct {
 gboolean tdl_tflite_spend(TdlTfliteReader *reader, guint64 cost) {
   if (cost > reader->budget)
     tdl_graph_fail(reader->graph, TIDLINFER_ERROR_LIMIT,
-                   "the model unpacks to far more than a file of its size can hold");
+                   "the model unpacks to far more than a file of its size can hold, and is past "
+                   "the limit for that");
   reader->budget -= MIN(cost, reader->budget);
   return reader->graph->error == NULL;
 }
