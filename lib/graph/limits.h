@@ -24,14 +24,14 @@
 /* For one frame: multiply-adds, and other steps of about their size. */
 #define TDL_MAX_WORK ((guint64)50 * 1000 * 1000 * 1000 * 1000)
 /* For the constants that are computed while a model is loaded. */
-#define TDL_FOLDING_BASE_BYTES ((guint64)96 << 20)
+#define TDL_FOLDING_BASE_BYTES ((guint64)48 << 20)
 #define TDL_FOLDING_PER_MODEL_BYTE 24
 
 /* What only ONNX files have: nodes, attributes and names in all, and the attributes of a node. */
 #define TDL_MAX_ONNX_PARTS 2000000
 #define TDL_MAX_ONNX_ATTRIBUTES 256
 /* How much of a file may be read again, for functions that are called more than once. */
-#define TDL_MAX_ONNX_REPEATED_BYTES ((guint64)32 << 20)
+#define TDL_MAX_ONNX_REPEATED_BYTES ((guint64)16 << 20)
 
 /* Streams. A frame's side is JPEG's limit, and keeps every offset within a row in an int. */
 #define TDL_MAX_FRAME_SIDE 65535

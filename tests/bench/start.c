@@ -1,8 +1,11 @@
 /* Prints what the library takes from opening a float model to its first result, with one core: the
- * milliseconds, and the KiB by which the process's peak memory grew, less the caller's input. */
+ * milliseconds, and the KiB by which the process's peak memory grew, less the caller's input.
+ * With --stages after the model, the milliseconds are the processor's, and there are three: for
+ * importing, compiling and running. */
 #include <stdlib.h>
 #include <string.h>
 #include <tidlinfer/tidlinfer.h>
+#include <time.h>
 
 static long resident_kib(const char *field) {
   g_autofree char *status = NULL;
@@ -25,23 +28,34 @@ static TidlInferTensor *make_input(TidlInferModel *model, GError **error) {
   return tidlinfer_tensor_new(NULL, "float32", dims, n_dims, data, error);
 }
 
+static double milliseconds(clock_t from, clock_t to) {
+  return (double)(to - from) * 1000 / CLOCKS_PER_SEC;
+}
+
 int main(int argc, char **argv) {
   g_autoptr(GError) error = NULL;
   g_autoptr(TidlInferOptions) options = tidlinfer_options_new();
   tidlinfer_options_set(options, "device", "cpu.0", NULL);
   const long before = resident_kib("VmRSS:");
   const gint64 start = g_get_monotonic_time();
+  const clock_t began = clock();
   g_autoptr(TidlInferModel) model = tidlinfer_model_load(argc > 1 ? argv[1] : "ball", NULL, &error);
+  const clock_t imported = clock();
   g_autoptr(TidlInferPool) pool = model ? tidlinfer_pool_new(model, options, &error) : NULL;
   g_autoptr(TidlInferTensor) input = pool ? make_input(model, &error) : NULL;
+  const clock_t compiled = clock();
   g_autoptr(TidlInferStream) stream = input ? tidlinfer_stream_new(pool) : NULL;
   if (stream == NULL || !tidlinfer_stream_push_tensors(stream, &input, 1, &error)) {
     g_printerr("%s\n", error->message);
     return 1;
   }
   tidlinfer_result_unref(tidlinfer_stream_pop(stream));
-  g_print("%.3f %ld\n", (double)(g_get_monotonic_time() - start) / 1000,
-          resident_kib("VmHWM:") - before -
-              (long)(g_bytes_get_size(tidlinfer_tensor_get_data(input)) / 1024));
+  if (argc > 2 && strcmp(argv[2], "--stages") == 0)
+    g_print("%.3f %.3f %.3f ", milliseconds(began, imported), milliseconds(imported, compiled),
+            milliseconds(compiled, clock()));
+  else
+    g_print("%.3f ", (double)(g_get_monotonic_time() - start) / 1000);
+  g_print("%ld\n", resident_kib("VmHWM:") - before -
+                       (long)(g_bytes_get_size(tidlinfer_tensor_get_data(input)) / 1024));
   return 0;
 }

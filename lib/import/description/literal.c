@@ -5,7 +5,7 @@
 #include "graph/limits.h"
 
 /* A value takes far more memory than its text, so their number has a limit of its own. */
-#define MAX_VALUES 1000000
+#define MAX_VALUES (TDL_MAX_LABELS + TDL_MAX_LABELS / 2)
 
 typedef struct {
   const char *at;
@@ -156,8 +156,9 @@ static GVariant *parse_yaml_block(Parser *parser) {
   g_variant_builder_init(&items, is_list ? G_VARIANT_TYPE("av") : G_VARIANT_TYPE_VARDICT);
   for (; *parser->at != '\0' && strchr(" \t-#\n", *parser->at) != NULL;
        parser->at = next_line(parser->at)) {
-    if (is_blank_yaml(parser->at) || strspn(parser->at, " \t") != indent ||
-        parser->n_values > MAX_VALUES)
+    if (parser->n_values > MAX_VALUES)
+      break;
+    if (is_blank_yaml(parser->at) || strspn(parser->at, " \t") != indent)
       continue;
     parser->at += indent;
     g_autofree char *key = is_list ? NULL : parse_scalar(parser);
@@ -177,7 +178,7 @@ GVariant *tdl_parse_yaml(const char *text) {
   GVariantBuilder map;
   g_variant_builder_init(&map, G_VARIANT_TYPE_VARDICT);
   Parser parser = {text};
-  while (*parser.at != '\0' && parser.n_values++ < MAX_VALUES) {
+  while (*parser.at != '\0' && ++parser.n_values <= MAX_VALUES) {
     const gsize length = strcspn(parser.at, ":\n");
     if (!g_ascii_isalpha(*parser.at) || parser.at[length] != ':') {
       parser.at = next_line(parser.at);
@@ -191,7 +192,8 @@ GVariant *tdl_parse_yaml(const char *text) {
     if (parser.at[-1] != '\n')
       parser.at = next_line(parser.at);
   }
-  return g_variant_ref_sink(g_variant_builder_end(&map));
+  g_autoptr(GVariant) whole = g_variant_ref_sink(g_variant_builder_end(&map));
+  return parser.n_values <= MAX_VALUES ? g_steal_pointer(&whole) : NULL;
 }
 
 GVariant *tdl_literal_item(GVariant *list, gsize index) {

@@ -7,7 +7,8 @@
 
 /* JSON or a Python literal. Returns NULL if the text is neither. */
 GVariant *tdl_parse_literal(const char *text);
-/* A YAML map whose values are scalars, literals, or blocks of them. Deeper blocks are skipped. */
+/* A YAML map whose values are scalars, literals, or blocks of them. Deeper blocks are skipped.
+ * Returns NULL if it has too many values. */
 GVariant *tdl_parse_yaml(const char *text);
 
 /* Item `index` of a list, or NULL if there is no such item or no list. */
