@@ -1,13 +1,20 @@
 #include "graph/build.h"
 
+#include <string.h>
+
 #include "graph/edit.h"
 #include "graph/elements.h"
+#include "graph/memory.h"
 
 TdlValue *tdl_add_array(TdlGraph *graph, TdlDType dtype, TdlShape shape, const void *data) {
   const TdlType type = {dtype, shape};
   /* A type that is refused has no size to copy. */
-  g_autoptr(GBytes) bytes = g_bytes_new(
-      data, graph->error == NULL && tdl_type_check(&type, NULL) ? tdl_type_bytes(&type) : 0);
+  const gsize size =
+      graph->error == NULL && tdl_type_check(&type, NULL) ? tdl_type_bytes(&type) : 0;
+  void *copy = tdl_try_alloc(size, 1, &graph->error);
+  if (copy == NULL)
+    return NULL;
+  g_autoptr(GBytes) bytes = g_bytes_new_take(size > 0 ? memcpy(copy, data, size) : copy, size);
   return tdl_graph_add_constant(graph, graph->origin_name, &type, bytes);
 }
 

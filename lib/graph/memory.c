@@ -27,7 +27,6 @@ static gboolean leaves_room(gsize bytes) {
 }
 
 static void *refuse(guint64 bytes, GError **error) {
-  /* A graph keeps its first error. */
   if (error == NULL || *error == NULL)
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
                 "there is no memory for another %" G_GUINT64_FORMAT
@@ -56,13 +55,18 @@ void *tdl_try_alloc(guint64 count, gsize size, GError **error) {
   return memory != NULL && leaves_room(bytes) ? g_steal_pointer(&memory) : refuse(bytes, error);
 }
 
+gboolean tdl_has_memory(guint64 bytes, GError **error) {
+  g_autofree void *memory = tdl_try_alloc(bytes, 1, error);
+  return memory != NULL;
+}
+
 void tdl_aligned_free(void *memory) {
   free(memory);
 }
 
 gboolean tdl_fail_for_scratch(const char *layer, GError **error) {
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
-              "there is no memory to run layer \"%s\"; use a smaller model or fewer devices",
-              layer);
+  if (error == NULL || *error == NULL)
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
+                "there is no memory for layer \"%s\"; use a smaller model or fewer devices", layer);
   return FALSE;
 }

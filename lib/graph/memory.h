@@ -6,11 +6,15 @@
 /* A cache line, and the widest vector. */
 #define TDL_ALIGNMENT 64
 
-/* Not cleared. Returns NULL with TIDLINFER_ERROR_LIMIT if there is not enough. */
+/* Not cleared. Returns NULL with TIDLINFER_ERROR_LIMIT if there is not enough; an error that is
+ * set already is kept. */
 void *tdl_aligned_alloc(gsize bytes, GError **error);
 void tdl_aligned_free(void *memory);
-/* Sets the error for scratch that a layer could not get while it ran. Returns FALSE. */
-gboolean tdl_fail_for_scratch(const char *layer, GError **error);
-/* Like tdl_aligned_alloc(), but cleared, and for g_free(). It is for whatever a file can make
- * large. */
+/* The same, but cleared, and for g_free(). It is for whatever a file can make large. */
 void *tdl_try_alloc(guint64 count, gsize size, GError **error);
+/* Whether that would succeed now. Ask before growing one of GLib's containers, which would abort.
+ */
+gboolean tdl_has_memory(guint64 bytes, GError **error);
+
+/* Sets the error for a layer that could not get its own working memory. Returns FALSE. */
+gboolean tdl_fail_for_scratch(const char *layer, GError **error);

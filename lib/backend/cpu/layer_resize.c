@@ -131,8 +131,7 @@ static TdlLayer *build_resize(TdlBuilder *builder, const TdlLayerSpec *spec) {
                      .finds_largest = spec->follower != NULL,
                      .line_bytes = (gsize)line_bytes + 2 * (gsize)TDL_OVERREAD};
   for (int axis = 0; axis < 2; axis++)
-    if (!tdl_resize_taps_init(&resize->taps[axis], attrs, axis, input->shape.dims[2 + axis]) &&
-        builder->graph->error == NULL)
+    if (!tdl_resize_taps_init(&resize->taps[axis], attrs, axis, input->shape.dims[2 + axis]))
       tdl_fail_for_scratch(spec->node->name, &builder->graph->error);
   if (attrs->mode == TDL_RESIZE_NEAREST) {
     resize->layer.kernel = g_strdup("nearest_copy");

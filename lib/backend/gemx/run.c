@@ -101,18 +101,18 @@ static void *data_of(const Run *run, const TdlGemxTensor *tensor, gsize frame) {
   }
 }
 
-static void run_step(const Run *run, const TdlGemxStep *step, gsize frame) {
+static gboolean run_step(const Run *run, const TdlGemxStep *step, gsize frame) {
   TdlGemxTensor *const *operands = (TdlGemxTensor *const *)step->tensors->pdata;
   if (step->node == NULL) {
     tdl_convert(&operands[0]->port, &(TdlBinding){data_of(run, operands[0], frame)},
                 &operands[1]->port, &(TdlBinding){data_of(run, operands[1], frame)});
-    return;
+    return TRUE;
   }
   g_autofree TdlTensor *tensors = g_new0(TdlTensor, step->tensors->len);
   for (guint i = 0; i < step->tensors->len; i++)
     if (operands[i] != NULL)
       tensors[i] = (TdlTensor){operands[i]->port.type, data_of(run, operands[i], frame)};
-  tdl_node_evaluate(step->node, tensors, tensors + step->node->n_inputs);
+  return tdl_node_evaluate(step->node, tensors, tensors + step->node->n_inputs);
 }
 
 static gsize rows_of(const Run *run, const TdlGemxLayer *layer) {
@@ -220,16 +220,18 @@ static gboolean run_launch(const Run *run, const GPtrArray *layers, GError **err
   return TRUE;
 }
 
-static void run_steps(const Run *run, const GArray *steps) {
+static gboolean run_steps(const Run *run, const GArray *steps, GError **error) {
   for (guint i = 0; i < steps->len; i++) {
     const TdlGemxStep *step = &g_array_index(steps, TdlGemxStep, i);
     const gint64 start = tdl_now_ns();
     for (gsize frame = 0; frame < run->job->batch; frame++)
-      run_step(run, step, frame);
+      if (!run_step(run, step, frame))
+        return tdl_fail_for_scratch(step->node->name, error);
     if (run->job->trace != NULL)
       run->job->trace(run->job, &(TdlTraceEvent){step->node ? step->node->name : "conversion",
                                                  "host", NULL, start, tdl_now_ns()});
   }
+  return TRUE;
 }
 
 void tdl_gemx_run(TdlExecutable *base, TdlJob *job) {
@@ -241,8 +243,8 @@ void tdl_gemx_run(TdlExecutable *base, TdlJob *job) {
     const TdlGemxStage *stage = run.program->stages->pdata[i];
     if (job->cancelled != NULL && g_atomic_int_get(job->cancelled))
       break;
-    run_steps(&run, stage->steps);
-    if (stage->layers->len > 0 && !run_launch(&run, stage->layers, &error))
+    if (!run_steps(&run, stage->steps, &error) ||
+        (stage->layers->len > 0 && !run_launch(&run, stage->layers, &error)))
       break;
   }
   job->done(job, error);

@@ -157,7 +157,9 @@ static gboolean warm_up(Executable *self, guint context, GError **error) {
   gsize largest = 1;
   for (guint i = 0; i < ports->len; i++)
     largest = MAX(largest, g_array_index(ports, TdlClPort, i).port.bytes);
-  g_autofree void *memory = g_malloc0(largest);
+  g_autofree void *memory = tdl_try_alloc(largest, 1, error);
+  if (memory == NULL)
+    return FALSE;
   g_autofree TdlBinding *bindings = g_new0(TdlBinding, ports->len + 1);
   for (guint i = 0; i < ports->len; i++)
     bindings[i].data = memory;

@@ -22,6 +22,9 @@ void *tdl_cl_add_constants(TdlClGenerator *self, TdlDType dtype, guint64 count, 
   *view = (TdlView){TDL_CL_CONSTANTS, (gssize)start, (int)tdl_dtype_size(dtype)};
   if (start + bytes > TDL_MAX_TENSOR_BYTES)
     fail_for_size(self, "the weights");
+  /* The array grows by powers of two. */
+  else if (self->error == NULL && g_bit_storage(start + bytes) > g_bit_storage(start))
+    tdl_has_memory((guint64)1 << g_bit_storage(start + bytes), &self->error);
   if (self->error != NULL)
     return NULL;
   g_byte_array_set_size(constants, start + (guint)bytes);

@@ -136,7 +136,10 @@ static Taps add_taps(TdlClKernel *kernel, int axis) {
   const TdlResizeAttrs *resize = &node->attrs.resize;
   const int input_size = kernel->source.shape.dims[2 + axis];
   TdlResizeTaps taps;
-  tdl_resize_taps_init(&taps, resize, axis, input_size);
+  if (!tdl_resize_taps_init(&taps, resize, axis, input_size)) {
+    tdl_fail_for_scratch(node->name, &kernel->generator->error);
+    return (Taps){1, "0", "0"};
+  }
   for (gsize i = 0; i < (gsize)resize->size[axis] && rounds_as_tflite(node); i++) {
     const TdlNeighbours two =
         tdl_tflite_neighbours(resize, node->outputs[0]->type.dtype, axis, input_size, (int)i);

@@ -45,7 +45,9 @@ static TdlValue *kept_scores(TdlGraph *graph, TdlValue *scores, TdlValue *kept, 
   if (kept == NULL)
     return NULL;
   const int rows = kept->type.shape.dims[0];
-  g_autofree gint32 *numbers = g_new(gint32, rows + 1);
+  g_autofree gint32 *numbers = tdl_graph_allocate(graph, (guint64)rows * sizeof *numbers);
+  if (numbers == NULL)
+    return NULL;
   for (int i = 0; i < rows; i++)
     numbers[i] = i;
   TdlValue *valid = tdl_add_binary(graph, TDL_BINARY_LESS,

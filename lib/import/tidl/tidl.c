@@ -28,6 +28,7 @@ TdlGraph *tdl_tidl_import(GBytes *net_file, GBytes *params, const TdlTidlConfig 
     return NULL;
   g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
   graph->source = g_bytes_new_take(net, sizeof *net);
+  graph->external_bytes = g_bytes_get_size(params);
   graph->source_format = tdl_tidl_importer.format;
   if (!tdl_tidl_apply_group_map(net, config, error) || !tdl_tidl_build(graph, net, params, error) ||
       !tdl_graph_verify(graph, error))
