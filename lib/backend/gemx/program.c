@@ -152,12 +152,22 @@ static void dump_instructions(const TdlGemxProgram *program, const TdlCompileOpt
   options->dump_text("instructions", text->str, options->user_data);
 }
 
+static guint64 weight_bytes_of(const TdlGraph *graph) {
+  guint64 bytes = 0;
+  TDL_FOR_EACH_NODE (node, graph) {
+    const TdlGemxSizes sizes = tdl_gemx_is_layer(node) ? tdl_gemx_sizes(node) : (TdlGemxSizes){0};
+    bytes += (guint64)sizes.columns * (sizes.depth * sizeof(gint16) + 2 * sizeof(double));
+  }
+  return bytes;
+}
+
 TdlProgram *tdl_gemx_compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
   static const TdlPass passes[] = {
       {"fold-affine", tdl_rule_fold_affine},
       {"fuse-activations", fuse_activation},
   };
-  if (!tdl_run_passes(graph, passes, G_N_ELEMENTS(passes), options, error)) {
+  if (!tdl_run_passes(graph, passes, G_N_ELEMENTS(passes), options, error) ||
+      !tdl_has_memory(weight_bytes_of(graph), error)) {
     tdl_graph_free(graph);
     return NULL;
   }

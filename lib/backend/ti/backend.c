@@ -46,7 +46,13 @@ static double eve_cost(const TdlGraph *graph, const TdlNode *node) {
 }
 
 static TdlProgram *eve_compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
-  return tdl_ti_compile(&tdl_eve_backend, graph, options, error);
+  if (is_tidl(graph))
+    return tdl_ti_compile(&tdl_eve_backend, graph, options, error);
+  /* A model without nodes has none to refuse. */
+  g_set_error_literal(error, TIDLINFER_ERROR, TIDLINFER_ERROR_UNSUPPORTED,
+                      eve_refuses(graph, NULL));
+  tdl_graph_free(graph);
+  return NULL;
 }
 
 const TdlBackend tdl_eve_backend = {
