@@ -174,7 +174,8 @@ static void test_extract_and_dump(void) {
   g_assert_true(part->first->inputs[1]->bytes == b->producer->inputs[1]->bytes);
   assert_dump(part, FALSE,
               "%0 = input : float32 2 \"a\"\n"
-              "%2 = binary(%0, constant float32 scalar) mul : float32 2 \"say \\\"b\\\" \"\n"
+              "%2 = binary(%0, constant float32 scalar) mul layer=7 : float32 2 "
+              "\"say \\\"b\\\" \"\n"
               "output %2 : float32 2 \"say \\\"b\\\" \"\n");
   assert_dump(
       part, TRUE,
