@@ -22,6 +22,9 @@ if gst_video_dep.found()
   subdir('elements')
   subdir('command')
 endif
+if have_opencl
+  subdir('opencl')
+endif
 subdir('bench')
 if meson.is_cross_build() and host_machine.cpu_family() in ['aarch64', 'arm']
   subdir('cross')

@@ -2,7 +2,6 @@
  *
  * TIDLINFER_TEST_SEEDS=5000 runs that many seeds of each kind, and 120-130 or 125-125 those. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "simd/isa.h"
 #include "support/data.h"
@@ -56,11 +55,8 @@ static void report_shortest(TestGraphKind kind, guint32 seed) {
 
 static void test_kind(gconstpointer data) {
   const TestGraphKind kind = GPOINTER_TO_UINT(data);
-  const char *chosen = g_getenv("TIDLINFER_TEST_SEEDS");
-  const char *dash = chosen != NULL ? strchr(chosen, '-') : NULL;
-  const guint32 first = dash != NULL ? g_ascii_strtoull(chosen, NULL, 10) : 1;
-  const guint32 last =
-      chosen ? g_ascii_strtoull(dash ? dash + 1 : chosen, NULL, 10) : DEFAULT_SEEDS;
+  guint32 first, last;
+  test_chosen_seeds(DEFAULT_SEEDS, &first, &last);
   for (guint32 seed = first, faults = 0; seed <= last && faults < MOST_FAULTS_SHOWN; seed++) {
     /* So that a crash can be traced to its seed. */
     if (g_test_verbose())
@@ -93,12 +89,10 @@ static void test_sharpness(gconstpointer data) {
 }
 
 int main(int argc, char **argv) {
-  static const char *const names[TEST_N_GRAPH_KINDS] = {"float", "qdq", "integer-onnx",
-                                                        "integer-tflite"};
   g_test_init(&argc, &argv, NULL);
   for (guint kind = 0; kind < TEST_N_GRAPH_KINDS; kind++) {
-    g_autofree char *graphs = g_strdup_printf("/graphs/%s", names[kind]);
-    g_autofree char *sharpness = g_strdup_printf("/sharpness/%s", names[kind]);
+    g_autofree char *graphs = g_strdup_printf("/graphs/%s", test_graph_kind_name(kind));
+    g_autofree char *sharpness = g_strdup_printf("/sharpness/%s", test_graph_kind_name(kind));
     g_test_add_data_func(graphs, GUINT_TO_POINTER(kind), test_kind);
     g_test_add_data_func(sharpness, GUINT_TO_POINTER(kind), test_sharpness);
   }

@@ -11,6 +11,9 @@ fuzz_targets = {
 if have_opencl
   fuzz_targets += {'xclbin': []}
 endif
+if have_opencl
+  fuzz_targets += {'opencl_cache': []}
+endif
 
 # The frame is not what is being explored.
 fuzz_args = is_fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : []

@@ -1,4 +1,6 @@
-/* Every model of the reference data gives the outputs that its own runtime gave. */
+/* Every model of the reference data gives the outputs that its own runtime gave.
+ *
+ * With `--opencl=KERNELS`, they run on the OpenCL back end with that `opencl-kernels`. */
 #include <math.h>
 #include <string.h>
 
@@ -8,6 +10,7 @@
 #include "import/tflite/flatbuffer.h"
 #include "simd/isa.h"
 #include "support/data.h"
+#include "support/opencl.h"
 #include "support/runner.h"
 
 typedef struct {
@@ -22,6 +25,8 @@ typedef struct {
   const TdlGraph *graph;
   GPtrArray *outputs;
 } Run;
+
+static const char *opencl_kernels;
 
 static TdlTensor *read_tensor(const char *folder, const char *file) {
   g_autofree char *path = g_build_filename(folder, file, NULL);
@@ -154,15 +159,17 @@ static GBytes *expose_tensors(GBytes *bytes, JsonArray *intermediates) {
 
 static void test_model(gconstpointer data) {
   const Case *test = data;
+  if (opencl_kernels != NULL && !test_need_opencl())
+    return;
   g_autofree char *folder = test_data_path("models/%s", test->name);
   g_autofree char *info_path = g_build_filename(folder, "info.json", NULL);
   g_autoptr(JsonParser) parser = json_parser_new();
   g_assert_true(json_parser_load_from_file(parser, info_path, NULL));
   JsonObject *info = json_node_get_object(json_parser_get_root(parser));
 
-  /* Only the quantised TFLite models have these, and only `ref` rounds as their runtime does. */
+  /* Only the quantised TFLite models have these, and `cpu` does not round as their runtime does. */
   JsonArray *intermediates =
-      test->backend == &tdl_ref_backend && json_object_has_member(info, "intermediates")
+      test->backend != &tdl_cpu_backend && json_object_has_member(info, "intermediates")
           ? json_object_get_array_member(info, "intermediates")
           : NULL;
   g_autofree char *path =
@@ -176,8 +183,13 @@ static void test_model(gconstpointer data) {
 
   g_setenv("TIDLINFER_CPU_ISA", tdl_isa_name(test->isa), TRUE);
   g_autoptr(TdlTensor) input = read_tensor(folder, "ref/input.npy.gz");
-  g_autoptr(GPtrArray) outputs = test_run_graph(test->backend, imported->graph, &input, 1, &error);
+  double share = 1;
+  g_autoptr(GPtrArray) outputs =
+      opencl_kernels != NULL ? test_run_partitioned(test->backend, imported->graph, &input, &share)
+                             : test_run_graph(test->backend, imported->graph, &input, 1, &error);
   g_assert_no_error(error);
+  g_test_message("%s has %.1f%% of the multiply-adds", test->backend->kind, 100 * share);
+  g_assert_cmpfloat(share, >=, 0.95);
   g_assert_cmpuint(outputs->len, >=,
                    json_array_get_length(json_object_get_array_member(info, "outputs")));
   const Run run = {folder, info, json_object_get_object_member(info, "tolerance"), imported->graph,
@@ -197,7 +209,8 @@ static void add_case(const char *name, const TdlBackend *backend, TdlIsa isa) {
   Case *test = g_new(Case, 1);
   *test = (Case){g_strdup(name), backend, isa};
   g_autofree char *path =
-      g_strdup_printf("/reference-models/%s/%s/%s", backend->kind, tdl_isa_name(isa), name);
+      g_strdup_printf("/reference-models/%s/%s/%s", backend->kind,
+                      opencl_kernels != NULL ? opencl_kernels : tdl_isa_name(isa), name);
   g_test_add_data_func_full(path, test, test_model, free_case);
 }
 
@@ -209,6 +222,8 @@ static void test_models_were_found(gconstpointer count) {
 
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
+  if (argc > 1 && g_str_has_prefix(argv[1], "--opencl="))
+    opencl_kernels = argv[1] + strlen("--opencl=");
   int count = 0;
   g_autofree char *root = test_data_root();
   g_autofree char *models = g_build_filename(root, "models", NULL);
@@ -218,8 +233,9 @@ int main(int argc, char **argv) {
     if (!g_file_test(info, G_FILE_TEST_EXISTS))
       continue;
     count++;
-    add_case(name, &tdl_ref_backend, TDL_ISA_C);
-    for (TdlIsa isa = 0; isa < TDL_N_ISAS; isa++)
+    add_case(name, opencl_kernels ? test_opencl_with_kernels(opencl_kernels) : &tdl_ref_backend,
+             TDL_ISA_C);
+    for (TdlIsa isa = 0; isa < TDL_N_ISAS && opencl_kernels == NULL; isa++)
       if (tdl_isa_supported(isa))
         add_case(name, &tdl_cpu_backend, isa);
   }

@@ -375,3 +375,17 @@ char *test_random_graph_judge(const TestRandomGraph *random, const GPtrArray *ou
   }
   return NULL;
 }
+
+const char *test_graph_kind_name(TestGraphKind kind) {
+  static const char *const names[TEST_N_GRAPH_KINDS] = {"float", "qdq", "integer-onnx",
+                                                        "integer-tflite"};
+  return names[kind];
+}
+
+void test_chosen_seeds(guint32 count, guint32 *first, guint32 *last) {
+  const char *chosen = g_getenv("TIDLINFER_TEST_SEEDS");
+  const char *dash = chosen != NULL ? strchr(chosen, '-') : NULL;
+  *first = dash != NULL ? g_ascii_strtoull(chosen, NULL, 10) : 1;
+  *last =
+      chosen ? g_ascii_strtoull(dash ? dash + 1 : chosen, NULL, 10) : count;
+}

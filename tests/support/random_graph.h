@@ -35,3 +35,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TestRandomGraph, test_random_graph_free)
 /* Returns NULL if `outputs` is close enough to `expected`, or else says where it is not. */
 char *test_random_graph_judge(const TestRandomGraph *random, const GPtrArray *outputs,
                               const GPtrArray *expected);
+
+const char *test_graph_kind_name(TestGraphKind kind);
+/* Those that TIDLINFER_TEST_SEEDS names, as "50" or "120-130", or else the first `count`. */
+void test_chosen_seeds(guint32 count, guint32 *first, guint32 *last);

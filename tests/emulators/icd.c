@@ -1,0 +1,286 @@
+/* The ICD loader finds a call's function through the first member of its object. PoCL's own objects
+ * are handed out with that member pointing at this file's table, so nothing needs wrapping. */
+#include "emulators/icd.h"
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl_icd.h>
+#include <string.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define POCL "libpocl.so.2"
+
+EXPORT const IcdControl *icd_get_control(void);
+
+static cl_icd_dispatch real, table;
+static cl_platform_id the_platform;
+
+/* The lock guards all of these, and is never held in a call to PoCL. */
+static GMutex lock;
+static GCond replaced;
+static struct {
+  IcdFault fault;
+  const char *calls;
+  guint nth, matched, hits, serial;
+} wanted = {.calls = "*"};
+static GPtrArray *history; /* The names of the calls since the request. */
+static int live;
+
+static gboolean claims_gpu;
+static const char *claimed_version;
+
+static void request(IcdFault fault, const char *calls, guint nth) {
+  g_mutex_lock(&lock);
+  wanted = (__typeof__(wanted)){fault, g_intern_string(calls), nth, .serial = wanted.serial + 1};
+  g_ptr_array_set_size(history, 0);
+  g_cond_broadcast(&replaced);
+  g_mutex_unlock(&lock);
+}
+
+static guint count_calls(const char *calls) {
+  guint count = 0;
+  g_mutex_lock(&lock);
+  for (guint i = 0; i < history->len; i++)
+    count += g_pattern_match_simple(calls, history->pdata[i]);
+  g_mutex_unlock(&lock);
+  return count;
+}
+
+static guint count_hits(void) {
+  g_mutex_lock(&lock);
+  const guint hits = wanted.hits;
+  g_mutex_unlock(&lock);
+  return hits;
+}
+
+static int add_live(int change) {
+  g_mutex_lock(&lock);
+  const int count = live += change;
+  g_mutex_unlock(&lock);
+  return count;
+}
+
+static int count_live(void) {
+  return add_live(0);
+}
+
+static void disguise(gboolean as_gpu, const char *driver_version) {
+  claims_gpu = as_gpu;
+  claimed_version = driver_version;
+}
+
+/* Every call starts here. */
+static gboolean fails(const char *name) {
+  g_mutex_lock(&lock);
+  g_ptr_array_add(history, (gpointer)name);
+  const gboolean hit = wanted.fault != ICD_WORKS && g_pattern_match_simple(wanted.calls, name) &&
+                       (++wanted.matched == wanted.nth || wanted.nth == 0);
+  const IcdFault fault = hit ? wanted.fault : ICD_WORKS;
+  wanted.hits += hit;
+  for (const guint serial = wanted.serial; fault == ICD_HANGS && serial == wanted.serial;)
+    g_cond_wait(&replaced, &lock);
+  g_mutex_unlock(&lock);
+  return fault == ICD_FAILS;
+}
+
+static void *adopt(void *object, gboolean counted) {
+  if (object != NULL)
+    *(const cl_icd_dispatch **)object = &table;
+  add_live(object != NULL && counted);
+  return object;
+}
+
+static void *refuse(cl_int *status) {
+  if (status != NULL)
+    *status = CL_OUT_OF_RESOURCES;
+  return NULL;
+}
+
+static cl_int answer(const void *value, size_t size, size_t room, void *to, size_t *needed) {
+  if (needed != NULL)
+    *needed = size;
+  if (to != NULL && room >= size)
+    memcpy(to, value, size);
+  return to == NULL || room >= size ? CL_SUCCESS : CL_INVALID_VALUE;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists. */
+#define FORWARD(name, parameters, arguments)                         \
+  static cl_int emulated_##name parameters {                         \
+    return fails(#name) ? CL_OUT_OF_RESOURCES : real.name arguments; \
+  }
+#define CREATE(type, name, parameters, arguments)                            \
+  static type emulated_##name parameters {                                   \
+    return fails(#name) ? refuse(status) : adopt(real.name arguments, TRUE); \
+  }
+#define RELEASE(name, type)                       \
+  static cl_int emulated_##name(type object) {    \
+    const gboolean failed = fails(#name);         \
+    const cl_int status = real.name(object);      \
+    add_live(-1);                                 \
+    return failed ? CL_OUT_OF_RESOURCES : status; \
+  }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define QUERY cl_uint name, size_t room, void *value, size_t *size
+#define WAITS cl_uint n_events, const cl_event *events, cl_event *event
+
+FORWARD(clGetPlatformInfo, (cl_platform_id platform, QUERY), (platform, name, room, value, size))
+FORWARD(clGetProgramInfo, (cl_program program, QUERY), (program, name, room, value, size))
+FORWARD(clGetProgramBuildInfo, (cl_program program, cl_device_id device, QUERY),
+        (program, device, name, room, value, size))
+FORWARD(clGetEventProfilingInfo, (cl_event event, QUERY), (event, name, room, value, size))
+FORWARD(clBuildProgram,
+        (cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+         void (*notify)(cl_program, void *), void *data),
+        (program, count, devices, options, notify, data))
+FORWARD(clSetKernelArg, (cl_kernel kernel, cl_uint index, size_t size, const void *value),
+        (kernel, index, size, value))
+FORWARD(clEnqueueWriteBuffer,
+        (cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
+         const void *from, WAITS),
+        (queue, buffer, blocks, offset, size, from, n_events, events, event))
+FORWARD(clEnqueueReadBuffer,
+        (cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
+         void *to, WAITS),
+        (queue, buffer, blocks, offset, size, to, n_events, events, event))
+FORWARD(clWaitForEvents, (cl_uint count, const cl_event *events), (count, events))
+FORWARD(clFinish, (cl_command_queue queue), (queue))
+
+CREATE(cl_context, clCreateContext,
+       (const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
+        void (*notify)(const char *, const void *, size_t, void *), void *data, cl_int *status),
+       (properties, count, devices, notify, data, status))
+CREATE(cl_command_queue, clCreateCommandQueue,
+       (cl_context context, cl_device_id device, cl_command_queue_properties properties,
+        cl_int *status),
+       (context, device, properties, status))
+CREATE(cl_mem, clCreateBuffer,
+       (cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status),
+       (context, flags, size, host, status))
+CREATE(cl_program, clCreateProgramWithSource,
+       (cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *status),
+       (context, count, texts, sizes, status))
+CREATE(cl_program, clCreateProgramWithBinary,
+       (cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes,
+        const unsigned char **binaries, cl_int *each, cl_int *status),
+       (context, count, devices, sizes, binaries, each, status))
+CREATE(cl_kernel, clCreateKernel, (cl_program program, const char *name, cl_int *status),
+       (program, name, status))
+
+RELEASE(clReleaseContext, cl_context)
+RELEASE(clReleaseCommandQueue, cl_command_queue)
+RELEASE(clReleaseMemObject, cl_mem)
+RELEASE(clReleaseProgram, cl_program)
+RELEASE(clReleaseKernel, cl_kernel)
+RELEASE(clReleaseEvent, cl_event)
+
+static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
+                                              cl_uint rank, const size_t *offset,
+                                              const size_t *global, const size_t *local, WAITS) {
+  if (fails("clEnqueueNDRangeKernel"))
+    return CL_OUT_OF_RESOURCES;
+  const cl_int status = real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local,
+                                                    n_events, events, event);
+  if (status == CL_SUCCESS && event != NULL)
+    adopt(*event, TRUE);
+  return status;
+}
+
+static cl_int emulated_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room,
+                                      cl_device_id *devices, cl_uint *count) {
+  if (fails("clGetDeviceIDs"))
+    return CL_OUT_OF_RESOURCES;
+  if (claims_gpu && type != CL_DEVICE_TYPE_ALL)
+    type = type == CL_DEVICE_TYPE_GPU ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU;
+  cl_uint found = 0;
+  const cl_int status = real.clGetDeviceIDs(platform, type, room, devices, &found);
+  for (cl_uint i = 0; status == CL_SUCCESS && devices != NULL && i < MIN(found, room); i++)
+    adopt(devices[i], FALSE);
+  if (count != NULL)
+    *count = found;
+  return status;
+}
+
+static cl_int emulated_clGetDeviceInfo(cl_device_id device, QUERY) {
+  if (fails("clGetDeviceInfo"))
+    return CL_OUT_OF_RESOURCES;
+  if (name == CL_DEVICE_TYPE && claims_gpu)
+    return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, sizeof(cl_device_type), room, value, size);
+  if (name == CL_DRIVER_VERSION && claimed_version != NULL)
+    return answer(claimed_version, strlen(claimed_version) + 1, room, value, size);
+  return real.clGetDeviceInfo(device, name, room, value, size);
+}
+
+/* PoCL copies the table of a sub-device from its parent. */
+FORWARD(clCreateSubDevices,
+        (cl_device_id device, const cl_device_partition_property *properties, cl_uint room,
+         cl_device_id *devices, cl_uint *count),
+        (device, properties, room, devices, count))
+
+/* The rest stay empty, so that a call which the emulator does not know cannot pass unseen. */
+#define SLOT(name) .name = emulated_##name
+static cl_icd_dispatch table = {
+    SLOT(clBuildProgram),
+    SLOT(clCreateBuffer),
+    SLOT(clCreateCommandQueue),
+    SLOT(clCreateContext),
+    SLOT(clCreateKernel),
+    SLOT(clCreateProgramWithBinary),
+    SLOT(clCreateProgramWithSource),
+    SLOT(clCreateSubDevices),
+    SLOT(clEnqueueNDRangeKernel),
+    SLOT(clEnqueueReadBuffer),
+    SLOT(clEnqueueWriteBuffer),
+    SLOT(clFinish),
+    SLOT(clGetDeviceIDs),
+    SLOT(clGetDeviceInfo),
+    SLOT(clGetEventProfilingInfo),
+    SLOT(clGetPlatformInfo),
+    SLOT(clGetProgramBuildInfo),
+    SLOT(clGetProgramInfo),
+    SLOT(clReleaseCommandQueue),
+    SLOT(clReleaseContext),
+    SLOT(clReleaseEvent),
+    SLOT(clReleaseKernel),
+    SLOT(clReleaseMemObject),
+    SLOT(clReleaseProgram),
+    SLOT(clSetKernelArg),
+    SLOT(clWaitForEvents),
+};
+
+static gpointer open_pocl(gpointer unused) {
+  history = g_ptr_array_new();
+  void *pocl = dlopen(POCL, RTLD_NOW | RTLD_LOCAL);
+  void *(*find)(const char *) = pocl != NULL ? dlsym(pocl, "clGetExtensionFunctionAddress") : NULL;
+  clIcdGetPlatformIDsKHR_fn get_platforms = find != NULL ? find("clIcdGetPlatformIDsKHR") : NULL;
+  if (get_platforms == NULL || get_platforms(1, &the_platform, NULL) != CL_SUCCESS)
+    return NULL;
+  real = **(const cl_icd_dispatch **)the_platform;
+  return adopt(the_platform, FALSE);
+}
+
+static gboolean has_pocl(void) {
+  static GOnce once = G_ONCE_INIT;
+  return g_once(&once, open_pocl, NULL) != NULL;
+}
+
+static cl_int get_platforms(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
+  if (!has_pocl() || fails("clGetPlatformIDs"))
+    return CL_OUT_OF_RESOURCES;
+  if (platforms != NULL && room > 0)
+    platforms[0] = the_platform;
+  if (count != NULL)
+    *count = 1;
+  return CL_SUCCESS;
+}
+
+EXPORT void *clGetExtensionFunctionAddress(const char *name) {
+  if (strcmp(name, "clIcdGetPlatformIDsKHR") == 0)
+    return get_platforms;
+  return strcmp(name, "clGetPlatformInfo") == 0 ? emulated_clGetPlatformInfo : NULL;
+}
+
+const IcdControl *icd_get_control(void) {
+  static const IcdControl control = {request, count_calls, count_hits, count_live, disguise};
+  return has_pocl() ? &control : NULL;
+}

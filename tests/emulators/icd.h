@@ -1,0 +1,33 @@
+/* An OpenCL driver that fails and hangs on request. It is an emulator for tests: an ICD that hands
+ * each call on to PoCL, and counts calls and objects. Name it in OCL_ICD_VENDORS. */
+#pragma once
+
+#include <dlfcn.h>
+#include <glib.h>
+
+typedef enum {
+  ICD_WORKS,
+  ICD_FAILS, /* With CL_OUT_OF_RESOURCES. An object that is released goes all the same. */
+  /* Until the next request. The call then goes ahead, as that of a slow driver does. */
+  ICD_HANGS,
+} IcdFault;
+
+typedef struct {
+  /* Replaces the last request, and starts the counts of calls and hits afresh. It hits the `nth`
+   * call of those whose name matches a glob, or with 0 each of them. */
+  void (*request)(IcdFault fault, const char *calls, guint nth);
+  guint (*count_calls)(const char *calls);
+  guint (*count_hits)(void);
+  /* Contexts, queues, buffers, programs, kernels and events. */
+  int (*count_live)(void);
+  /* Whether its device claims to be a GPU, and what it gives as CL_DRIVER_VERSION; NULL for PoCL's.
+   * Call it while nothing else calls the driver. */
+  void (*disguise)(gboolean as_gpu, const char *driver_version);
+} IcdControl;
+
+/* NULL if there is no PoCL to hand calls on to. */
+static inline const IcdControl *icd_control(void) {
+  void *icd = dlopen(g_getenv("OCL_ICD_VENDORS"), RTLD_NOW | RTLD_LOCAL);
+  g_assert_nonnull(icd);
+  return ((const IcdControl *(*)(void))dlsym(icd, "icd_get_control"))();
+}

@@ -1,0 +1,55 @@
+# PoCL compiles slowly, so all tests share its cache. Its division handler would hide faults.
+opencl_variables = test_variables + {
+  'POCL_CACHE_DIR': meson.current_build_dir() / 'pocl-cache',
+  'POCL_SIGFPE_HANDLER': '0',
+  'POCL_WORK_GROUP_SPECIALIZATION': '0',
+  'XDG_CACHE_HOME': meson.current_build_dir() / 'cache',
+}
+is_plain_build = get_option('b_sanitize') == 'none' and not meson.is_cross_build()
+
+test('opencl-compiler', executable('test-compiler', 'compiler.c', dependencies: support_dep),
+     env: test_env, protocol: 'tap', suite: 'opencl', timeout: 300)
+# A sanitizer cannot see into the drivers, and a cross build has none.
+if not is_plain_build
+  subdir_done()
+endif
+
+on_pocl = opencl_variables + {'OCL_ICD_VENDORS': 'pocl.icd'}
+graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
+test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
+
+oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
+if oclgrind.found()
+  test('opencl-oclgrind', graphs, protocol: 'tap', suite: 'opencl', timeout: 900,
+       env: opencl_variables + {'OCL_ICD_VENDORS': '/usr/lib/oclgrind/liboclgrind-rt-icd.so',
+                                'OCLGRIND_DATA_RACES': '1', 'OCLGRIND_CHECK_API': '1',
+                                'OCLGRIND_LOG': meson.current_build_dir() / 'oclgrind.log'})
+endif
+
+# All of the models take minutes to build; docs/opencl.md has the command.
+if test_json_dep.found()
+  foreach kernels, models : {'vector': ['mobilenet_v2_f32_onnx', 'vww96_i8_tflite', 'yunet_n320_qdq_onnx'],
+                             'tiled': ['mnist_f32_onnx']}
+    chosen = []
+    foreach model : models
+      chosen += ['-p', '/reference-models/opencl' / kernels / model]
+    endforeach
+    test('opencl-models-' + kernels, reference_models, args: chosen + ['--opencl=' + kernels],
+         env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
+  endforeach
+endif
+
+icd = shared_module('faulty-icd', '../emulators/icd.c', include_directories: support_include,
+                    dependencies: lib_deps, gnu_symbol_visibility: 'hidden')
+on_icd = {'OCL_ICD_VENDORS': icd.full_path()}
+foreach name : test_json_dep.found() ? ['faults', 'pools'] : ['faults']
+  test('opencl-' + name,
+       executable('test-' + name, name + '.c', dependencies: [support_dep, test_json_dep]),
+       env: opencl_variables + on_icd, depends: icd, protocol: 'tap', suite: 'opencl', timeout: 900)
+endforeach
+
+if is_variable('rig_dep')
+  test('opencl-element', as_tap, args: executable('test-element', 'element.c', dependencies: rig_dep),
+       env: opencl_variables + element_env + on_icd, depends: [icd, plugin], protocol: 'tap',
+       suite: 'opencl', timeout: 900)
+endif

@@ -1,0 +1,98 @@
+#include "support/opencl.h"
+
+#include <glib/gstdio.h>
+#include <string.h>
+
+#include "compile/plan.h"
+#include "support/data.h"
+#include "support/runner.h"
+
+static TdlBackend forced;
+static const char *forced_kernels;
+
+/* By name, so that this file links in a build without it. */
+static const TdlBackend *find_opencl(void) {
+  const TdlBackend *backend;
+  for (guint i = 0; (backend = tdl_backend_at(i)) != NULL && strcmp(backend->kind, "opencl") != 0;)
+    i++;
+  return backend;
+}
+
+gboolean test_need_opencl(void) {
+  g_autoptr(GArray) devices = g_array_new(FALSE, FALSE, sizeof(TdlDevice));
+  g_autoptr(GError) error = NULL;
+  if (!find_opencl()->list_devices(devices, &error))
+    g_test_skip(error->message);
+  for (guint i = 0; i < devices->len; i++)
+    g_free(g_array_index(devices, TdlDevice, i).description);
+  return error == NULL;
+}
+
+static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
+  g_autoptr(GHashTable) settings = g_hash_table_new(g_str_hash, g_str_equal);
+  g_hash_table_insert(settings, "opencl-kernels", (gpointer)forced_kernels);
+  g_hash_table_insert(settings, "opencl-cache", "off");
+  TdlCompileOptions own = *options;
+  own.settings = settings;
+  return find_opencl()->compile(graph, &own, error);
+}
+
+const TdlBackend *test_opencl_with_kernels(const char *kernels) {
+  forced_kernels = kernels;
+  forced = *find_opencl();
+  forced.compile = compile;
+  return &forced;
+}
+
+static TdlTensor *tensor_from(TdlSource source, TdlTensor *const *inputs, const GPtrArray *results) {
+  return source.group == TDL_MODEL_INPUT
+             ? inputs[source.index]
+             : ((GPtrArray *)results->pdata[source.group])->pdata[source.index];
+}
+
+GPtrArray *test_run_partitioned(const TdlBackend *backend, const TdlGraph *graph,
+                                TdlTensor *const *inputs, double *share) {
+  g_autoptr(GError) error = NULL;
+  const TdlPartitionOptions options = {&tdl_ref_backend, &backend, 1, .insist = TRUE};
+  g_autoptr(TdlPlan) plan = tdl_partition(graph, &options, &error);
+  g_assert_no_error(error);
+  g_autoptr(GPtrArray) results = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+  double own = 0, all = 0;
+  for (guint g = 0; g < plan->groups->len; g++) {
+    const TdlGroup *group = tdl_plan_group(plan, g);
+    g_autofree TdlTensor **tensors = g_new(TdlTensor *, group->sources->len);
+    for (guint i = 0; i < group->sources->len; i++)
+      tensors[i] = tensor_from(g_array_index(group->sources, TdlSource, i), inputs, results);
+    g_ptr_array_add(results, test_run_graph(group->backend, group->graph, tensors, 1, &error));
+    g_assert_no_error(error);
+    own += group->backend == backend ? (double)group->macs : 0;
+    all += (double)group->macs;
+  }
+  *share = own / all;
+
+  GPtrArray *outputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
+  for (guint i = 0; i < plan->outputs->len; i++) {
+    const TdlTensor *made = tensor_from(g_array_index(plan->outputs, TdlSource, i), inputs, results);
+    TdlTensor *copy = test_tensor_new(&made->type);
+    memcpy(copy->data, made->data, tdl_type_bytes(&made->type));
+    g_ptr_array_add(outputs, copy);
+  }
+  return outputs;
+}
+
+char *test_use_new_cache(void) {
+  char *folder = g_dir_make_tmp("tidlinfer-XXXXXX", NULL);
+  g_setenv("XDG_CACHE_HOME", folder, TRUE);
+  g_assert_cmpstr(g_get_user_cache_dir(), ==, folder);
+  return folder;
+}
+
+void test_remove_folder(const char *path) {
+  g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+  for (const char *name; dir != NULL && (name = g_dir_read_name(dir)) != NULL;) {
+    g_autofree char *inside = g_build_filename(path, name, NULL);
+    if (g_remove(inside) != 0)
+      test_remove_folder(inside);
+  }
+  g_rmdir(path);
+}
