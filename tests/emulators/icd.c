@@ -186,6 +186,15 @@ static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel 
   return status;
 }
 
+static cl_int adopt_devices(cl_int status, cl_device_id *devices, cl_uint room, cl_uint found,
+                            cl_uint *count) {
+  for (cl_uint i = 0; status == CL_SUCCESS && devices != NULL && i < MIN(found, room); i++)
+    adopt(devices[i], FALSE);
+  if (count != NULL)
+    *count = found;
+  return status;
+}
+
 static cl_int emulated_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room,
                                       cl_device_id *devices, cl_uint *count) {
   if (fails("clGetDeviceIDs"))
@@ -194,11 +203,7 @@ static cl_int emulated_clGetDeviceIDs(cl_platform_id platform, cl_device_type ty
     type = type == CL_DEVICE_TYPE_GPU ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU;
   cl_uint found = 0;
   const cl_int status = real.clGetDeviceIDs(platform, type, room, devices, &found);
-  for (cl_uint i = 0; status == CL_SUCCESS && devices != NULL && i < MIN(found, room); i++)
-    adopt(devices[i], FALSE);
-  if (count != NULL)
-    *count = found;
-  return status;
+  return adopt_devices(status, devices, room, found, count);
 }
 
 static cl_int emulated_clGetDeviceInfo(cl_device_id device, QUERY) {
@@ -211,11 +216,15 @@ static cl_int emulated_clGetDeviceInfo(cl_device_id device, QUERY) {
   return real.clGetDeviceInfo(device, name, room, value, size);
 }
 
-/* PoCL copies the table of a sub-device from its parent. */
-FORWARD(clCreateSubDevices,
-        (cl_device_id device, const cl_device_partition_property *properties, cl_uint room,
-         cl_device_id *devices, cl_uint *count),
-        (device, properties, room, devices, count))
+static cl_int emulated_clCreateSubDevices(cl_device_id device,
+                                          const cl_device_partition_property *properties,
+                                          cl_uint room, cl_device_id *devices, cl_uint *count) {
+  if (fails("clCreateSubDevices"))
+    return CL_OUT_OF_RESOURCES;
+  cl_uint found = 0;
+  const cl_int status = real.clCreateSubDevices(device, properties, room, devices, &found);
+  return adopt_devices(status, devices, room, found, count);
+}
 
 /* The rest stay empty, so that a call which the emulator does not know cannot pass unseen. */
 #define SLOT(name) .name = emulated_##name

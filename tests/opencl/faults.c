@@ -130,10 +130,10 @@ static void hit_share(IcdFault fault, guint share) {
   static const struct {
     const char *calls;
     guint nth;
-  } building[SHARES] = {{"clCreateProgramWithSource", 1}, {"clBuildProgram", 1},
-                        {"clGetProgramInfo", 1},          {"clGetProgramInfo", 2},
-                        {"clCreateKernel", 3},            {"clSetKernelArg", 2},
-                        {"clWaitForEvents", 1},           {"clEnqueueReadBuffer", 1}};
+  } building[SHARES] = {
+      {"clCreateProgramWithSource", 1}, {"clBuildProgram", 1},     {"clGetProgramInfo", 1},
+      {"clGetProgramInfo", 2},          {"clCreateKernel", 3},     {"clSetKernelArg", 2},
+      {"clWaitForEvents", 1},           {"clEnqueueReadBuffer", 1}};
   g_autofree char *uncached = g_strdup_printf("%s,opencl-cache=%s/cold-%u-%u", options,
                                               g_get_user_cache_dir(), fault, share);
   hit_while_playing(fault, building[share].calls, building[share].nth, uncached);

@@ -2,9 +2,6 @@
  *
  * TIDLINFER_TEST_SEEDS=100 runs that many seeds of each kind, and 12-14 those. With OCLGRIND_LOG
  * set the driver is Oclgrind: heavy graphs are passed over, and its log must stay empty. */
-#include <glib/gstdio.h>
-#include <string.h>
-
 #include "support/opencl.h"
 #include "support/random_graph.h"
 #include "support/runner.h"
@@ -38,21 +35,17 @@ static void test_graphs(gconstpointer data) {
   const Case *test = data;
   if (!test_need_opencl())
     return;
-  const char *log = g_getenv("OCLGRIND_LOG");
+  const gboolean simulated = g_getenv("OCLGRIND_LOG") != NULL;
   guint32 first, last, ran = 0;
   test_chosen_seeds(DEFAULT_SEEDS, &first, &last);
   for (guint32 seed = first; ran <= last - first; seed++) {
     g_autoptr(TestRandomGraph) random =
         test_random_graph_new(test->kind, seed, TEST_GRAPH_MOST_STEPS);
-    if (log != NULL && work_of(random->graph) > MOST_WORK_SIMULATED)
+    if (simulated && work_of(random->graph) > MOST_WORK_SIMULATED)
       continue;
     ran++;
     g_autofree char *fault = find_fault(test, random);
-    if (fault == NULL && log != NULL) {
-      g_assert_true(g_file_get_contents(log, &fault, NULL, NULL));
-      if (fault[0] == '\0')
-        g_clear_pointer(&fault, g_free);
-    }
+    fault = fault != NULL ? fault : test_oclgrind_report();
     if (fault != NULL) {
       g_autofree char *dump = tdl_graph_dump(random->graph, FALSE);
       g_printerr("seed %u: %.2000s\n%s\n", seed, fault, dump);

@@ -17,13 +17,16 @@ endif
 on_pocl = opencl_variables + {'OCL_ICD_VENDORS': 'pocl.icd'}
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
+operators = executable('test-operators', 'operators.c', dependencies: support_dep)
 
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
-  test('opencl-oclgrind', graphs, protocol: 'tap', suite: 'opencl', timeout: 900,
-       env: opencl_variables + {'OCL_ICD_VENDORS': '/usr/lib/oclgrind/liboclgrind-rt-icd.so',
-                                'OCLGRIND_DATA_RACES': '1', 'OCLGRIND_CHECK_API': '1',
-                                'OCLGRIND_LOG': meson.current_build_dir() / 'oclgrind.log'})
+  foreach name, program : {'graphs': graphs, 'operators': operators}
+    test('oclgrind-' + name, program, protocol: 'tap', suite: 'opencl', timeout: 900,
+         env: opencl_variables + {'OCL_ICD_VENDORS': '/usr/lib/oclgrind/liboclgrind-rt-icd.so',
+                                  'OCLGRIND_DATA_RACES': '1', 'OCLGRIND_CHECK_API': '1',
+                                  'OCLGRIND_LOG': meson.current_build_dir() / name + '.log'})
+  endforeach
 endif
 
 # All of the models take minutes to build; docs/opencl.md has the command.

@@ -73,7 +73,8 @@ static void test_sub_devices(void) {
 
 /* Returns how many programs were built from source. */
 static guint count_builds(const char *cache) {
-  g_autofree char *options = g_strconcat("device=opencl.0 device-options=opencl-cache=", cache, NULL);
+  g_autofree char *options =
+      g_strconcat("device=opencl.0 device-options=opencl-cache=", cache, NULL);
   run_once(options, 2);
   return icd->count_calls("clCreateProgramWithSource");
 }
@@ -136,9 +137,9 @@ static void test_cut_in_two(void) {
   g_autoptr(JsonParser) parser = json_parser_new();
   g_assert_true(json_parser_load_from_file(parser, path, NULL));
   JsonNode *root = json_parser_get_root(parser);
-  JsonArray *events = JSON_NODE_HOLDS_ARRAY(root) ? json_node_get_array(root)
-                                                  : json_object_get_array_member(
-                                                        json_node_get_object(root), "traceEvents");
+  JsonArray *events = JSON_NODE_HOLDS_ARRAY(root)
+                          ? json_node_get_array(root)
+                          : json_object_get_array_member(json_node_get_object(root), "traceEvents");
   g_autoptr(GPtrArray) first = slices_of(events, "group 0", "opencl");
   g_autoptr(GPtrArray) second = slices_of(events, "group 1", "cpu");
   g_assert_cmpuint(first->len, ==, FRAMES);
@@ -157,9 +158,8 @@ static void test_profile_and_dumps(void) {
   g_assert_nonnull(strstr(text, "conv3x3_0"));
 
   g_autoptr(TidlInferOptions) options = test_options("device=opencl");
-  const char *const stages[][2] = {{"lower-dense", "conv("},
-                                   {"launches", "conv3x3_0: "},
-                                   {"kernels", "void conv3x3_0(global"}};
+  const char *const stages[][2] = {
+      {"lower-dense", "conv("}, {"launches", "conv3x3_0: "}, {"kernels", "void conv3x3_0(global"}};
   for (gsize i = 0; i < G_N_ELEMENTS(stages); i++) {
     g_autofree char *dump = tidlinfer_model_dump(model, options, stages[i][0], FALSE, NULL);
     g_assert_nonnull(strstr(dump, stages[i][1]));

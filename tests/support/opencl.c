@@ -28,6 +28,13 @@ gboolean test_need_opencl(void) {
   return error == NULL;
 }
 
+char *test_oclgrind_report(void) {
+  g_autofree char *report = NULL;
+  if (g_getenv("OCLGRIND_LOG") != NULL)
+    g_assert_true(g_file_get_contents(g_getenv("OCLGRIND_LOG"), &report, NULL, NULL));
+  return report != NULL && report[0] != '\0' ? g_steal_pointer(&report) : NULL;
+}
+
 static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
   g_autoptr(GHashTable) settings = g_hash_table_new(g_str_hash, g_str_equal);
   g_hash_table_insert(settings, "opencl-kernels", (gpointer)forced_kernels);
@@ -44,7 +51,8 @@ const TdlBackend *test_opencl_with_kernels(const char *kernels) {
   return &forced;
 }
 
-static TdlTensor *tensor_from(TdlSource source, TdlTensor *const *inputs, const GPtrArray *results) {
+static TdlTensor *tensor_from(TdlSource source, TdlTensor *const *inputs,
+                              const GPtrArray *results) {
   return source.group == TDL_MODEL_INPUT
              ? inputs[source.index]
              : ((GPtrArray *)results->pdata[source.group])->pdata[source.index];
@@ -72,7 +80,8 @@ GPtrArray *test_run_partitioned(const TdlBackend *backend, const TdlGraph *graph
 
   GPtrArray *outputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
   for (guint i = 0; i < plan->outputs->len; i++) {
-    const TdlTensor *made = tensor_from(g_array_index(plan->outputs, TdlSource, i), inputs, results);
+    const TdlTensor *made =
+        tensor_from(g_array_index(plan->outputs, TdlSource, i), inputs, results);
     TdlTensor *copy = test_tensor_new(&made->type);
     memcpy(copy->data, made->data, tdl_type_bytes(&made->type));
     g_ptr_array_add(outputs, copy);

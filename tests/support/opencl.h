@@ -5,6 +5,8 @@
 
 /* Skips the running test, and returns FALSE, if the driver has no device. */
 gboolean test_need_opencl(void);
+/* What Oclgrind has reported, or NULL if that is nothing or OCLGRIND_LOG is not set. */
+char *test_oclgrind_report(void);
 /* The `opencl` back end with a setting of `opencl-kernels`, until the next call. */
 const TdlBackend *test_opencl_with_kernels(const char *kernels);
 

@@ -386,6 +386,5 @@ void test_chosen_seeds(guint32 count, guint32 *first, guint32 *last) {
   const char *chosen = g_getenv("TIDLINFER_TEST_SEEDS");
   const char *dash = chosen != NULL ? strchr(chosen, '-') : NULL;
   *first = dash != NULL ? g_ascii_strtoull(chosen, NULL, 10) : 1;
-  *last =
-      chosen ? g_ascii_strtoull(dash ? dash + 1 : chosen, NULL, 10) : count;
+  *last = chosen ? g_ascii_strtoull(dash ? dash + 1 : chosen, NULL, 10) : count;
 }

@@ -89,10 +89,11 @@ gboolean tdl_cl_is_fixed_point(const TdlNode *node, const TdlValue *value) {
 const char *tdl_cl_rescale(TdlClKernel *kernel, const char *x, const char *mantissa,
                            const char *exponent, gboolean grows) {
   if (grows)
-    x = LET_INT("convert_int$_sat(convert_long$(%s) << convert_long$(max(%s, 0)))", x, exponent);
+    x = LET_INT("convert_int$_sat(convert_long$(%s) << convert_long$(max(%s, (int$)(0))))", x,
+                exponent);
   const char *high = LET_INT(
       "convert_int$((convert_long$(%s) * convert_long$(%s) + 0x40000000L) >> 31)", x, mantissa);
-  const char *right = tdl_cl_let(kernel, "uint$", "as_uint$(max(-%s, 0))", exponent);
+  const char *right = tdl_cl_let(kernel, "uint$", "as_uint$(max(-%s, (int$)(0)))", exponent);
   const char *magnitude =
       LET_INT("as_int$((abs(%s) + ((uint$)(1) << %s >> 1)) >> %s)", high, right, right);
   return LET_INT("%s < 0 ? -%s : %s", high, magnitude, magnitude);
@@ -104,7 +105,7 @@ const char *tdl_cl_rescale_by(TdlClKernel *kernel, const char *x, TdlMultiplier 
                         multiplier.exponent > 0);
 }
 
-/* Puts variables in the place of X, A and B. */
+/* Puts variables in the place of X, A and B, which are the only capitals in a formula. */
 static const char *fill(TdlClKernel *kernel, const char *formula, const char *x, const char *a,
                         const char *b) {
   g_autoptr(GString) text = g_string_new(NULL);

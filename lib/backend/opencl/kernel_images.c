@@ -181,7 +181,7 @@ static TdlClValue blend_as_tflite(TdlClKernel *kernel, const TdlClTensor *x, con
     tdl_cl_line(kernel, "total += %s * ((int)(wy * 1024.0f) * (int)(wx * 1024.0f));", value);
   tdl_cl_line(kernel, "}");
   const char *rounded = in_float
-                            ? "min(convert_int$(total + 0.5f), 255)"
+                            ? "min(convert_int$(total + 0.5f), (int$)(255))"
                             : "total < 0 ? -((0x80000 - total) >> 20) : (0x80000 + total) >> 20";
   return (TdlClValue){tdl_cl_let(kernel, "int$", "%s", rounded), x->dtype, x->quant};
 }

@@ -7,6 +7,8 @@ static void write_depthwise(TdlClProduct *product) {
   const int vectors = tdl_cl_parts(kernel->inner_cells, kernel->width);
   product->outputs = product->groups;
   product->groups = 1;
+  /* They are few, and each is used once for every load. */
+  product->weight_type = g_str_equal(product->sum, "float") ? TDL_F32 : TDL_I32;
   const char *weights =
       tdl_cl_pack_panels(product, &(TdlClPanels){vectors, 1, vectors, product->depth});
   tdl_cl_for_vectors(kernel, 4 * (gint64)product->depth + 16);

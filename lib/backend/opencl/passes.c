@@ -7,6 +7,7 @@
 #define DEEPEST_SUM 16384
 /* A pool visits its whole window, padding and all. */
 #define MOST_OVERHANG 64
+#define ONLY_REALS "it computes only on float32 and quantised values"
 
 static gboolean has_elements(const TdlValue *value) {
   return tdl_type_bytes(&value->type) > 0;
@@ -39,7 +40,7 @@ static const char *unless(gboolean taken, const char *reason) {
 }
 
 static const char *refuses_types(const TdlNode *node) {
-  return unless(tdl_all_values(node, is_real), "it computes only on float32 and quantised values");
+  return unless(tdl_all_values(node, is_real), ONLY_REALS);
 }
 
 static const char *refuses_layer(const TdlNode *node) {
@@ -48,7 +49,7 @@ static const char *refuses_layer(const TdlNode *node) {
     return "its weights and bias must be constant";
   return unless(is_real(node->inputs[0]) && is_real(node->outputs[0]) &&
                     (residual == NULL || is_real(residual)),
-                "it computes only on float32 and quantised values");
+                ONLY_REALS);
 }
 
 static const char *refuses_pool(const TdlNode *node) {
@@ -92,7 +93,7 @@ const char *tdl_cl_refuses(const TdlGraph *graph, const TdlNode *node) {
   case TDL_OP_REDUCE:
     return refuses_types(node);
   case TDL_OP_ARG_REDUCE:
-    return unless(is_real(x), "it computes only on float32 and quantised values");
+    return unless(is_real(x), ONLY_REALS);
   case TDL_OP_CAST:
     return unless(tdl_is_float(y) && x->type.dtype != TDL_F16, "it casts only integers to float32");
   case TDL_OP_LOOKUP:
@@ -148,11 +149,11 @@ static TdlValue *fold_weights(TdlGraph *graph, TdlNode *node) {
                                  : tdl_fold_to_constant(graph, node->outputs[0]);
 }
 
-static void lower_dense(TdlGraph *graph) {
+/* A matrix product with constant weights becomes a dense layer, and the next time a convolution. */
+static void lower_products(TdlGraph *graph) {
   for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
     next = node->next;
-    if (node->op == TDL_OP_DENSE ||
-        (node->op == TDL_OP_MATMUL && tdl_all_values(node, tdl_is_float)))
+    if (node->op == TDL_OP_DENSE || node->op == TDL_OP_MATMUL)
       tdl_graph_lower_node(graph, node);
   }
 }
@@ -183,9 +184,9 @@ gboolean tdl_cl_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GE
       {"idioms", tdl_rule_idioms},
       {"fuse-quantization", tdl_rule_fuse_quantization},
       {"fold-weights", fold_weights},
-      {"lower-matmul", .run = lower_dense},
+      {"lower-matmul", .run = lower_products},
       {"fold-bias", tdl_rule_fold_affine},
-      {"lower-dense", .run = lower_dense},
+      {"lower-dense", .run = lower_products},
       {"plain-convolutions", tdl_rule_plain_convolutions},
       {"plain-moves", tdl_rule_plain_moves},
       {"absorb-input", tdl_rule_absorb_input},

@@ -40,8 +40,9 @@ static void pack_weight(const TdlClProduct *product, const TdlElements *from, gs
                         gsize index, const TdlElements *to, gsize place) {
   index += channel * product->depth;
   if (product->in_steps)
-    tdl_set_int(to, place,
-                tdl_get_int(from, index) - zero_point_of(product->node->inputs[1], channel));
+    tdl_set_real(to, place,
+                 (double)tdl_get_int(from, index) -
+                     zero_point_of(product->node->inputs[1], channel));
   else
     ((float *)to->data)[place] = ((const float *)from->data)[index];
 }

@@ -1,0 +1,169 @@
+/* The operators and forms that random graphs lack or seldom reach, against `ref`. */
+#include <math.h>
+
+#include "graph/build.h"
+#include "support/data.h"
+#include "support/opencl.h"
+#include "support/runner.h"
+
+typedef struct {
+  TdlGraph *graph;
+  GPtrArray *inputs;
+  GRand *rand;
+  double tolerance; /* Relative to the larger of 1 and the value. */
+} Fixture;
+
+static void set_up(Fixture *f, gconstpointer unused) {
+  *f = (Fixture){tdl_graph_new(TDL_ARITHMETIC_TFLITE),
+                 g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free),
+                 g_rand_new_with_seed(7)};
+}
+
+static void compare(const Fixture *f, const char *kernels, const GPtrArray *expected) {
+  g_autoptr(GError) error = NULL;
+  g_autoptr(GPtrArray) outputs = test_run_graph(test_opencl_with_kernels(kernels), f->graph,
+                                                (TdlTensor **)f->inputs->pdata, 1, &error);
+  g_assert_no_error(error);
+  g_assert_cmpstr(test_oclgrind_report(), ==, NULL);
+  for (guint n = 0; n < expected->len; n++) {
+    const TdlTensor *tensor = expected->pdata[n];
+    for (gsize i = 0; i < tdl_shape_count(&tensor->type.shape); i++) {
+      const double a = test_tensor_real(outputs->pdata[n], i), b = test_tensor_real(tensor, i);
+      if (!(a == b || fabs(a - b) <= f->tolerance * MAX(1, fabs(b)) || (isnan(a) && isnan(b))))
+        g_error("%s: element %zu of output %u is %.9g, not %.9g", kernels, i, n, a, b);
+    }
+  }
+}
+
+static void check(Fixture *f, gconstpointer unused) {
+  g_assert_no_error(f->graph->error);
+  g_autoptr(GPtrArray) expected =
+      test_run_graph(&tdl_ref_backend, f->graph, (TdlTensor **)f->inputs->pdata, 1, NULL);
+  if (test_need_opencl()) {
+    compare(f, "vector", expected);
+    compare(f, "tiled", expected);
+  }
+  tdl_graph_free(f->graph);
+  g_ptr_array_unref(f->inputs);
+  g_rand_free(f->rand);
+}
+
+/* Floats are halves from -4 to 4, so that some are equal. Integers take their whole range. */
+static TdlTensor *new_noise(const Fixture *f, const TdlType *type) {
+  TdlTensor *tensor = test_tensor_new(type);
+  for (gsize i = 0; type->dtype == TDL_F32 && i < tdl_shape_count(&type->shape); i++)
+    ((float *)tensor->data)[i] = (float)g_rand_int_range(f->rand, -8, 9) / 2;
+  for (gsize i = 0; type->dtype != TDL_F32 && i < tdl_type_bytes(type); i++)
+    ((guint8 *)tensor->data)[i] = (guint8)g_rand_int(f->rand);
+  return tensor;
+}
+
+static TdlValue *input(const Fixture *f, TdlType type) {
+  g_ptr_array_add(f->inputs, new_noise(f, &type));
+  return tdl_graph_add_input(f->graph, "x", &type);
+}
+
+static TdlValue *constant(const Fixture *f, TdlType type) {
+  g_autoptr(TdlTensor) noise = new_noise(f, &type);
+  g_autoptr(GBytes) bytes = g_bytes_new(noise->data, tdl_type_bytes(&type));
+  return tdl_graph_add_constant(f->graph, "c", &type, bytes);
+}
+
+static void output(const Fixture *f, TdlNodeSpec spec) {
+  tdl_graph_add_output(f->graph, "y", tdl_graph_add_node(f->graph, &spec));
+}
+
+static void test_unaries(Fixture *f, gconstpointer unused) {
+  f->tolerance = 4e-6;
+  TdlValue *x = input(f, (TdlType){TDL_F32, TDL_SHAPE(37)});
+  for (TdlUnaryKind kind = 0; kind < TDL_N_UNARIES; kind++)
+    output(f, (TdlNodeSpec){TDL_OP_UNARY, {.unary = {kind, 0.25f, 1.5f}}, TDL_INPUTS(x)});
+}
+
+static void test_binaries(Fixture *f, gconstpointer unused) {
+  f->tolerance = 4e-6;
+  TdlValue *a = input(f, (TdlType){TDL_F32, TDL_SHAPE(5, 1, 9)});
+  TdlValue *b = input(f, (TdlType){TDL_F32, TDL_SHAPE(3, 9)});
+  for (TdlBinaryKind kind = 0; kind < TDL_BINARY_EQUAL; kind++)
+    output(f, (TdlNodeSpec){TDL_OP_BINARY, {.binary = kind}, TDL_INPUTS(a, b)});
+}
+
+static void test_fixed_point(Fixture *f, gconstpointer unused) {
+  for (TdlDType dtype = TDL_U8; dtype <= TDL_I8; dtype++) {
+    TdlValue *a = input(f, (TdlType){dtype, TDL_SHAPE(1, 5, 8, 9), {0.02f, 9}});
+    TdlValue *b = input(f, (TdlType){dtype, TDL_SHAPE(5, 1, 1), {0.013f, 100}});
+    const TdlType result = {dtype, .quant = {0.0171f, 60}};
+    const TdlBinaryKind kinds[] = {TDL_BINARY_SUB, TDL_BINARY_MUL, TDL_BINARY_PRELU};
+    for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
+      output(f, (TdlNodeSpec){
+                    TDL_OP_BINARY, {.binary = kinds[i]}, TDL_INPUTS(a, b), .result = &result});
+    output(f,
+           (TdlNodeSpec){
+               TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 7}}, TDL_INPUTS(a), .result = &result});
+    output(f,
+           (TdlNodeSpec){
+               TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 15}}, TDL_INPUTS(a), .result = &result});
+    output(f, (TdlNodeSpec){TDL_OP_RESIZE,
+                            {.resize = {{11, 7}, .mode = TDL_RESIZE_LINEAR}},
+                            TDL_INPUTS(a),
+                            .result = &a->type});
+  }
+}
+
+/* These sums are too large for float32 to hold exactly. */
+static void test_deep_sums(Fixture *f, gconstpointer unused) {
+  enum { DEPTH = 700 };
+  TdlValue *x = input(f, (TdlType){TDL_U8, TDL_SHAPE(1, DEPTH, 1, 2), {0.01f, 0}});
+  TdlValue *weights = constant(f, (TdlType){TDL_U8, TDL_SHAPE(5, DEPTH, 1, 1), {0.01f, 0}});
+  const TdlType result = {TDL_I16, .quant = {0.05f, 0}};
+  output(f, (TdlNodeSpec){TDL_OP_CONV,
+                          {.conv = {{.stride = {1, 1}, .dilation = {1, 1}}, 1}},
+                          TDL_INPUTS(x, weights),
+                          .result = &result});
+}
+
+static void test_lines(Fixture *f, gconstpointer unused) {
+  f->tolerance = 4e-6;
+  TdlValue *x = input(f, (TdlType){TDL_F32, TDL_SHAPE(2, 70, 2)});
+  TdlValue *bytes = input(f, (TdlType){TDL_I8, TDL_SHAPE(2, 70, 2), {0.1f, 3}});
+  for (int i = 0; i < 8; i++)
+    output(f, (TdlNodeSpec){TDL_OP_ARG_REDUCE,
+                            {.arg_reduce = {1, i & 1, i >> 1 & 1}},
+                            TDL_INPUTS(i < 4 ? x : bytes),
+                            .result = &(TdlType){i % 3 == 0 ? TDL_I32 : TDL_I64}});
+  for (TdlReduceKind kind = 0; kind <= TDL_REDUCE_PROD; kind++)
+    output(f, (TdlNodeSpec){TDL_OP_REDUCE,
+                            {.reduce = {kind, kind == TDL_REDUCE_PROD ? 5 : 3}},
+                            TDL_INPUTS(x)});
+  for (int log = 0; log < 2; log++)
+    output(f, (TdlNodeSpec){TDL_OP_SOFTMAX, {.softmax = {1, log}}, TDL_INPUTS(x)});
+  output(f, (TdlNodeSpec){TDL_OP_NORMALIZE, {.normalize = {1, 1e-3f}}, TDL_INPUTS(x)});
+}
+
+static void test_other_types(Fixture *f, gconstpointer unused) {
+  for (TdlDType dtype = TDL_U8; dtype <= TDL_I64; dtype++) {
+    TdlValue *x = input(f, (TdlType){dtype, TDL_SHAPE(6, 7)});
+    output(f, (TdlNodeSpec){TDL_OP_TRANSPOSE, {.perm = {1, 0}}, TDL_INPUTS(x)});
+    tdl_graph_add_output(f->graph, "y", tdl_add_cast(f->graph, x, TDL_F32));
+  }
+  TdlValue *x = input(f, (TdlType){TDL_F32, TDL_SHAPE(2, 3)});
+  for (TdlPadMode mode = 0; mode <= TDL_PAD_WRAP; mode++)
+    output(f, (TdlNodeSpec){TDL_OP_PAD, {.pad = {{0, 7}, {5, 8}, mode, 2}}, TDL_INPUTS(x)});
+}
+
+/* Nothing is built or launched. */
+static void test_no_work(Fixture *f, gconstpointer unused) {
+  tdl_graph_add_output(f->graph, "y", input(f, (TdlType){TDL_F32, TDL_SHAPE(0, 3)}));
+}
+
+int main(int argc, char **argv) {
+  g_test_init(&argc, &argv, NULL);
+  g_test_add("/unaries", Fixture, NULL, set_up, test_unaries, check);
+  g_test_add("/binaries", Fixture, NULL, set_up, test_binaries, check);
+  g_test_add("/fixed-point", Fixture, NULL, set_up, test_fixed_point, check);
+  g_test_add("/deep-sums", Fixture, NULL, set_up, test_deep_sums, check);
+  g_test_add("/lines", Fixture, NULL, set_up, test_lines, check);
+  g_test_add("/other-types", Fixture, NULL, set_up, test_other_types, check);
+  g_test_add("/no-work", Fixture, NULL, set_up, test_no_work, check);
+  return g_test_run();
+}
