@@ -110,20 +110,14 @@ static TdlProgram *gpu_compile(TdlGraph *graph, const TdlCompileOptions *options
   return compile_as(&tdl_gpu_backend, graph, options, error);
 }
 
-/* Its passes lower what they need, once they have seen the quantisation around it. */
-static gboolean wants_lowered(const TdlGraph *graph, const TdlNode *node) {
-  return FALSE;
-}
-
 static gboolean never(void) {
   return FALSE;
 }
 
 #define IN_COMMON                                                                        \
   .contexts = TDL_CL_CONTEXTS, .launch_seconds = 2e-4, .transfer_bytes_per_second = 5e9, \
-  .settings = settings, .refuses = tdl_cl_refuses, .wants_lowered = wants_lowered,       \
-  .free_program = free_program, .load = tdl_cl_load_program, .unload = tdl_cl_unload,    \
-  .run = tdl_cl_run
+  .settings = settings, .refuses = tdl_cl_refuses, .free_program = free_program,         \
+  .load = tdl_cl_load_program, .unload = tdl_cl_unload, .run = tdl_cl_run
 
 const TdlBackend tdl_opencl_backend = {
     .kind = "opencl",
