@@ -90,8 +90,8 @@ static void test_binaries(Fixture *f, gconstpointer unused) {
 
 static void test_fixed_point(Fixture *f, gconstpointer unused) {
   for (TdlDType dtype = TDL_U8; dtype <= TDL_I8; dtype++) {
-    TdlValue *a = input(f, (TdlType){dtype, TDL_SHAPE(1, 5, 8, 9), {0.02f, 9}});
-    TdlValue *b = input(f, (TdlType){dtype, TDL_SHAPE(5, 1, 1), {0.013f, 100}});
+    TdlValue *a = input(f, (TdlType){dtype, TDL_SHAPE(1, 21, 4, 5), {0.02f, 9}});
+    TdlValue *b = input(f, (TdlType){dtype, TDL_SHAPE(21, 1, 1), {0.013f, 100}});
     const TdlType result = {dtype, .quant = {0.0171f, 60}};
     const TdlBinaryKind kinds[] = {TDL_BINARY_SUB, TDL_BINARY_MUL, TDL_BINARY_PRELU};
     for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
@@ -99,12 +99,12 @@ static void test_fixed_point(Fixture *f, gconstpointer unused) {
                     TDL_OP_BINARY, {.binary = kinds[i]}, TDL_INPUTS(a, b), .result = &result});
     output(f,
            (TdlNodeSpec){
-               TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 7}}, TDL_INPUTS(a), .result = &result});
+               TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 12}}, TDL_INPUTS(a), .result = &result});
     output(f,
            (TdlNodeSpec){
                TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 15}}, TDL_INPUTS(a), .result = &result});
     output(f, (TdlNodeSpec){TDL_OP_RESIZE,
-                            {.resize = {{11, 7}, .mode = TDL_RESIZE_LINEAR}},
+                            {.resize = {{7, 3}, .mode = TDL_RESIZE_LINEAR}},
                             TDL_INPUTS(a),
                             .result = &a->type});
   }

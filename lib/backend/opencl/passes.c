@@ -142,6 +142,14 @@ gboolean tdl_cl_sums_steps(const TdlNode *node) {
          (weights->channels == NULL || (weights->channels->axis == 0 && tdl_has_weights(node)));
 }
 
+/* TensorFlow Lite rounds a mean otherwise than the pool that it would become. */
+static TdlValue *idioms(TdlGraph *graph, TdlNode *node) {
+  if (node->op == TDL_OP_REDUCE && node->arithmetic == TDL_ARITHMETIC_TFLITE &&
+      tdl_all_values(node, tdl_is_quantized_byte))
+    return NULL;
+  return tdl_rule_idioms(graph, node);
+}
+
 static TdlValue *fold_weights(TdlGraph *graph, TdlNode *node) {
   if (!dequantizes_constant(node))
     return NULL;
@@ -181,7 +189,7 @@ static void check_nodes(TdlGraph *graph) {
 
 gboolean tdl_cl_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
   static const TdlPass passes[] = {
-      {"idioms", tdl_rule_idioms},
+      {"idioms", idioms},
       {"fuse-quantization", tdl_rule_fuse_quantization},
       {"fold-weights", fold_weights},
       {"lower-matmul", .run = lower_products},
