@@ -52,7 +52,7 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *
   cl_mem buffer = NULL;
   if (value != NULL && size == sizeof buffer)
     memcpy(&buffer, value, size);
-  if (emu_is(buffer, &emu_buffer_type))
+  if (buffer != NULL && emu_is(buffer, &emu_buffer_type))
     *argument =
         (EmuArgument){size, NULL, buffer, buffer->memory, buffer->host_memory, buffer->size};
   else

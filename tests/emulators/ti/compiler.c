@@ -36,7 +36,7 @@ static void release_kernel(gpointer kernel) {
   cl->clReleaseKernel(kernel);
 }
 
-cl_int emu_compiler_build(const EmuBuild *build, gpointer *result) {
+cl_int emu_compiler_build(const EmuBuild *build, gpointer *state) {
   TDL_LOCK_SCOPE(&lock);
   g_autoptr(GError) error = NULL;
   if (queue == NULL && !open_library(&error)) {
@@ -55,22 +55,22 @@ cl_int emu_compiler_build(const EmuBuild *build, gpointer *result) {
     cl->clReleaseProgram(built);
     return status;
   }
-  Program *program = *result = g_new(Program, 1);
+  Program *program = *state = g_new(Program, 1);
   *program =
       (Program){built, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release_kernel)};
   return CL_SUCCESS;
 }
 
-void emu_compiler_free(gpointer data) {
-  Program *program = data;
+void emu_compiler_free(gpointer state) {
+  Program *program = state;
   TDL_LOCK_SCOPE(&lock);
   g_hash_table_unref(program->kernels);
   cl->clReleaseProgram(program->program);
   g_free(program);
 }
 
-int emu_compiler_count_arguments(gpointer data, const char *name) {
-  Program *program = data;
+int emu_compiler_count_arguments(gpointer state, const char *name) {
+  Program *program = state;
   TDL_LOCK_SCOPE(&lock);
   cl_kernel kernel = cl->clCreateKernel(program->program, name, NULL);
   if (kernel == NULL)

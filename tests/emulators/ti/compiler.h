@@ -4,7 +4,7 @@
 
 #include "emulators/opencl/board.h"
 
-cl_int emu_compiler_build(const EmuBuild *build, gpointer *program);
-void emu_compiler_free(gpointer program);
-int emu_compiler_count_arguments(gpointer program, const char *kernel);
+cl_int emu_compiler_build(const EmuBuild *build, gpointer *state);
+void emu_compiler_free(gpointer state);
+int emu_compiler_count_arguments(gpointer state, const char *name);
 cl_int emu_compiler_run(const EmuTask *task);
