@@ -169,6 +169,8 @@ typedef struct {
 
 static void run_alone(gconstpointer data) {
   if (g_test_subprocess()) {
+    /* Listing would start the machine's own OpenCL drivers, too. */
+    g_setenv("OCL_ICD_VENDORS", "/nowhere", TRUE);
     test_ti_open();
     ((const Case *)data)->run();
     return;
