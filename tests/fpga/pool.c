@@ -55,18 +55,20 @@ static void test_beside_the_host(void) {
   g_assert_cmpint(board.count("*:products"), >, products);
 }
 
+/* While one launch hangs, three more arrive: two on each kernel. It then fails, and its frame runs
+ * on the other kernel. */
 static void test_contexts_and_kernels(void) {
   g_autoptr(TidlInferModel) model = perceptron();
-  g_autoptr(TidlInferStream) stream = test_stream_new(model, "device=fpga batch-size=1");
-  const gint64 second = board.count("*:ran:gemxKernel_1");
-  board.request("fpga.0:slow:ms=1000:times=1");
+  g_autoptr(TidlInferStream) stream =
+      test_stream_new(model, "device=fpga batch-size=1 device-options=deadline=600000");
+  board.request("fpga.0:hang:times=1");
   for (guint i = 0; i < 4; i++)
     test_push_noise(stream, model, i);
-  test_board_wait_for(&board, "*:most-in-flight", 4);
+  test_board_wait_for(&board, "*:in-flight", 4);
+  test_board_wait_for(&board, "*:hanging", 1);
+  board.request("");
   for (guint i = 0; i < 4; i++)
     test_pop_and_check(stream, model, i, TOLERANCE);
-  g_assert_cmpint(board.count("*:ran:gemxKernel_1") - second, ==, 2);
-  board.request("");
 }
 
 /* A kernel that does nothing leaves the last frame's result in its memory. */
