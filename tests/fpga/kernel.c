@@ -129,7 +129,7 @@ static void test_arithmetic(void) {
   g_assert_cmpuint(run_product(&product, -16821, &result).wraps, ==, 0);
   g_assert_cmpint(result, ==, -122);
   product.fcn = FALSE;
-  g_assert_cmpint(run_product(&product, -16821, &result).complaint[0], ==, 0);
+  g_assert_true(run_product(&product, -16821, &result).complaint[0] == '\0');
   g_assert_cmpint(result, ==, -1199);
   product.scale = TDL_GEMX_ONE;
   g_assert_cmpuint(run_product(&product, 10292 + 32768, &result).wraps, ==, 1);

@@ -66,10 +66,10 @@ void tdl_gemx_schedule(TdlGemxProgram *program);
 
 /* These are TdlBackend's. */
 TdlProgram *tdl_gemx_compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error);
-void tdl_gemx_program_free(TdlProgram *program);
-TdlExecutable *tdl_gemx_load(const TdlProgram *program, const TdlDevice *const *devices,
+void tdl_gemx_program_free(TdlProgram *base);
+TdlExecutable *tdl_gemx_load(const TdlProgram *base, const TdlDevice *const *devices,
                              GError **error);
 void tdl_gemx_unload(TdlExecutable *executable);
-void tdl_gemx_run(TdlExecutable *executable, TdlJob *job);
+void tdl_gemx_run(TdlExecutable *base, TdlJob *job);
 
 #define TDL_GEMX_CONTEXTS 2

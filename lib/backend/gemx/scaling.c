@@ -55,19 +55,19 @@ double tdl_gemx_scale_row(const float *reals, gsize depth, double least_scale, g
   return scale;
 }
 
-void tdl_gemx_scale_biases(const TdlGemxWeights *self, double row_scale, gint32 *x) {
+void tdl_gemx_scale_biases(const TdlGemxWeights *weights, double row_scale, gint32 *x) {
   const double factor = row_scale > 0 ? 1 / row_scale : 0;
-  const gint32 half_step = (1 << (self->scale.shift - 1)) / self->scale.factor;
-  for (gsize i = 0; i < self->columns; i++)
-    x[i] = round_to_int(self->scaled_biases[i] * factor) + half_step;
+  const gint32 half_step = (1 << (weights->scale.shift - 1)) / weights->scale.factor;
+  for (gsize i = 0; i < weights->columns; i++)
+    x[i] = round_to_int(weights->scaled_biases[i] * factor) + half_step;
 }
 
-void tdl_gemx_unscale_row(const TdlGemxWeights *self, const TdlUnary *activation, double row_scale,
-                          const gint16 *c, float *reals) {
-  const gsize count = self->columns;
+void tdl_gemx_unscale_row(const TdlGemxWeights *weights, const TdlUnary *activation,
+                          double row_scale, const gint16 *c, float *reals) {
+  const gsize count = weights->columns;
   for (gsize i = 0; i < count; i++)
-    reals[i] = (float)(c[i] * self->units[i] * row_scale + self->biases[i]);
-  if (self->inner || activation->kind == TDL_UNARY_NONE)
+    reals[i] = (float)(c[i] * weights->units[i] * row_scale + weights->biases[i]);
+  if (weights->inner || activation->kind == TDL_UNARY_NONE)
     return;
   if (activation->kind == TDL_UNARY_CLIP) {
     const float low = activation->alpha, high = activation->beta;
@@ -99,36 +99,37 @@ static TdlGemxRatio slope_of(const TdlUnary *activation) {
 }
 
 /* A column of weights for the steps of `source`, and its length. */
-static double read_column(const TdlGemxWeights *self, const TdlNode *node,
+static double read_column(const TdlGemxWeights *weights, const TdlNode *node,
                           const TdlGemxWeights *source, gsize index, double *column) {
   tdl_gemx_read_column(node, index, column);
-  for (gsize k = 0; k < self->depth && source != NULL; k++)
+  for (gsize k = 0; k < weights->depth && source != NULL; k++)
     column[k] *= source->units[k];
-  return length_of(column, self->depth);
+  return length_of(column, weights->depth);
 }
 
 /* A channel with hardly any weights would have a huge bias in its own steps. This is the length
  * that an inner layer's column counts as at least, for each unit of its bias. */
-static double length_per_bias(const TdlGemxWeights *self, const TdlNode *node,
+static double length_per_bias(const TdlGemxWeights *weights, const TdlNode *node,
                               const TdlGemxWeights *source, double *column) {
   double squares = 0;
-  for (gsize i = 0; i < self->columns; i++)
-    squares += pow(read_column(self, node, source, i, column), 2);
-  const double ratio = BIAS_SHARE * sqrt(squares) / length_of(self->biases, self->columns);
+  for (gsize i = 0; i < weights->columns; i++)
+    squares += pow(read_column(weights, node, source, i, column), 2);
+  const double ratio = BIAS_SHARE * sqrt(squares) / length_of(weights->biases, weights->columns);
   return isfinite(ratio) ? ratio : 0;
 }
 
 /* Leaves the step of each column in `units`. One that is not finite makes its results NaN. */
-static void fill_columns(TdlGemxWeights *self, const TdlNode *node, const TdlGemxWeights *source,
+static void fill_columns(TdlGemxWeights *weights, const TdlNode *node, const TdlGemxWeights *source,
                          gboolean inner) {
-  g_autofree double *column = g_new(double, self->depth);
-  const double per_bias = inner ? length_per_bias(self, node, source, column) : 0;
-  for (gsize i = 0; i < self->columns; i++) {
-    const double length = read_column(self, node, source, i, column);
-    const double step = fmax(length, fabs(self->biases[i]) * per_bias) / safe_length(self->depth);
-    self->units[i] = isfinite(length) ? step : NAN;
-    for (gsize k = 0; k < self->depth && self->units[i] > 0; k++)
-      self->b[k * self->columns + i] = (gint16)round_to_int(column[k] / step);
+  g_autofree double *column = g_new(double, weights->depth);
+  const double per_bias = inner ? length_per_bias(weights, node, source, column) : 0;
+  for (gsize i = 0; i < weights->columns; i++) {
+    const double length = read_column(weights, node, source, i, column);
+    const double step =
+        fmax(length, fabs(weights->biases[i]) * per_bias) / safe_length(weights->depth);
+    weights->units[i] = isfinite(length) ? step : NAN;
+    for (gsize k = 0; k < weights->depth && weights->units[i] > 0; k++)
+      weights->b[k * weights->columns + i] = (gint16)round_to_int(column[k] / step);
   }
 }
 
@@ -144,82 +145,83 @@ static double *gram_matrix(const double *vectors, gsize count, gsize size) {
 
 /* No row grows by more than this when B multiplies it. Each of B's Schatten norms is such a bound,
  * and a higher one is closer. `frobenius` is the lowest. */
-static double bound_gain(const TdlGemxWeights *self, double frobenius) {
-  const gsize size = MIN(self->depth, self->columns), count = MAX(self->depth, self->columns);
+static double bound_gain(const TdlGemxWeights *weights, double frobenius) {
+  const gsize size = MIN(weights->depth, weights->columns),
+              count = MAX(weights->depth, weights->columns);
   if ((double)size * (double)size * (double)(count + SQUARINGS * size) > MOST_BOUNDING_WORK)
     return frobenius;
   g_autofree double *power = g_new(double, count *size);
-  for (gsize k = 0; k < self->depth; k++)
-    for (gsize i = 0; i < self->columns; i++)
-      power[size == self->columns ? k * size + i : i * size + k] =
-          self->b[k * self->columns + i] / frobenius;
+  for (gsize k = 0; k < weights->depth; k++)
+    for (gsize i = 0; i < weights->columns; i++)
+      power[size == weights->columns ? k * size + i : i * size + k] =
+          weights->b[k * weights->columns + i] / frobenius;
   for (int i = 0; i <= SQUARINGS; i++) {
     double *next = gram_matrix(power, i == 0 ? count : size, size);
     g_free(power);
     power = next;
   }
   const double rounding = 1 + 1e-6;
-  return frobenius * pow(length_of(power, size * size), 0.5 / (1 << SQUARINGS)) * rounding;
+  return frobenius * pow(length_of(power, size * size), ldexp(0.5, -SQUARINGS)) * rounding;
 }
 
-static double frobenius_norm(const TdlGemxWeights *self) {
+static double frobenius_norm(const TdlGemxWeights *weights) {
   double squares = 0;
-  for (gsize i = 0; i < self->depth * self->columns; i++)
-    squares += self->b[i] * self->b[i];
+  for (gsize i = 0; i < weights->depth * weights->columns; i++)
+    squares += weights->b[i] * weights->b[i];
   return sqrt(squares);
 }
 
-static void try_as_inner(TdlGemxWeights *self, const TdlUnary *activation, double input_length) {
-  const double frobenius = frobenius_norm(self), root = sqrt((double)self->columns);
-  g_autofree double *biases = g_new(double, self->columns);
-  for (gsize i = 0; i < self->columns; i++)
-    biases[i] = self->biases[i] == 0 ? 0 : self->biases[i] / self->units[i];
-  const double bias_length = length_of(biases, self->columns);
-  if (frobenius == 0 || !isfinite(bias_length + length_of(self->units, self->columns)))
+static void try_as_inner(TdlGemxWeights *weights, const TdlUnary *activation, double input_length) {
+  const double frobenius = frobenius_norm(weights), root = sqrt((double)weights->columns);
+  g_autofree double *biases = g_new(double, weights->columns);
+  for (gsize i = 0; i < weights->columns; i++)
+    biases[i] = weights->biases[i] == 0 ? 0 : weights->biases[i] / weights->units[i];
+  const double bias_length = length_of(biases, weights->columns);
+  if (frobenius == 0 || !isfinite(bias_length + length_of(weights->units, weights->columns)))
     return;
 
-  const double sums = fmax(bound_gain(self, frobenius), LONGEST) * LONGEST;
-  const double bias_room = fmin(sums * BIAS_SHARE, G_MAXINT32 / 2);
+  const double sums = fmax(bound_gain(weights, frobenius), LONGEST) * LONGEST;
+  const double bias_room = fmin(sums * BIAS_SHARE, G_MAXINT32 / 2.0);
   /* Each element may gain 1 by rounding X, 1 by the shift, and 1 by the slope's shift. */
   const double factor = floor(ldexp((LONGEST - 2 * root) / (sums + bias_room + root), INNER_SHIFT));
   const double kept = activation->kind == TDL_UNARY_NONE ? 1 : G_SQRT2 / 2;
-  self->usual_length =
-      input_length * frobenius / sqrt((double)self->depth) * ldexp(factor, -INNER_SHIFT) * kept;
-  if (self->usual_length < FEWEST_STEPS * root)
+  weights->usual_length =
+      input_length * frobenius / sqrt((double)weights->depth) * ldexp(factor, -INNER_SHIFT) * kept;
+  if (weights->usual_length < FEWEST_STEPS * root)
     return;
-  self->inner = TRUE;
-  self->scale = (TdlGemxRatio){(int)factor, INNER_SHIFT};
-  self->slope = slope_of(activation);
-  self->least_row_scale = bias_length / bias_room;
-  self->scaled_biases = g_steal_pointer(&biases);
-  memset(self->biases, 0, self->columns * sizeof(double));
+  weights->inner = TRUE;
+  weights->scale = (TdlGemxRatio){(int)factor, INNER_SHIFT};
+  weights->slope = slope_of(activation);
+  weights->least_row_scale = bias_length / bias_room;
+  weights->scaled_biases = g_steal_pointer(&biases);
+  memset(weights->biases, 0, weights->columns * sizeof(double));
 }
 
 TdlGemxWeights *tdl_gemx_weights_new(const TdlNode *node, const TdlGemxWeights *source,
                                      gboolean wish_inner) {
   const TdlGemxSizes sizes = tdl_gemx_sizes(node);
-  TdlGemxWeights *self = g_new(TdlGemxWeights, 1);
-  *self = (TdlGemxWeights){.depth = sizes.depth,
-                           .columns = sizes.columns,
-                           .b = g_new0(gint16, sizes.depth * sizes.columns),
-                           .units = g_new(double, sizes.columns),
-                           .biases = g_new(double, sizes.columns),
-                           .scale = OUTER_SCALE,
-                           .slope = TDL_GEMX_ONE};
-  for (gsize i = 0; i < self->columns; i++)
-    self->biases[i] = tdl_gemx_read_bias(node, i);
-  fill_columns(self, node, source, wish_inner);
+  TdlGemxWeights *weights = g_new(TdlGemxWeights, 1);
+  *weights = (TdlGemxWeights){.depth = sizes.depth,
+                              .columns = sizes.columns,
+                              .b = g_new0(gint16, sizes.depth * sizes.columns),
+                              .units = g_new(double, sizes.columns),
+                              .biases = g_new(double, sizes.columns),
+                              .scale = OUTER_SCALE,
+                              .slope = TDL_GEMX_ONE};
+  for (gsize i = 0; i < weights->columns; i++)
+    weights->biases[i] = tdl_gemx_read_bias(node, i);
+  fill_columns(weights, node, source, wish_inner);
   if (wish_inner)
-    try_as_inner(self, &node->activation, source != NULL ? source->usual_length : LONGEST);
-  for (gsize i = 0; i < self->columns; i++)
-    self->units[i] *= ldexp(1, self->scale.shift) / self->scale.factor;
-  return self;
+    try_as_inner(weights, &node->activation, source != NULL ? source->usual_length : LONGEST);
+  for (gsize i = 0; i < weights->columns; i++)
+    weights->units[i] *= ldexp(1, weights->scale.shift) / weights->scale.factor;
+  return weights;
 }
 
-void tdl_gemx_weights_free(TdlGemxWeights *self) {
-  g_free(self->b);
-  g_free(self->units);
-  g_free(self->biases);
-  g_free(self->scaled_biases);
-  g_free(self);
+void tdl_gemx_weights_free(TdlGemxWeights *weights) {
+  g_free(weights->b);
+  g_free(weights->units);
+  g_free(weights->biases);
+  g_free(weights->scaled_biases);
+  g_free(weights);
 }

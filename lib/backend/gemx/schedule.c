@@ -170,7 +170,7 @@ static void add_layer(Scheduler *self, const TdlNode *node) {
     keep_until(layer->input, layer->stage);
   }
   g_ptr_array_add(stage_at(self, layer->stage)->layers, layer);
-  layer->weights = tdl_gemx_weights_new(node, layer->source != NULL ? source->weights : NULL,
+  layer->weights = tdl_gemx_weights_new(node, layer->source != NULL ? layer->source->weights : NULL,
                                         could_be_inner(self, layer));
   layer->head->least_row_scale = MAX(layer->head->least_row_scale, layer->weights->least_row_scale);
 }

@@ -15,7 +15,7 @@ typedef struct {
 extern const char *const tdl_ort_setting_names[];
 
 TdlOrtSettings *tdl_ort_settings_new(const TdlCompileOptions *options, GError **error);
-void tdl_ort_settings_free(TdlOrtSettings *settings);
+void tdl_ort_settings_free(TdlOrtSettings *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlOrtSettings, tdl_ort_settings_free)
 /* Adds the settings' provider to the options of a session. */
 gboolean tdl_ort_add_provider(const TdlOrt *ort, void *options, const TdlOrtSettings *settings,
@@ -37,15 +37,15 @@ typedef struct {
 /* Opens the graph's source. The graph and the names must outlive the session. */
 TdlOrtSession *tdl_ort_session_new(const TdlGraph *graph, const char *const *output_names,
                                    const TdlOrtSettings *settings, GError **error);
-void tdl_ort_session_free(TdlOrtSession *session);
+void tdl_ort_session_free(TdlOrtSession *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlOrtSession, tdl_ort_session_free)
 
 /* The shape that the library expects of an input or output. Sizes that it cannot tell are negative,
  * and it is a scalar's if the rank is one of them. */
-gboolean tdl_ort_session_expects(const TdlOrtSession *session, gboolean of_output, guint index,
+gboolean tdl_ort_session_expects(const TdlOrtSession *self, gboolean of_output, guint index,
                                  TdlShape *shape, GError **error);
 /* `inputs` has a tensor for each of the graph's. */
-gboolean tdl_ort_session_run(TdlOrtSession *session, const TdlTensor *inputs, GError **error);
+gboolean tdl_ort_session_run(TdlOrtSession *self, const TdlTensor *inputs, GError **error);
 
 /* TdlBackend's find_outputs(). */
 gboolean tdl_ort_find_outputs(const TdlGraph *graph, const char *const *names,
