@@ -4,13 +4,13 @@
 #include <math.h>
 
 #include "backend/cpu/pooling_kernels.h"
+#include "backend/cpu/program.h"
 #include "graph/memory.h"
 
 /* Keeps a sum of bytes in an int32. */
 #define MAX_SUMMED_CELLS (G_MAXINT32 / 256)
 /* Threads that share the channels take this many at a time. */
 #define CHANNEL_BLOCK 16
-#define ALIGNMENT 64
 
 enum { DOWN, ACROSS };
 
@@ -191,7 +191,7 @@ TdlPooling *tdl_pooling_configure(const TdlPoolingInfo *info, TdlIsa isa) {
   pooling->requantizes_max = is_max && !tdl_quant_equal(info->input_quant, info->output_quant);
   plan_finish(pooling);
   const gsize width = MAX(info->input_size[ACROSS], info->output_size[ACROSS]);
-  pooling->row_bytes = (width * info->channels * 4 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  pooling->row_bytes = tdl_align_up(width * info->channels * 4);
   return pooling;
 }
 
@@ -310,21 +310,18 @@ static Pixels output_of(const TdlPooling *pooling, const TdlPoolingBuffers *buff
                   buffers->output_pixel_stride * size};
 }
 
-static int share(int total, int part, int parts) {
-  return (int)((gint64)total * part / parts);
-}
-
 void tdl_pooling_run(const TdlPooling *pooling, const TdlPoolingBuffers *buffers, void *workspace,
                      int part, int parts) {
   const TdlPoolingInfo *info = &pooling->info;
   int top = 0, bottom = info->output_size[DOWN], first_channel = 0, channels = info->channels;
   if (bottom >= parts) {
-    top = share(bottom, part, parts);
-    bottom = share(bottom, part + 1, parts);
+    top = tdl_share_start(bottom, part, parts);
+    bottom = tdl_share_start(bottom, part + 1, parts);
   } else {
-    const int blocks = (channels + CHANNEL_BLOCK - 1) / CHANNEL_BLOCK;
-    first_channel = share(blocks, part, parts) * CHANNEL_BLOCK;
-    channels = MIN(share(blocks, part + 1, parts) * CHANNEL_BLOCK, channels) - first_channel;
+    const int blocks = tdl_divide_up(channels, CHANNEL_BLOCK);
+    first_channel = tdl_share_start(blocks, part, parts) * CHANNEL_BLOCK;
+    channels =
+        MIN(tdl_share_start(blocks, part + 1, parts) * CHANNEL_BLOCK, channels) - first_channel;
   }
   if (channels <= 0)
     return;

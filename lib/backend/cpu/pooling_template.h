@@ -1,10 +1,10 @@
 /* The vector pooling kernels. Vectors run along the channels, so every window uses plain loads.
  *
  * Besides what templates/template.h asks, the including file has defined:
- *   vb_load_some, vb_store_some  1 to VEC_BYTES bytes, touching no others. Bytes may repeat or
- * change places, but only within the first `room`, a power of two vb_max, vb_repeat            on
- * unsigned bytes vi_widen, vf_from_halves     from the start of a vector vf_to_halves to the start
- * of a vector */
+ * - vb_load_some and vb_store_some, for 1 to VEC_BYTES bytes, touching no others. Bytes may repeat
+ *   or change places, but only within the first `room`, a power of two;
+ * - vb_max and vb_repeat, on unsigned bytes;
+ * - vi_widen and vf_from_halves, from the start of a vector, and vf_to_halves, to its start. */
 #pragma once
 
 #include "backend/cpu/pooling_kernels.h"
