@@ -4,4 +4,5 @@ if gst_video_dep.found()
 endif
 executable('bench-start', 'start.c', dependencies: tidlinfer_dep)
 executable('bench-decode', 'decode.c', dependencies: support_dep)
+executable('bench-objects', 'objects.c', dependencies: [engine_dep, vision_dep])
 executable('bench-devices', 'devices.c', dependencies: emulator_dep)

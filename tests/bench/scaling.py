@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import scaling_nodes
+import scaling_objects
 
 # Each subject is a module with these:
 #   COLUMNS  the headings: the case, its size, and then each figure
@@ -16,6 +17,7 @@ import scaling_nodes
 #            case, and returns a function which runs it once and returns the figures.
 SUBJECTS = {
     "nodes": scaling_nodes,
+    "objects": scaling_objects,
 }
 
 

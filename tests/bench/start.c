@@ -7,12 +7,7 @@
 #include <tidlinfer/tidlinfer.h>
 #include <time.h>
 
-static long resident_kib(const char *field) {
-  g_autofree char *status = NULL;
-  if (!g_file_get_contents("/proc/self/status", &status, NULL, NULL))
-    g_error("there is no /proc");
-  return strtol(strstr(status, field) + strlen(field), NULL, 10);
-}
+#include "resident.h"
 
 static TidlInferTensor *make_input(TidlInferModel *model, GError **error) {
   g_autoptr(GVariant) report = tidlinfer_model_inspect(model);
