@@ -62,6 +62,17 @@ static guint settle_nearest(Solver *solver) {
   return index;
 }
 
+/* There is one, since a search starts by reaching its row's spare. */
+static guint nearest_free(const Solver *solver) {
+  guint nearest = solver->first_spare + solver->search;
+  for (guint i = solver->n_settled; i < solver->n_reached; i++) {
+    const Column *column = &solver->columns[solver->reached[i]];
+    if (column->row == NOBODY && column->distance < solver->columns[nearest].distance)
+      nearest = solver->reached[i];
+  }
+  return nearest;
+}
+
 static void add_row(Solver *solver, guint start) {
   Column *columns = solver->columns;
   solver->search = start;
@@ -69,7 +80,8 @@ static void add_row(Solver *solver, guint start) {
   reach_from(solver, start, 0, -G_MAXDOUBLE);
 
   guint end;
-  while (end = settle_nearest(solver), columns[end].row != NOBODY) {
+  while (end = settle_nearest(solver),
+         columns[end].row != NOBODY && solver->n_settled <= TDL_MAX_RIVALS) {
     const Column *taken = &columns[end];
     reach_from(solver, taken->row, taken->distance + taken->price - solver->rows[taken->row].cost,
                taken->distance);
@@ -77,6 +89,8 @@ static void add_row(Solver *solver, guint start) {
   for (guint i = 0; i < solver->n_settled; i++)
     columns[solver->reached[i]].price +=
         columns[solver->reached[i]].distance - columns[end].distance;
+  if (columns[end].row != NOBODY)
+    end = nearest_free(solver);
 
   while (end != NOBODY) {
     Row *row = &solver->rows[columns[end].via_row];

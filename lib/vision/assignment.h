@@ -3,6 +3,10 @@
 
 #include <glib.h>
 
+/* A row weighs its choice against at most this many others, which bounds the time that it takes.
+ * Where more compete, the total may fall a little short of the largest. */
+#define TDL_MAX_RIVALS 64
+
 typedef struct {
   guint row, column;
   float gain; /* Finite. */

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'box_index.c',
   'colour.c',
   'findings.c',
   'geometry.c',
@@ -16,6 +17,7 @@ neon_sources += files('pixel_kernels_neon.c')
 # What only the elements need. It is linked into the plugin, and is no part of the library's API.
 vision_lib = static_library('tidlinfer-vision',
   'assignment.c',
+  'box_index.c',
   'tiles.c',
   'tiles_merge.c',
   'geometry.c',

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include "vision/box_index.h"
+
 /* A side this near a seam, as a share of the view's size, may have been cut by it. */
 #define SEAM_MARGIN 0.015f
 #define SAME_OBJECT_IOU 0.5f
@@ -14,14 +16,10 @@
 /* A piece with this share inside another box is a part of that. */
 #define PIECE_INSIDE 0.8f
 
-typedef struct {
-  float left, top, right, bottom;
-} Edges;
-
 typedef struct _Member {
   const TdlSighting *sighting;
-  Edges box;  /* Each side that is cut reaches a little past its seam, */
-  Edges view; /* and so does the view, so that tiles with no overlap still meet. */
+  TdlEdges box;  /* Each side that is cut reaches a little past its seam, */
+  TdlEdges view; /* and so does the view, so that tiles with no overlap still meet. */
   gboolean cut;
   gboolean in_tile;
   struct _Member *group; /* Its group's first member. */
@@ -38,30 +36,26 @@ typedef struct {
   gboolean cut;
 } Merged;
 
-static Edges edges_of(const TidlInferBox *box) {
-  return (Edges){box->x, box->y, box->x + box->width, box->y + box->height};
+static TdlEdges intersect(TdlEdges a, TdlEdges b) {
+  return (TdlEdges){fmaxf(a.left, b.left), fmaxf(a.top, b.top), fminf(a.right, b.right),
+                    fminf(a.bottom, b.bottom)};
 }
 
-static Edges intersect(Edges a, Edges b) {
-  return (Edges){fmaxf(a.left, b.left), fmaxf(a.top, b.top), fminf(a.right, b.right),
-                 fminf(a.bottom, b.bottom)};
+static TdlEdges unite(TdlEdges a, TdlEdges b) {
+  return (TdlEdges){fminf(a.left, b.left), fminf(a.top, b.top), fmaxf(a.right, b.right),
+                    fmaxf(a.bottom, b.bottom)};
 }
 
-static Edges unite(Edges a, Edges b) {
-  return (Edges){fminf(a.left, b.left), fminf(a.top, b.top), fmaxf(a.right, b.right),
-                 fmaxf(a.bottom, b.bottom)};
-}
-
-static float area_of(Edges edges) {
+static float area_of(TdlEdges edges) {
   return fmaxf(edges.right - edges.left, 0) * fmaxf(edges.bottom - edges.top, 0);
 }
 
-static float iou(Edges a, Edges b) {
+static float iou(TdlEdges a, TdlEdges b) {
   const float common = area_of(intersect(a, b));
   return common > 0 ? common / (area_of(a) + area_of(b) - common) : 0;
 }
 
-static float share_inside(Edges part, Edges whole) {
+static float share_inside(TdlEdges part, TdlEdges whole) {
   const float common = area_of(intersect(part, whole));
   return common > 0 ? common / area_of(part) : 0;
 }
@@ -82,8 +76,8 @@ static gboolean reach_past_seam(float *side, float *view_side, float area_side, 
 }
 
 static Member member_of(const TdlSighting *sighting, const TidlInferBox *area) {
-  Member m = {sighting, edges_of(&sighting->object->box), edges_of(&sighting->view)};
-  const Edges outer = edges_of(area);
+  Member m = {sighting, tdl_edges_of(&sighting->object->box), tdl_edges_of(&sighting->view)};
+  const TdlEdges outer = tdl_edges_of(area);
   const float across = fmaxf(SEAM_MARGIN * sighting->view.width, 1);
   const float down = fmaxf(SEAM_MARGIN * sighting->view.height, 1);
   m.cut |= reach_past_seam(&m.box.left, &m.view.left, outer.left, -across);
@@ -94,7 +88,7 @@ static Member member_of(const TdlSighting *sighting, const TidlInferBox *area) {
   return m;
 }
 
-static float compare(const Member *a, Edges first, const Member *b, Edges second) {
+static float compare(const Member *a, TdlEdges first, const Member *b, TdlEdges second) {
   const float overlap = iou(first, second);
   /* A sliver of a round or slanted object is also shorter along the seam than the object is. */
   const gboolean sliver = (a->cut && share_inside(first, second) >= PIECE_INSIDE) ||
@@ -102,8 +96,9 @@ static float compare(const Member *a, Edges first, const Member *b, Edges second
   return overlap >= SAME_OBJECT_IOU || sliver ? overlap : 0;
 }
 
-static Edges seen_by(const Member *member, const Member *other) {
-  return intersect(edges_of(&member->sighting->object->box), edges_of(&other->sighting->view));
+static TdlEdges seen_by(const Member *member, const Member *other) {
+  return intersect(tdl_edges_of(&member->sighting->object->box),
+                   tdl_edges_of(&other->sighting->view));
 }
 
 /* 0 if the two cannot be one object. */
@@ -132,18 +127,23 @@ static int best_match_first(gconstpointer first, gconstpointer second) {
   const int weak_b = b->a->sighting->weak + b->b->sighting->weak;
   if (weak_a != weak_b)
     return weak_a - weak_b;
-  return (a->likeness < b->likeness) - (a->likeness > b->likeness);
+  if (a->likeness != b->likeness)
+    return a->likeness < b->likeness ? 1 : -1;
+  return a->a != b->a ? (int)(a->a - b->a) : (int)(a->b - b->b);
 }
 
-/* `members` is sorted by class and left side. */
 static GArray *find_matches(Member *members, guint count) {
+  g_autoptr(TdlBoxIndex) index = tdl_box_index_new(count);
+  for (guint i = 0; i < count; i++)
+    tdl_box_index_add(index, members[i].box);
+
   GArray *matches = g_array_new(FALSE, FALSE, sizeof(Match));
   for (guint i = 0; i < count; i++) {
-    Member *a = &members[i];
-    for (Member *b = a + 1; b < members + count; b++) {
-      if (b->sighting->object->class_id != a->sighting->object->class_id ||
-          b->box.left >= a->box.right)
-        break;
+    const guint *near;
+    for (guint n = tdl_box_index_find(index, members[i].box, &near); n > 0; n--) {
+      Member *a = &members[i], *b = &members[*near++];
+      if (b <= a || b->sighting->object->class_id != a->sighting->object->class_id)
+        continue;
       const Match match = {a, b, likeness(a, b)};
       if (match.likeness > 0)
         g_array_append_val(matches, match);
@@ -193,7 +193,7 @@ static gpointer keep(GPtrArray *storage, gpointer memory) {
 /* A model guesses at the keypoints that its view lacks, so one that was seen comes first. */
 static float keypoint_merit(const Member *member, guint index) {
   const TidlInferKeypoint *point = &member->sighting->object->keypoints[index];
-  const Edges view = edges_of(&member->sighting->view);
+  const TdlEdges view = tdl_edges_of(&member->sighting->view);
   const gboolean seen = point->x > view.left && point->x < view.right && point->y > view.top &&
                         point->y < view.bottom;
   return point->score + (seen ? 1.f : 0.f);
@@ -219,10 +219,10 @@ static const TidlInferKeypoint *pick_keypoints(const Member *group, const Member
 static void assemble(TidlInferObject *object, const Member *group, const Member *best,
                      GPtrArray *storage) {
   g_autoptr(GArray) masks = g_array_new(FALSE, FALSE, sizeof(TdlMaskPiece));
-  Edges all = edges_of(&object->box);
+  TdlEdges all = tdl_edges_of(&object->box);
   for (const Member *m = group; m; m = m->next) {
     const TdlMaskPiece piece = {m->sighting->object->mask, m->sighting->view};
-    all = unite(all, edges_of(&m->sighting->object->box));
+    all = unite(all, tdl_edges_of(&m->sighting->object->box));
     if (piece.mask)
       g_array_append_val(masks, piece);
   }
@@ -253,12 +253,13 @@ static Merged merge_group(const Member *group, const TidlInferBox *area, GPtrArr
 }
 
 /* A view may see one large object as several pieces, of which its group takes only one. */
-static gboolean is_leftover(const Merged *piece, const GArray *all) {
+static gboolean is_leftover(const Merged *piece, const GArray *all, TdlBoxIndex *index) {
   const TidlInferObject *object = piece->sighting.object;
-  const Edges box = edges_of(&object->box);
-  for (guint i = 0; piece->cut && i < all->len; i++) {
-    const TdlSighting *other = &g_array_index(all, Merged, i).sighting;
-    const Edges whole = edges_of(&other->object->box);
+  const TdlEdges box = tdl_edges_of(&object->box);
+  const guint *near;
+  for (guint n = piece->cut ? tdl_box_index_find(index, box, &near) : 0; n > 0; n--) {
+    const TdlSighting *other = &g_array_index(all, Merged, near[n - 1]).sighting;
+    const TdlEdges whole = tdl_edges_of(&other->object->box);
     if (other->object->class_id == object->class_id && other->weak <= piece->sighting.weak &&
         area_of(whole) > area_of(box) && share_inside(box, whole) >= PIECE_INSIDE)
       return TRUE;
@@ -297,17 +298,19 @@ GArray *tdl_merge_sightings(const TidlInferBox *area, const TdlSighting *sightin
                             GPtrArray *storage) {
   g_autoptr(GArray) members = group_sightings(area, sightings, count);
   g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(Merged));
+  g_autoptr(TdlBoxIndex) index = tdl_box_index_new(count);
   for (guint i = 0; i < count; i++) {
     const Member *member = &g_array_index(members, Member, i);
     if (member->group == member) {
       const Merged merged = merge_group(member, area, storage);
       g_array_append_val(groups, merged);
+      tdl_box_index_add(index, tdl_edges_of(&merged.sighting.object->box));
     }
   }
   GArray *objects = g_array_new(FALSE, FALSE, sizeof(TdlSighting));
   for (guint i = 0; i < groups->len; i++) {
     const Merged *merged = &g_array_index(groups, Merged, i);
-    if (!is_leftover(merged, groups))
+    if (!is_leftover(merged, groups, index))
       g_array_append_val(objects, merged->sighting);
   }
   g_array_sort(objects, best_sighting_first);

@@ -1,6 +1,7 @@
 #include "tracker.h"
 
 #include "assignment.h"
+#include "box_index.h"
 #include "geometry.h"
 
 #include <math.h>
@@ -16,6 +17,8 @@
 #define MAX_DEVIATIONS 3.0
 #define TURN_DEVIATION 0.7
 #define MAX_SIZE_CHANGE 1.5
+/* In a heap of boxes, a track competes for only its best few. */
+#define MAX_PAIRS_OF_TRACK 32
 
 struct _TdlTracker {
   GPtrArray *tracks;
@@ -30,8 +33,8 @@ typedef struct {
   gboolean takes_lost; /* Whether lost tracks do. */
   /* Above 0 for a pair that may match. */
   float (*gain)(const TdlTrack *track, const TidlInferBox *box);
-  /* No box matches unless it comes this near to the track's centre, across. */
-  double (*reach)(const TdlTrack *track);
+  /* No box matches unless it meets this part of the frame. */
+  TdlEdges (*reach)(const TdlTrack *track);
 } Stage;
 
 static float overlap(const TdlTrack *track, const TidlInferBox *box) {
@@ -48,8 +51,9 @@ static float weak_gain(const TdlTrack *track, const TidlInferBox *box) {
   return overlap(track, box) - MIN_WEAK_IOU;
 }
 
-static double overlap_reach(const TdlTrack *track) {
-  return track->filter.width.value / 2;
+static TdlEdges overlap_reach(const TdlTrack *track) {
+  const TidlInferBox predicted = tdl_kalman_get_box(&track->filter);
+  return tdl_edges_of(&predicted);
 }
 
 static double deviation(const TdlTrack *track, const TdlKalmanAxis *axis) {
@@ -72,8 +76,11 @@ static float distance_gain(const TdlTrack *track, const TidlInferBox *box) {
   return (float)(MAX_DEVIATIONS * MAX_DEVIATIONS - across * across - down * down);
 }
 
-static double distance_reach(const TdlTrack *track) {
-  return MAX_DEVIATIONS * deviation(track, &track->filter.x);
+static TdlEdges distance_reach(const TdlTrack *track) {
+  const double x = track->filter.x.value, y = track->filter.y.value;
+  const double across = MAX_DEVIATIONS * deviation(track, &track->filter.x);
+  const double down = MAX_DEVIATIONS * deviation(track, &track->filter.y);
+  return (TdlEdges){(float)(x - across), (float)(y - down), (float)(x + across), (float)(y + down)};
 }
 
 /* The first two are ByteTrack's. The third finds what moved by more than its own size between two
@@ -125,44 +132,37 @@ static gboolean is_box(const TidlInferBox *box) {
   return box->width > 0 && box->height > 0 && isfinite(box->x + box->y + box->width * box->height);
 }
 
-static int leftmost_first(gconstpointer a, gconstpointer b) {
-  const float first = (*(TdlDetection *const *)a)->box.x;
-  const float second = (*(TdlDetection *const *)b)->box.x;
-  return (first > second) - (first < second);
+/* The pairs of its track start at `first`, and are kept best first. */
+static void add_pair(GArray *pairs, guint first, TdlPair pair) {
+  guint place = pairs->len;
+  while (place > first && g_array_index(pairs, TdlPair, place - 1).gain < pair.gain)
+    place--;
+  if (place - first == MAX_PAIRS_OF_TRACK)
+    return;
+  g_array_insert_val(pairs, place, pair);
+  g_array_set_size(pairs, MIN(pairs->len, first + MAX_PAIRS_OF_TRACK));
 }
 
-static guint first_right_of(const GPtrArray *sorted, double x) {
-  guint low = 0, high = sorted->len;
-  while (low < high) {
-    const guint middle = low + (high - low) / 2;
-    if (((TdlDetection *)sorted->pdata[middle])->box.x < x)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
-}
-
-/* Rows are tracks, and columns the detections in `sorted`. Each track looks only at a strip. */
-static GArray *find_pairs(const TdlTracker *tracker, const Stage *stage, const GPtrArray *sorted) {
-  float widest = 0;
-  for (guint i = 0; i < sorted->len; i++)
-    widest = MAX(widest, ((TdlDetection *)sorted->pdata[i])->box.width);
+/* Rows are tracks, and columns the detections in `open`. */
+static GArray *find_pairs(const TdlTracker *tracker, const Stage *stage, const GPtrArray *open) {
+  g_autoptr(TdlBoxIndex) index = tdl_box_index_new(open->len);
+  for (guint i = 0; i < open->len; i++)
+    tdl_box_index_add(index, tdl_edges_of(&((TdlDetection *)open->pdata[i])->box));
 
   GArray *pairs = g_array_new(FALSE, FALSE, sizeof(TdlPair));
   const TdlTrack *track;
   for (guint row = 0; (track = tdl_tracker_get_track(tracker, row)); row++) {
     if (track->frames_unseen == 0 || (track->lost && !stage->takes_lost))
       continue;
-    const double x = track->filter.x.value, reach = stage->reach(track);
-    const guint end = first_right_of(sorted, x + reach);
-    for (guint column = first_right_of(sorted, x - reach - widest); column < end; column++) {
-      const TdlDetection *detection = sorted->pdata[column];
+    const guint *near, first = pairs->len;
+    const guint count = tdl_box_index_find(index, stage->reach(track), &near);
+    for (guint i = 0; i < count; i++) {
+      const TdlDetection *detection = open->pdata[near[i]];
       if (detection->class_key != track->class_key)
         continue;
-      const TdlPair pair = {row, column, stage->gain(track, &detection->box)};
+      const TdlPair pair = {row, near[i], stage->gain(track, &detection->box)};
       if (pair.gain > 0)
-        g_array_append_val(pairs, pair);
+        add_pair(pairs, first, pair);
     }
   }
   return pairs;
@@ -186,7 +186,6 @@ static void run_stage(TdlTracker *tracker, const Stage *stage, TdlDetection *det
       g_ptr_array_add(open, &detections[i]);
   if (open->len == 0)
     return;
-  g_ptr_array_sort(open, leftmost_first);
 
   const guint n_tracks = tracker->tracks->len;
   g_autoptr(GArray) pairs = find_pairs(tracker, stage, open);

@@ -55,8 +55,31 @@ static void test_is_as_good_as_trying_all(void) {
     check_random_problem(random);
 }
 
+/* Of gains that are evenly spread below 1, the best total is within 2 of the number of rows. */
+static void test_is_nearly_as_good_among_many_rivals(void) {
+  enum { SIDE = 4 * TDL_MAX_RIVALS, N_PAIRS = SIDE * SIDE };
+  g_autoptr(GRand) random = g_rand_new_with_seed(2);
+  g_autofree TdlPair *pairs = g_new(TdlPair, N_PAIRS);
+  for (guint i = 0; i < N_PAIRS; i++)
+    pairs[i] = (TdlPair){i / SIDE, i % SIDE, (float)g_rand_double_range(random, 0.001, 1)};
+
+  int columns[SIDE];
+  gboolean taken[SIDE] = {FALSE};
+  tdl_assign(pairs, N_PAIRS, SIDE, SIDE, columns);
+  double total = 0;
+  for (int row = 0; row < SIDE; row++) {
+    g_assert_cmpint(columns[row], >=, 0);
+    g_assert_false(taken[columns[row]]);
+    taken[columns[row]] = TRUE;
+    total += pairs[row * SIDE + columns[row]].gain;
+  }
+  g_assert_cmpfloat(total, >, SIDE - 2);
+}
+
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   g_test_add_func("/assignment/is-as-good-as-trying-all", test_is_as_good_as_trying_all);
+  g_test_add_func("/assignment/is-nearly-as-good-among-many-rivals",
+                  test_is_nearly_as_good_among_many_rivals);
   return g_test_run();
 }

@@ -235,11 +235,11 @@ static void test_settings(void) {
   }
 }
 
-/* Against suppression as its definition reads, with more classes than there are chains. */
+/* Against suppression as its definition reads. */
 static void test_suppression_of_thousands(void) {
   enum { ROWS = 3000 };
   g_autoptr(TestDecoding) decoding =
-      test_decoding_blank(INPUT, "1x3000x6", "threshold=0.3;iou-threshold=0.5;max-detections=3000");
+      test_decoding_blank(INPUT, "1x3000x6", "threshold=0.3;iou-threshold=0.5;max-detections=1500");
   g_autoptr(GRand) rand = g_rand_new_with_seed(7);
   g_autofree TidlInferObject *kept = g_new(TidlInferObject, ROWS);
   guint n_kept = 0;

@@ -8,6 +8,7 @@ lib_tests = [
   'model',
   'options',
   'assignment',
+  'box_index',
   'geometry',
   'image',
   'preprocess',

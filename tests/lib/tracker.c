@@ -195,6 +195,19 @@ static void test_a_crowd_keeps_its_ids(Scene *scene, gconstpointer unused) {
   g_free(crowd);
 }
 
+/* Each box overlaps all the others, so each track has more to choose from than it keeps. */
+static void test_a_heap_keeps_its_ids(Scene *scene, gconstpointer unused) {
+  enum { COUNT = 150 };
+  TdlDetection heap[COUNT];
+  for (int frame = 0; frame < 3; frame++) {
+    for (int i = 0; i < COUNT; i++)
+      heap[i] = (TdlDetection){{100 + i, 100, 600, 600}};
+    look(scene, 1, heap, COUNT);
+    for (int i = 0; i < COUNT; i++)
+      g_assert_cmpuint(heap[i].track->id, ==, i + 1);
+  }
+}
+
 static void test_what_is_no_box_gets_no_track(Scene *scene, gconstpointer unused) {
   for (int frame = 0; frame < 2; frame++) {
     TdlDetection odd[] = {{{5, 5, 9, 9}},        {{NAN, 0, 9, 9}}, {{0, 0, 0, 9}},
@@ -219,6 +232,7 @@ int main(int argc, char **argv) {
   ADD(a_stranger_or_other_class_gets_a_new_id);
   ADD(tracks_follow_a_new_frame_size);
   ADD(a_crowd_keeps_its_ids);
+  ADD(a_heap_keeps_its_ids);
   ADD(what_is_no_box_gets_no_track);
   return g_test_run();
 }

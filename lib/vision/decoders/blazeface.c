@@ -71,15 +71,14 @@ static void report_average(const Plan *plan, const TdlCandidates *candidates,
   const TdlDecodeJob *job = candidates->job;
   const float threshold = job->settings->threshold;
   const float least = kept->score >= threshold ? threshold : 0;
-  const TdlCandidate *end = &g_array_index(candidates->all, TdlCandidate, candidates->all->len);
+  const TdlCandidate *all = (const TdlCandidate *)candidates->all->data;
   const int n_keypoints = plan->offsets.columns / 2 - 2;
   TidlInferObject *object = tdl_report_candidate(job, kept);
   TidlInferKeypoint *points = tdl_report_keypoints(job, object, n_keypoints);
   TdlCorners box = {0};
   float total = 0;
-  for (const TdlCandidate *member = kept; member < end && member->score >= least; member++) {
-    if (member->leader != kept->leader)
-      continue;
+  for (int at = kept->leader; at >= 0 && all[at].score >= least; at = all[at].next_member) {
+    const TdlCandidate *member = &all[at];
     total += member->score;
     const float share = member->score / total;
     box.x1 += share * (member->corners.x1 - box.x1);

@@ -2,11 +2,10 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
+
+#include "vision/box_index.h"
 
 #define WEAK_SCORE 0.1f
-/* Kept candidates are chained by class, so that each is compared with its own kind only. */
-#define N_CHAINS 256
 
 TdlCandidates tdl_candidates_new(const TdlDecodeJob *job) {
   return (TdlCandidates){job, CLAMP(job->settings->threshold, FLT_MIN, WEAK_SCORE),
@@ -27,7 +26,7 @@ void tdl_candidates_add(TdlCandidates *candidates, int row, int class_id, float 
       !tdl_class_is_wanted(candidates->job, class_id))
     return;
   const TidlInferBox box = tdl_frame_box(candidates->job, corners);
-  const TdlCandidate candidate = {corners, score, class_id, row, .leader = -1, .next_kept = -1};
+  const TdlCandidate candidate = {corners, score, class_id, row, .leader = -1, .next_member = -1};
   if (box.width > 0 && box.height > 0)
     g_array_append_val(candidates->all, candidate);
 }
@@ -44,40 +43,66 @@ static gboolean overlaps(const TdlCorners *a, const TdlCorners *b, float iou_thr
   return shared > iou_threshold * (area(a) + area(b) - shared);
 }
 
-/* Returns the link that leads to the best kept candidate that this one overlaps, or else the last
- * link of the chain. */
-static int *find_leader(TdlCandidate *all, int *link, const TdlCandidate *candidate,
-                        float iou_threshold) {
-  while (*link >= 0 && !(all[*link].class_id == candidate->class_id &&
-                         overlaps(&all[*link].corners, &candidate->corners, iou_threshold)))
-    link = &all[*link].next_kept;
-  return link;
+static TdlEdges edges_of(const TdlCandidate *candidate) {
+  const TdlCorners *box = &candidate->corners;
+  return (TdlEdges){box->x1, box->y1, box->x2, box->y2};
+}
+
+/* The index holds the candidates from `first` on. */
+static void claim_overlapping(TdlCandidate *all, int kept, TdlBoxIndex *index, int first,
+                              float iou_threshold) {
+  const guint *near;
+  const guint count = tdl_box_index_find(index, edges_of(&all[kept]), &near);
+  for (guint i = 0; i < count; i++) {
+    TdlCandidate *other = &all[first + near[i]];
+    if (other->leader < 0 && other->class_id == all[kept].class_id &&
+        overlaps(&all[kept].corners, &other->corners, iou_threshold))
+      other->leader = kept;
+  }
+}
+
+/* Weak candidates come last and have their own quota, so they cannot affect strong ones. */
+static gboolean has_room(const int n_kept[2], const TdlDecodeSettings *settings) {
+  return MAX(n_kept[0], n_kept[1]) < settings->max_detections;
+}
+
+static void suppress_batch(TdlCandidate *all, int first, int end, const TdlDecodeSettings *settings,
+                           int n_kept[2]) {
+  g_autoptr(TdlBoxIndex) index = tdl_box_index_new(end - first);
+  for (int i = first; i < end; i++)
+    tdl_box_index_add(index, edges_of(&all[i]));
+  for (int i = 0; i < end; i++) {
+    if (all[i].leader < 0 && has_room(n_kept, settings)) {
+      all[i].leader = i;
+      n_kept[all[i].score < settings->threshold]++;
+    }
+    if (all[i].leader == i && settings->iou_threshold < 1)
+      claim_overlapping(all, i, index, first, settings->iou_threshold);
+  }
+}
+
+static void link_members(TdlCandidate *all, int count) {
+  for (int i = count - 1; i > 0; i--)
+    if (all[i].leader >= 0 && all[i].leader != i) {
+      all[i].next_member = all[all[i].leader].next_member;
+      all[all[i].leader].next_member = i;
+    }
 }
 
 void tdl_candidates_suppress(TdlCandidates *candidates) {
   const TdlDecodeSettings *settings = candidates->job->settings;
   g_array_sort(candidates->all, by_score);
   TdlCandidate *all = (TdlCandidate *)candidates->all->data;
-  int chains[N_CHAINS];
-  memset(chains, -1, sizeof chains);
-
-  /* Weak candidates come last and have their own quota, so they cannot affect strong ones. */
+  const int count = (int)candidates->all->len;
+  /* In batches that double, since a low threshold gives far more than can be kept. */
   int n_kept[2] = {0, 0};
-  for (int i = 0; i < (int)candidates->all->len; i++) {
-    const gboolean weak = all[i].score < settings->threshold;
-    const gboolean full = MAX(n_kept[0], n_kept[1]) == settings->max_detections;
-    if (full && !candidates->merges)
-      break;
-    int alone = -1, *link = &alone;
-    if (settings->iou_threshold < 1)
-      link =
-          find_leader(all, &chains[all[i].class_id % N_CHAINS], &all[i], settings->iou_threshold);
-    if (*link < 0 && !full) {
-      *link = i;
-      n_kept[weak]++;
-    }
-    all[i].leader = *link;
+  for (int first = 0, end; first < count && (has_room(n_kept, settings) || candidates->merges);
+       first = end) {
+    end = first + MIN(MAX(first, settings->max_detections), count - first);
+    suppress_batch(all, first, end, settings, n_kept);
   }
+  if (candidates->merges)
+    link_members(all, count);
 }
 
 const TdlCandidate *tdl_candidates_next(TdlCandidates *candidates) {

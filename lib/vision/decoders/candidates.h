@@ -10,7 +10,7 @@ typedef struct {
   int row; /* Where the decoder found it. */
   /* Set by suppression: the place of the kept candidate that it is or overlaps, or -1. */
   int leader;
-  int next_kept; /* Private. */
+  int next_member; /* With `merges`: the place of the next best with the same leader, or -1. */
 } TdlCandidate;
 
 typedef struct {
