@@ -24,9 +24,9 @@ gboolean tdl_cl_is_element_wise(const TdlNode *node);
 gboolean tdl_cl_sums_steps(const TdlNode *node);
 
 /* Where a value is or, if it is yet to be made, where it goes. */
-TdlView tdl_cl_view(TdlClGenerator *generator, const TdlValue *value);
+TdlView tdl_cl_view(TdlClGenerator *self, const TdlValue *value);
 /* An image whose channels are adjacent; it is copied if they are not. */
-TdlView tdl_cl_image(TdlClGenerator *generator, const TdlValue *value);
+TdlView tdl_cl_image(TdlClGenerator *self, const TdlValue *value);
 /* Adds `count` zeros to the constants. Returns their memory, which is valid until the next are
  * added, or NULL after failing the generator. */
-void *tdl_cl_add_constants(TdlClGenerator *generator, TdlDType dtype, guint64 count, TdlView *view);
+void *tdl_cl_add_constants(TdlClGenerator *self, TdlDType dtype, guint64 count, TdlView *view);

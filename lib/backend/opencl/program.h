@@ -24,7 +24,7 @@ gboolean tdl_cl_list_all(GArray *devices, GError **error);
 gboolean tdl_cl_list_gpus(GArray *devices, GError **error);
 gboolean tdl_cl_may_have_gpu(void);
 
-TdlExecutable *tdl_cl_load_program(const TdlProgram *program, const TdlDevice *const *devices,
+TdlExecutable *tdl_cl_load_program(const TdlProgram *base, const TdlDevice *const *devices,
                                    GError **error);
 void tdl_cl_unload(TdlExecutable *executable);
 void tdl_cl_run(TdlExecutable *executable, TdlJob *job);
