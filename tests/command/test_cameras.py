@@ -1,6 +1,7 @@
 """Cameras that are locked, down, lost or silent."""
 
 import base64
+import re
 import signal
 from pathlib import Path
 
@@ -62,6 +63,41 @@ def test_password_in_a_parameter_stays_out_of_the_log_file(locked, path):
 def test_password_in_a_mistyped_address(start):
     message = failure("run", "ball", f"{start}me:r@et@127.0.0.1/live")
     assert "me@127.0.0.1/live" in message
+
+
+# Whichever @ ends the password, or if none does, the host is 127.0.0.1.
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "127.0.0.1:s3cret@127.0.0.1:{port}/hidden@127.0.0.1:{port}/live",
+        "127.0.0.1:s3cret@127.0.0.1:{port}/hid den/@127.0.0.1:{port}",
+        "127.0.0.1:s3cret@127.0.0.1:{port}?hidden=@127.0.0.1:{port}",
+        "127.0.0.1:{port}/hidden@127.0.0.1:{port}/live",
+    ],
+)
+def test_ambiguous_address_is_refused(server, rest):
+    rest = rest.format(port=server.server_port)
+    Path("a.conf").write_text(f"[door]\ninput=http://{rest}\n")
+    Path("b.conf").write_text(f"[general]\nmqtt-uri=mqtt://{rest}\n")
+    hub = {"HF_ENDPOINT": f"http://{rest}", "XDG_CACHE_HOME": Path.cwd()}
+    for named, arguments in {
+        "input 2": ["run", "ball", server.url, f"http://{rest}"],
+        "input 1": ["run", "ball", f"door=rtsp://{rest}"],
+        "a.conf:1: the input of [door]": ["run", "ball", "--config", "a.conf"],
+        "broker": ["run", "ball", "test:ball", "--mqtt", f"mqtt://{rest}"],
+        "b.conf:2": ["run", "ball", "test:ball", "--config", "b.conf"],
+        "HF_ENDPOINT": ["fetch", "yunet"],
+    }.items():
+        message = failure(*arguments, status=2, env=hub)
+        assert named in message and "ambiguous" in message and "%40" in message
+        assert not re.search(r"s3cret|hid|127", message)
+    assert not server.requests
+
+
+def test_ambiguous_address_in_the_wrong_place_is_refused_without_its_password():
+    rest = "127.0.0.1:s3cret@127.0.0.1/hidden@127.0.0.1/live"
+    for message in (failure("run", "ball", rest), failure("devices", f"rtsp://{rest}", status=2)):
+        assert "127.0.0.1@127.0.0.1/live" in message
 
 
 def test_wrong_password_is_not_tried_again(locked):

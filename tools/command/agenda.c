@@ -48,6 +48,9 @@ static gboolean add_camera(Agenda *agenda, const ConfigGroup *group, GError **er
   if (!*word)
     return usage_error(error, "%s: the camera [%s] lacks the key input", group->origin,
                        group->name);
+  g_autofree char *subject = g_strdup_printf("%s: the input of [%s]", group->origin, group->name);
+  if (!address_check(word, subject, error))
+    return FALSE;
   inputs_add(agenda->inputs, group->name, word, options);
   return TRUE;
 }
@@ -61,8 +64,12 @@ static gboolean add_general(Agenda *agenda, GError **error) {
     return FALSE;
   if (arguments->model)
     agenda->model = arguments->model;
-  for (guint i = 0; i < arguments->operands->len; i++)
+  for (guint i = 0; i < arguments->operands->len; i++) {
+    g_autofree char *subject = g_strdup_printf("the address of input %u", i + 1);
+    if (!address_check(arguments->operands->pdata[i], subject, error))
+      return FALSE;
     inputs_add_argument(agenda->inputs, arguments->operands->pdata[i], options);
+  }
   return TRUE;
 }
 

@@ -3,6 +3,7 @@
 #include "console.h"
 #include "download.h"
 #include "files.h"
+#include "passwords.h"
 #include "report.h"
 
 #include <fcntl.h>
@@ -121,6 +122,8 @@ static gboolean store(const char *url, GVariant *entry, GError **error) {
 
 static gboolean fetch_file(const char *name, GVariant *entry, GError **error) {
   g_autofree char *url = make_url(entry);
+  if (!address_check(url, "HF_ENDPOINT", error))
+    return FALSE;
   if (is_intact(entry) || store(url, entry, error))
     return TRUE;
   g_prefix_error(error, "cannot fetch %s from %s: ", name, url);

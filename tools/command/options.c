@@ -1,5 +1,7 @@
 #include "options.h"
 
+#include "passwords.h"
+
 #include <gst/gst.h>
 #include <string.h>
 
@@ -151,6 +153,9 @@ static const char *store(const Option *option, const Setting *setting, Options *
 }
 
 gboolean options_apply(Options *options, const Setting *setting, GError **error) {
+  if (g_strv_contains((const char *[]){"mqtt", MQTT_PREFIX "uri", NULL}, setting->name) &&
+      !address_check(setting->value, "the broker's address", error))
+    return setting_blame(setting, error);
   for (gsize i = 0; i < N_OPTIONS; i++) {
     if (strcmp(table[i].name, setting->name) != 0)
       continue;

@@ -9,6 +9,9 @@
 /* Matches the `user:password@` of a URI, with a group for each. People type '@' and '/' in
  * passwords unescaped, so only a port ends the search for the '@'. */
 #define LOGIN_PATTERN "([^/:\\[]*):([^/]*|(?!\\d+/).*)@"
+/* Matches the same, with a group for the user, where a later '@' follows what could be a whole host
+ * with its login or port. `any` matches a character. */
+#define AMBIGUOUS_PATTERN(any) "([^/:\\[]*):(?:" any "*@" any "*|\\d+)(?:/|\\?\\w+=)" any "*@"
 /* Cameras also take it in the query, or in the path. */
 #define PARAMETER_PATTERN \
   "([?&;/]\\w*(?:pass(?:word|wd|phrase)?|pwd|token|secret)=|_password=)[^&;\\s]*"
@@ -32,13 +35,25 @@ static char *replace_all(const char *text, const char *pattern, const char *repl
 char *without_passwords(const char *text) {
   if (!strstr(text, ":/"))
     return g_strdup(text);
-  g_autofree char *plain = replace_all(text, "(://?+)" LOGIN_PATTERN, "\\1\\2@");
+  g_autofree char *clear = replace_all(text, "(://?+)" AMBIGUOUS_PATTERN("\\S"), "\\1\\2@");
+  g_autofree char *plain = replace_all(clear, "(://?+)" LOGIN_PATTERN, "\\1\\2@");
   return replace_all(plain, PARAMETER_PATTERN, "\\1");
 }
 
 char *input_without_password(const char *word) {
   g_autofree char *plain = without_passwords(word);
-  return replace_all(plain, "^([^/:@]+):[^/]*@", "\\1@");
+  return replace_all(plain, "^([^/:@]+):(?!/).*@", "\\1@");
+}
+
+gboolean address_check(const char *address, const char *subject, GError **error) {
+  g_autoptr(GRegex) regex = compile("(?s)^[^/]*://" AMBIGUOUS_PATTERN("."));
+  if (!g_regex_match(regex, address, 0, NULL))
+    return TRUE;
+  g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+              "%s is ambiguous, since an @ in it may or may not end a password; write each @ that "
+              "does not as %%40, and a / in a password as %%2F",
+              subject);
+  return FALSE;
 }
 
 static char *unescape_group(const GMatchInfo *match, int group) {

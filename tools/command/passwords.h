@@ -8,6 +8,10 @@ char *without_passwords(const char *text);
 /* The same for one word, which may be an address whose scheme was forgotten. */
 char *input_without_password(const char *word);
 
+/* Fails as wrong usage if the host of `address`, which may follow a NAME=, can be read in two ways.
+ * The error calls it `subject`, since any part of it may be a password. */
+gboolean address_check(const char *address, const char *subject, GError **error);
+
 /* Who a source logs in as. Either may be NULL. */
 typedef struct {
   char *user, *password;
