@@ -5,6 +5,11 @@
 
 #include <tidlinfer/tidlinfer.h>
 
+/* Paragraphs for a summary. */
+#define MODEL_HELP \
+  "\n\nMODEL is an ONNX or TFLite file, a TIDL config, or a name that 'tidlinfer fetch' lists."
+#define SHAPES_HELP "\n--input-shapes 1x3x224x224,1x2 settles the dynamic dimensions of its inputs."
+
 typedef struct {
   const char *operands;        /* For the help, such as "MODEL INPUT...". */
   const char *summary;         /* For the help. */

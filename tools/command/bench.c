@@ -174,11 +174,12 @@ gboolean command_bench(char **argv, GError **error) {
        "Also time each node against the device's peak", NULL},
       {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print JSON", NULL},
       {NULL}};
-  const Syntax syntax = {.operands = "MODEL",
-                         .summary = "Measures the engine alone, from tensor in to tensor out.",
-                         .entries = entries,
-                         .takes_model = TRUE,
-                         .main_settings = engine_settings};
+  const Syntax syntax = {
+      .operands = "MODEL",
+      .summary = "Measures the engine alone, from tensor in to tensor out." MODEL_HELP SHAPES_HELP,
+      .entries = entries,
+      .takes_model = TRUE,
+      .main_settings = engine_settings};
   g_autoptr(Arguments) arguments = arguments_parse(&syntax, argv, error);
   g_autoptr(TidlInferOptions) options = arguments ? arguments_to_options(arguments, error) : NULL;
   g_autoptr(FileSet) files = options ? arguments_list_files(arguments, NULL, error) : NULL;

@@ -91,7 +91,8 @@ gboolean command_eval(char **argv, GError **error) {
                                   {NULL}};
   const Syntax syntax = {
       .operands = "MODEL --input X.npy... --output-dir DIR",
-      .summary = "Runs a model once on tensors. Quantised outputs are written as float32.",
+      .summary =
+          "Runs a model once on tensors. Quantised outputs are written as float32." MODEL_HELP,
       .entries = entries,
       .takes_model = TRUE,
       .main_settings = engine_settings,

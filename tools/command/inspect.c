@@ -143,7 +143,8 @@ gboolean command_inspect(char **argv, GError **error) {
        "Print the graph after 'import' or a pass; an unknown stage lists them", "STAGE"},
       {"graphviz", 0, 0, G_OPTION_ARG_NONE, &graphviz, "Dump in Graphviz's language", NULL},
       {NULL}};
-  static const char *const settings[] = {"device",        "performance-hint",
+  static const char *const settings[] = {"device",        "device-options",
+                                         "layer-map",     "performance-hint",
                                          "batch-size",    "input-size",
                                          "channel-order", "mean",
                                          "std",           "fit",
@@ -154,7 +155,9 @@ gboolean command_inspect(char **argv, GError **error) {
                                          "classes",       NULL};
   const Syntax syntax = {
       .operands = "MODEL",
-      .summary = "Shows a model's tensors, how it is fed and decoded, and how it would be run.",
+      .summary =
+          "Shows a model's tensors, how it is fed and decoded, and how it would be run." MODEL_HELP
+              SHAPES_HELP,
       .entries = entries,
       .takes_model = TRUE,
       .main_settings = settings};

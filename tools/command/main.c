@@ -34,7 +34,7 @@ static const Command *find_command(const char *name) {
 
 static void print_help(FILE *stream) {
   fputs("Usage: tidlinfer COMMAND [ARGUMENT...]\n\n"
-        "Runs ONNX and TFLite vision models on pictures and video.\n\nCommands:\n",
+        "Runs ONNX, TFLite and TIDL vision models on pictures and video.\n\nCommands:\n",
         stream);
   for (gsize i = 0; i < G_N_ELEMENTS(commands); i++)
     fprintf(stream, "  %-9s%s\n", commands[i].name, commands[i].summary);

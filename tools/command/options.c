@@ -47,8 +47,7 @@ static const Option table[] = {
 #define N_OPTIONS G_N_ELEMENTS(table)
 
 static const char summary[] =
-    "Prints a line of JSON for each frame.\n\n"
-    "MODEL is a model file, or a name that 'tidlinfer fetch' lists.\n"
+    "Prints a line of JSON for each frame." MODEL_HELP "\n"
     "INPUT is a photo, a folder of photos, a video, a camera (/dev/video0), a URI\n"
     "(rtsp://...), - for standard input, or a test pattern (test:ball).";
 
