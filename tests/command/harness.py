@@ -72,6 +72,16 @@ def limit_file_size(size):
     return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
+def comma_locale(folder, name="de_DE", character_set="ISO-8859-1"):
+    """Builds a locale that has a decimal comma, and gives the variables that choose it."""
+    subprocess.run(["localedef", "-i", name, "-f", character_set, folder / name], check=True)
+    variables = {"LOCPATH": folder, "LC_ALL": name}
+    assert (
+        subprocess.check_output(["locale", "decimal_point"], env=environment(variables)) == b",\n"
+    )
+    return variables
+
+
 def parse_json(text):
     def refuse(word):
         raise ValueError(f"{word} is not JSON")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import small_models
-from harness import BUILD_ROOT, TIMEOUT, draw_balls, environment, parse_lines
+from harness import BUILD_ROOT, TIMEOUT, comma_locale, draw_balls, environment, parse_lines
 
 TEXTS = [
     b'say "hi" \\ {0}',
@@ -20,12 +20,7 @@ TEXTS = [
 
 @pytest.fixture(scope="module")
 def german(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("locales")
-    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", folder / "de_DE"], check=True)
-    variables = {"LOCPATH": folder, "LC_ALL": "de_DE"}
-    point = subprocess.check_output(["locale", "decimal_point"], env=environment(variables))
-    assert point == b",\n"
-    return variables
+    return comma_locale(tmp_path_factory.mktemp("locales"))
 
 
 # An application, since gst-launch-1.0 converts its arguments from the locale's character set.

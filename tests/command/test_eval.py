@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import small_models
-from harness import failure, limit_file_size, tidlinfer
+from harness import failure, tidlinfer
 from small_models import node, tensor
 
 X = np.random.default_rng(1).standard_normal((1, 3, 4, 5)).astype(np.float32)
@@ -126,20 +126,3 @@ def test_bad_npy_is_named_with_the_cause(doubler, content, cause):
         Path("x.npy").write_bytes(content)
     message = failure("eval", doubler, *FILES)
     assert "x.npy" in message and cause in message
-
-
-@pytest.mark.parametrize("source", ["x.npy", "model.onnx"])
-def test_output_never_overwrites_a_source(doubler, source):
-    np.save("x.npy", X)
-    before = Path(source).read_bytes()
-    Path("out").mkdir()
-    Path("out/output_0.npy").hardlink_to(source)
-    assert "overwrite" in failure("eval", doubler, *FILES)
-    assert Path(source).read_bytes() == before
-
-
-def test_output_that_cannot_be_written_leaves_no_part(doubler):
-    np.save("x.npy", X)
-    message = failure("eval", doubler, *FILES, preexec_fn=limit_file_size(200))
-    assert "output_0.npy" in message
-    assert not list(Path("out").iterdir())

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 from harness import (
     SOURCE_ROOT,
     assert_balls,
-    environment,
+    comma_locale,
     failure,
     limit_file_size,
     parse_json,
@@ -27,6 +26,7 @@ RUN = "run model.onnx in.png"
 BENCH = "bench model.onnx --seconds 0.01"
 PRINTERS = [
     "--help",
+    "--version",
     "bench --help",
     "devices --json",
     "fetch --json",
@@ -34,6 +34,7 @@ PRINTERS = [
     "inspect model.onnx --dump import",
     BENCH,
     RUN,
+    f"{RUN} in.png",
 ]
 
 
@@ -87,7 +88,7 @@ def test_trace_on_a_full_disk(command):
     if command != EVAL:
         limit = limit_file_size(300)
         done = tidlinfer(*command.split(), "--trace-file", "t.json", status=1, preexec_fn=limit)
-        assert "t.json" in done.stderr
+        assert "cannot write trace-file" in done.stderr and "t.json" in done.stderr
 
 
 def assert_refused(command, victim, **options):
@@ -180,18 +181,8 @@ def test_paths_hold_spaces_quotes_and_any_script(locale):
     assert parse_json(tidlinfer("inspect", model, "--json", env=env).stdout)["path"] == str(model)
 
 
-@pytest.fixture
-def comma_locale(tmp_path):
-    build = ["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de_DE"]
-    if not shutil.which("localedef") or subprocess.run(build).returncode != 0:
-        pytest.skip("localedef and the sources of locales are needed")
-    env = {"LOCPATH": tmp_path, "LC_ALL": "de_DE"}
-    point = subprocess.check_output(["locale", "decimal_point"], env=environment(env), text=True)
-    assert point == ",\n"
-    return env
-
-
-def test_numbers_are_alike_in_every_locale(comma_locale):
+def test_numbers_are_alike_in_every_locale(tmp_path):
+    german = comma_locale(tmp_path)
     Path("a.conf").write_text("[a]\ninput=in.png\nzones=z: 0.25,0.25 0.5,0.25 0.5,0.5 0.25,0.5")
     numbers = "--threshold 0.25 --std 254.5"
     for command in [
@@ -201,7 +192,7 @@ def test_numbers_are_alike_in_every_locale(comma_locale):
         "inspect model.onnx --dump import",
     ]:
         plain = tidlinfer(*command.split(), env={"LC_ALL": "C"}).stdout
-        assert tidlinfer(*command.split(), env=comma_locale).stdout == plain
+        assert tidlinfer(*command.split(), env=german).stdout == plain
         assert not command.startswith("run") or '"count":1' in plain
-    assert parse_json(tidlinfer(*BENCH.split(), "--json", env=comma_locale).stdout)["ms"] > 0
-    assert re.match(r"ms +\d+\.\d{3} ", tidlinfer(*BENCH.split(), env=comma_locale).stdout)
+    assert parse_json(tidlinfer(*BENCH.split(), "--json", env=german).stdout)["ms"] > 0
+    assert re.match(r"ms +\d+\.\d{3} ", tidlinfer(*BENCH.split(), env=german).stdout)

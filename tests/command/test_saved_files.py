@@ -7,7 +7,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD_ROOT, TIMEOUT, environment, failure, parse_lines, run, tidlinfer
+from harness import (
+    BUILD_ROOT,
+    TIMEOUT,
+    comma_locale,
+    environment,
+    failure,
+    parse_lines,
+    run,
+    tidlinfer,
+)
 from PIL import Image
 from small_models import colour_classifier
 
@@ -111,9 +120,7 @@ def test_any_path(clean):
 
 
 def test_locale_with_a_decimal_comma_and_a_dotless_i(clean, tmp_path):
-    subprocess.run(["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", tmp_path / "tr"], check=True)
-    turkish = {"LOCPATH": tmp_path, "LC_ALL": "tr"}
-    assert subprocess.check_output(["locale", "decimal_point"], env=environment(turkish)) == b",\n"
+    turkish = comma_locale(tmp_path, "tr_TR", "ISO-8859-9")
     model, picture = lay_out(".", description=DESCRIPTION.upper().encode())
     assert classes(model, picture, "--crop-fraction", "0.9", env=turkish) == clean
     for form in (["--json"], ["--dump", "import"]):

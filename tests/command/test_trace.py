@@ -4,7 +4,7 @@ import itertools
 import shutil
 from collections import defaultdict
 
-from harness import SOURCE_ROOT, failure, limit_file_size, parse_json, run, tidlinfer
+from harness import SOURCE_ROOT, failure, parse_json, run, tidlinfer
 
 FRAMES = 6
 BALL = ("ball", "test:ball", "--max-frames", FRAMES)
@@ -56,10 +56,3 @@ def test_another_file_is_not_overwritten(tmp_path):
     path.write_text('[\n"ball"]')
     assert "is no trace" in failure("bench", "ball", "--trace-file", path)
     assert path.read_text() == '[\n"ball"]'
-
-
-def test_a_full_disk_is_an_error(tmp_path):
-    options = {"status": 1, "preexec_fn": limit_file_size(500)}
-    for index, words in enumerate((("run", *BALL), ("bench", "ball"))):
-        done = tidlinfer(*words, "--trace-file", tmp_path / f"{index}.json", **options)
-        assert "cannot write trace-file" in done.stderr

@@ -127,12 +127,3 @@ def test_bad_model_is_named_with_the_cause(command, write):
 @pytest.mark.parametrize("command", ["run", "bench", "inspect"])
 def test_absent_device_is_named(command):
     assert "cpu.9999" in failure(command, "ball", *AFTER_MODEL[command], "--device", "cpu.9999")
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    ["--version", "run --help", "devices", "fetch", "inspect ball", "run ball test:ball test:ball"],
-)
-def test_full_standard_output_is_an_error(arguments):
-    with open("/dev/full", "w") as full:
-        assert "No space left" in failure(*arguments.split(), stdout=full)
