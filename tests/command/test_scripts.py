@@ -79,6 +79,11 @@ def test_run_takes_paths_from_the_current_folder(tree):
     assert str(tree.root / "build" / "annotated" / "a b.png") in done.stderr
 
 
+def test_run_takes_a_tidl_config_for_the_model(tree, server):
+    done = tree.run("tools/run", "tidl_config.txt", save_balls("a.png"))
+    assert done.returncode == 1 and "tidl_config.txt" in done.stderr and not server.requests
+
+
 def test_run_on_a_photo_needs_the_default_detector(tree, server):
     done = tree.run("tools/run", save_balls("a.png"))
     assert (done.returncode, len(server.requests)) == (1, 1)
