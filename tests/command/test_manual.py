@@ -135,6 +135,11 @@ def test_examples_are_found_and_excuses_are_needed():
         assert any(re.search(pattern, example.command) for example in EXAMPLES), pattern
 
 
+def test_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.M)
+    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
+
+
 def test_options_in_running_text_exist():
     helps = {}
     for page in PAGES:
