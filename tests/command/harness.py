@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 SOURCE_ROOT = Path(__file__).resolve().parents[2]
-BUILD_ROOT = Path(os.environ.get("G_TEST_BUILDDIR", SOURCE_ROOT / "build"))
+BUILD_ROOT = Path(os.environ.get("G_TEST_BUILDDIR", SOURCE_ROOT / "build")).absolute()
 COMMAND = BUILD_ROOT / "tools" / "tidlinfer"
 DATA = Path(os.environ.get("TIDLINFER_TEST_DATA", SOURCE_ROOT.parent / "shared/data")).resolve()
 BALL_RADIUS = 20

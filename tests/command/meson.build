@@ -43,6 +43,7 @@ command_tests = [
   'saved_files',
   'scripts',
   'service',
+  'surface',
   'trace',
   'tidl',
   'usage',
@@ -55,6 +56,7 @@ foreach name : command_tests
   test(name, python,
        args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
               files('test_' + name + '.py')],
-       env: command_env, depends: [command, plugin, read_meta, examples, typelibs, usb_camera] + boards,
+       env: command_env,
+       depends: [command, plugin, read_meta, examples, typelibs, usb_camera, tidl_api_lib] + boards,
        protocol: 'tap', suite: 'command', timeout: 1200)
 endforeach

@@ -36,12 +36,15 @@ def colour_classifier(path, shape=(1, 3, 8, 8)):
     return save(path, nodes, [tensor("x", shape)], [tensor("y", [shape[0], 3])])
 
 
-def fixed_answer(path, answer):
-    """Gives `answer` for every 64x64 picture."""
+def fixed_answer(path, *answers):
+    """Gives `answers`, an output each, for every 64x64 picture."""
     nodes = [
         node("ReduceMean", ["x"], ["mean"], keepdims=0),
         node("Mul", ["mean", "zero"], ["nothing"]),
-        node("Add", ["answer", "nothing"], ["y"]),
     ]
-    inputs, outputs = [tensor("x", [1, 3, 64, 64])], [tensor("y", answer.shape)]
-    return save(path, nodes, inputs, outputs, zero=np.float32(0), answer=answer.astype(np.float32))
+    outputs, constants = [], {"zero": np.float32(0)}
+    for i, answer in enumerate(answers):
+        nodes.append(node("Add", [f"answer{i}", "nothing"], [f"y{i}"]))
+        outputs.append(tensor(f"y{i}", answer.shape))
+        constants[f"answer{i}"] = answer.astype(np.float32)
+    return save(path, nodes, [tensor("x", [1, 3, 64, 64])], outputs, **constants)
