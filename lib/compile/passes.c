@@ -24,7 +24,10 @@ void tdl_replace_node(TdlGraph *graph, TdlNode *node, TdlValue *replacement) {
   }
 }
 
-static void apply_rule(TdlGraph *graph, TdlRule rule) {
+/* Returns whether it left anything to prune. */
+static gboolean apply_rule(TdlGraph *graph, TdlRule rule) {
+  const guint n_values = graph->values->len;
+  gboolean replaced = FALSE;
   for (TdlNode *node = graph->first, *next; node != NULL && graph->error == NULL; node = next) {
     next = node->next;
     if (node->n_outputs != 1)
@@ -33,14 +36,17 @@ static void apply_rule(TdlGraph *graph, TdlRule rule) {
     TdlValue *replacement = rule(graph, node);
     if (replacement != NULL)
       tdl_replace_node(graph, node, replacement);
+    replaced |= replacement != NULL;
   }
+  return replaced || graph->values->len != n_values;
 }
 
 gboolean tdl_run_passes(TdlGraph *graph, const TdlPass *passes, guint n_passes,
                         const TdlCompileOptions *options, GError **error) {
   for (guint i = 0; i < n_passes; i++) {
+    gboolean changed = TRUE;
     if (passes[i].rule != NULL)
-      apply_rule(graph, passes[i].rule);
+      changed = apply_rule(graph, passes[i].rule);
     else
       passes[i].run(graph);
     tdl_graph_insert_before(graph, NULL);
@@ -48,7 +54,8 @@ gboolean tdl_run_passes(TdlGraph *graph, const TdlPass *passes, guint n_passes,
       g_prefix_error(error, "pass %s: ", passes[i].name);
       return FALSE;
     }
-    tdl_graph_prune(graph);
+    if (changed || i == 0)
+      tdl_graph_prune(graph);
     if (options->dump != NULL)
       options->dump(passes[i].name, graph, options->user_data);
   }

@@ -1,6 +1,9 @@
 /* Judges from the shapes alone whether a graph asks for more than the limits allow. */
 #include "graph/op_table.h"
 
+/* What the copies of a node and the steps for it take, in allocations too small to check. */
+#define BYTES_TO_COMPILE_A_NODE 4096
+
 typedef struct {
   guint reads;     /* By the nodes so far. */
   gboolean weight; /* It depends on no input. */
@@ -87,5 +90,5 @@ gboolean tdl_graph_check_demands(const TdlGraph *graph, GError **error) {
       return FALSE;
     }
   }
-  return TRUE;
+  return tdl_has_memory((guint64)graph->n_nodes * BYTES_TO_COMPILE_A_NODE, error);
 }

@@ -45,11 +45,11 @@ def chain(graph, size):
 
 
 def quantized_chain(graph, size):
-    """Each of whose nodes the passes rewrite."""
+    """The passes rewrite most of its nodes."""
     x, scale, zero = "x", graph.constant(np.float32(0.1)), graph.constant(np.uint8(128))
     for i in range(size // 3):
         x = graph.add("DequantizeLinear", graph.add("QuantizeLinear", x, scale, zero), scale, zero)
-        x = graph.add("Add", x, x) if i % 2 else graph.add("Tanh", x)
+        x = graph.convolve(x) if i % 2 else graph.add("Tanh", x)
     return x
 
 

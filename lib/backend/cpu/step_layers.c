@@ -114,7 +114,7 @@ static void clear_chain(TdlStep *step) {
 
 /* The layers share the start of the scratch, and the rings follow. */
 static void lay_out_scratch(Chain *chain) {
-  gsize bytes = 0;
+  guint64 bytes = 0;
   for (int i = 0; i < chain->n_links; i++)
     bytes = MAX(bytes, chain->links[i].layer->scratch_bytes);
   for (int i = 0; i < chain->n_links; i++) {
@@ -128,10 +128,12 @@ static void lay_out_scratch(Chain *chain) {
     Link *before = link - 1;
     before->output.ring =
         MIN((link->band - 1) * link->layer->stride + link->layer->extent, before->height);
-    before->ring_offset = tdl_align_up(bytes);
-    bytes = before->ring_offset + before->output.ring * before->output.row_stride;
+    before->ring_offset = tdl_align_up((gsize)bytes);
+    /* With 32 bits the sum stops where the plan of the memory will refuse it. */
+    bytes = MIN(before->ring_offset + (guint64)before->output.ring * before->output.row_stride,
+                G_MAXSSIZE);
   }
-  chain->step.scratch_bytes = bytes;
+  chain->step.scratch_bytes = (gsize)bytes;
 }
 
 /* The last step, if it is a chain that should feed this layer through a ring. */

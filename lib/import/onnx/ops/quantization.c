@@ -59,8 +59,9 @@ static TdlValue *carry(TdlOnnxNode *node, TdlValue *x, Parameters given, gint64 
   const int along = tdl_onnx_axis(node, axis, rank), count = x->type.shape.dims[along];
   if (tdl_onnx_shape(given.scale).rank != 1 || count_of(given.scale) != (gsize)count)
     return NULL;
-  g_autofree float *scales = tdl_graph_allocate(node->graph, count * sizeof *scales);
-  g_autofree gint32 *zero_points = tdl_graph_allocate(node->graph, count * sizeof *zero_points);
+  g_autofree float *scales = tdl_graph_allocate(node->graph, (guint64)count * sizeof *scales);
+  g_autofree gint32 *zero_points =
+      tdl_graph_allocate(node->graph, (guint64)count * sizeof *zero_points);
   if (zero_points == NULL || !read_quants(given, x->type.dtype, count, scales, zero_points))
     return NULL;
   return tdl_graph_add_channel_constant(node->graph, x->name, &x->type, x->bytes,
