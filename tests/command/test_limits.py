@@ -4,11 +4,12 @@ import os
 import re
 import resource
 import struct
+import zipfile
 
 import greedy_models
 import numpy as np
 import pytest
-from harness import failure, run, save_balls, tidlinfer
+from harness import SOURCE_ROOT, failure, run, save_balls, tidlinfer
 from small_models import colour_classifier, doubler, fixed_answer
 
 MIB = 1 << 20
@@ -54,6 +55,18 @@ def test_model_past_a_limit(make):
     message = refusal("bench", path, works_up_to_it=make in greedy_models.WORK_UP_TO_IT)
     assert re.search(greedy_models.PAST_A_LIMIT[make], message)
     assert "model.onnx" in message
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "cause"),
+    [
+        ("huge_range", [], "past the limit"),
+        ("dynamic_size", ["--input-size", "16384x16384"], "limit of 1 GiB"),
+    ],
+)
+def test_tflite_past_a_limit(case, options, cause):
+    with zipfile.ZipFile(SOURCE_ROOT / "tests/lib/tflite_cases/cases.zip") as cases:
+        assert cause in refusal("bench", write("model.tflite", cases.read(case)), *options)
 
 
 @pytest.mark.parametrize("make", greedy_models.PAST_THE_MEMORY)

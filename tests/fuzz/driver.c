@@ -7,6 +7,8 @@
 #include "support/data.h"
 
 #define MUTATIONS 3000
+/* Large seeds take longer, so they get fewer. */
+#define MOST_BYTES_MUTATED (4 << 20)
 #define ROOM_TO_GROW 256
 
 static GRand *generator;
@@ -67,7 +69,7 @@ static void test_seeds(void) {
 static void test_mutations(void) {
   const char *chosen = g_getenv("TIDLINFER_TEST_MUTATIONS");
   const guint64 count = chosen != NULL ? g_ascii_strtoull(chosen, NULL, 10) : MUTATIONS;
-  for (guint64 i = 0; i < count; i++) {
+  for (guint64 i = 0, bytes = 0; i < count && (chosen != NULL || bytes < MOST_BYTES_MUTATED); i++) {
     gsize size;
     const void *seed = g_bytes_get_data(seeds->pdata[i % seeds->len], &size);
     const gsize room = size + ROOM_TO_GROW;
@@ -79,6 +81,7 @@ static void test_mutations(void) {
                  ? LLVMFuzzerCustomMutator(data, size, room, g_rand_int(generator))
                  : LLVMFuzzerMutate(data, size, room);
     run_input(data, size);
+    bytes += size;
   }
 }
 

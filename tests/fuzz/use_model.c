@@ -51,12 +51,12 @@ static void compile_for_accelerators(const TdlGraph *graph) {
     g_autoptr(GError) error = NULL;
     g_autoptr(TdlPlan) plan = tdl_partition(
         graph, &(TdlPartitionOptions){tdl_backend_host(), &backend, 1, .insist = TRUE}, &error);
-    if (fuzz_check_outcome(plan, error))
-      fuzz_check_outcome(tdl_plan_compile(plan, &(TdlCompileOptions){.gang = 1},
-                                          &(const TdlDevice *){NULL}, &error)
-                             ? plan
-                             : NULL,
-                         error);
+    if (!fuzz_check_outcome(plan, error))
+      continue;
+    const TdlDevice *no_device = NULL;
+    const gboolean compiled =
+        tdl_plan_compile(plan, &(TdlCompileOptions){.gang = 1}, &no_device, &error);
+    fuzz_check_outcome(compiled ? plan : NULL, error);
   }
 }
 
