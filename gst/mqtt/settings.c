@@ -18,7 +18,7 @@ static GParamSpec *text_spec(const char *name, const char *nick, const char *blu
   return g_param_spec_string(name, nick, blurb, NULL, FLAGS);
 }
 
-/* "qos" and "stats" take the place of GstBaseSink's, which are about late frames. */
+/* GstBaseSink has "qos" and "stats", which generic code sets and reads on every sink. */
 void tdl_mqtt_install_properties(GObjectClass *class) {
   GParamSpec *specs[TDL_MQTT_N_PROPERTIES] = {
       [TDL_MQTT_URI] = text_spec("uri", "URI",
@@ -27,8 +27,8 @@ void tdl_mqtt_install_properties(GObjectClass *class) {
       [TDL_MQTT_TOPIC] = text_spec("topic", "Topic",
                                    "Where to publish (unset: the URI's, or \"" DEFAULT_TOPIC "\")"),
       [TDL_MQTT_QOS] = g_param_spec_int(
-          "qos", "MQTT QoS", "0 sends unconfirmed, 1 until the broker confirms, and 2 never twice",
-          0, 2, 1, FLAGS),
+          "mqtt-qos", "MQTT QoS",
+          "0 sends unconfirmed, 1 until the broker confirms, and 2 never twice", 0, 2, 1, FLAGS),
       [TDL_MQTT_RETAIN] = g_param_spec_boolean(
           "retain", "Retain", "The broker keeps the last message for later subscribers", FALSE,
           FLAGS),
@@ -71,9 +71,10 @@ void tdl_mqtt_install_properties(GObjectClass *class) {
           "flush-timeout", "Flush timeout",
           "Milliseconds that the end of the stream waits for queued messages to be delivered", 0,
           G_MAXINT, 3000, FLAGS),
-      [TDL_MQTT_STATS] = g_param_spec_boxed(
-          "stats", "Statistics", "How many messages were delivered, dropped and are queued",
-          GST_TYPE_STRUCTURE, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS),
+      [TDL_MQTT_STATS] =
+          g_param_spec_boxed("mqtt-stats", "MQTT statistics",
+                             "How many messages were delivered, dropped and are queued",
+                             GST_TYPE_STRUCTURE, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS),
   };
   g_object_class_install_properties(class, G_N_ELEMENTS(specs), specs);
 }

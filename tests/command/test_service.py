@@ -20,6 +20,7 @@ SHOP = """
 model=ball
 mqtt=mqtt://me@{broker}/shop
 mqtt-password-file=password
+mqtt-qos=1
 password-file=password
 qos=false
 camera-timeout=100

@@ -148,8 +148,11 @@ static gboolean check_with_library(const Setting *setting, GError **error) {
 
 static gboolean set_property(GstElement *element, const Setting *setting, const char *prefix,
                              GError **error) {
-  GParamSpec *spec =
-      g_object_class_find_property(G_OBJECT_GET_CLASS(element), setting->name + strlen(prefix));
+  /* The prefix is not doubled for a property that has it too. */
+  GParamSpec *spec = g_object_class_find_property(G_OBJECT_GET_CLASS(element), setting->name);
+  if (!spec)
+    spec =
+        g_object_class_find_property(G_OBJECT_GET_CLASS(element), setting->name + strlen(prefix));
   if (!is_setting(element, spec))
     return usage_error(error, "there is no %s%s", setting->origin ? "key " : "option --",
                        setting->name);

@@ -67,7 +67,7 @@ GstElement *publisher_add(GstElement *pipeline, const Options *options, const ch
 
 guint64 publisher_count_lost(GstElement *publisher) {
   g_autoptr(GstStructure) stats = NULL;
-  g_object_get(publisher, "stats", &stats, NULL);
+  g_object_get(publisher, "mqtt-stats", &stats, NULL);
   guint64 taken = 0, delivered = 0;
   gst_structure_get(stats, "messages-in", G_TYPE_UINT64, &taken, "delivered", G_TYPE_UINT64,
                     &delivered, NULL);

@@ -38,7 +38,7 @@ static int listen_as_broker(Rig *rig, int backlog) {
 
 GST_START_TEST(every_qos_delivers_all_in_order_before_the_end) {
   g_autoptr(Rig) rig = subscribed_rig_new("");
-  g_autofree char *properties = g_strdup_printf(PATIENT "qos=%d", __i__);
+  g_autofree char *properties = g_strdup_printf(PATIENT "mqtt-qos=%d", __i__);
   rig_play(rig, "mqtt://", properties);
   rig_push_frames(rig, 500);
   rig_end_stream(rig);
@@ -92,7 +92,7 @@ GST_START_TEST(a_full_queue_drops_the_oldest_and_counts_them) {
 GST_END_TEST
 
 GST_START_TEST(qos_2_counts_what_it_must_not_repeat) {
-  g_autoptr(Rig) rig = run_through_an_outage(PATIENT "qos=2");
+  g_autoptr(Rig) rig = run_through_an_outage(PATIENT "mqtt-qos=2");
   const guint dropped = rig_get_stat(rig, "dropped");
   fail_unless(dropped <= 20);
   assert_frames(rig, &(guint){50}, 50 + dropped, 449);

@@ -144,7 +144,7 @@ static guint64 get_count(const GstStructure *stats, const char *field) {
 
 guint64 rig_get_stat(Rig *rig, const char *field) {
   g_autoptr(GstStructure) stats = NULL;
-  g_object_get(rig->sink, "stats", &stats, NULL);
+  g_object_get(rig->sink, "mqtt-stats", &stats, NULL);
   assert_equals_uint64(get_count(stats, "messages-in"), get_count(stats, "delivered") +
                                                             get_count(stats, "dropped") +
                                                             get_count(stats, "queued"));
