@@ -156,7 +156,7 @@ static void tdl_infer_class_init(TdlInferClass *class) {
   element_class->change_state = change_state;
   gst_element_class_set_static_metadata(
       element_class, "Video inference", "Filter/Analyzer/Video",
-      "Runs an ONNX or TFLite model on video, and attaches its tensors and results to each frame",
+      "Runs an ONNX, TFLite or TIDL model on video, and attaches tensors and results to each frame",
       TDL_ELEMENT_AUTHOR);
   g_autoptr(GstCaps) caps = tdl_caps_new_template();
   gst_element_class_add_pad_template(

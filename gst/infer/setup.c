@@ -8,7 +8,8 @@ TdlEngine *tdl_engine_new(const TdlSettings *settings, GError **error) {
   const char *path = g_value_get_string(&settings->values[TDL_PROP_MODEL]);
   if (!path || !*path) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-                "no model is set; set the model property to an ONNX or TFLite file");
+                "no model is set; set the model property to an ONNX or TFLite file, a TIDL "
+                "config, or a name from the catalogue");
     return NULL;
   }
   g_autoptr(TidlInferOptions) options =
