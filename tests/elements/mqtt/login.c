@@ -148,12 +148,25 @@ GST_START_TEST(tls_shows_a_client_certificate_and_reconnects) {
 }
 GST_END_TEST
 
+GST_START_TEST(no_property_hides_one_that_every_sink_has) {
+  g_autoptr(GstElement) sink = gst_object_ref_sink(gst_element_factory_make("tidlmqttsink", NULL));
+  GObjectClass *class = G_OBJECT_GET_CLASS(sink);
+  guint count;
+  g_autofree GParamSpec **specs =
+      g_object_class_list_properties(g_type_class_peek_parent(class), &count);
+  for (guint i = 0; i < count; i++)
+    fail_unless(g_object_class_find_property(class, specs[i]->name) == specs[i], "%s",
+                specs[i]->name);
+}
+GST_END_TEST
+
 static Suite *login_suite(void) {
   Suite *suite = suite_create("login");
   TCase *cases = tcase_create("login");
   suite_add_tcase(suite, cases);
   tcase_add_test(cases, a_password_comes_from_the_uri_a_property_or_a_file);
   tcase_add_test(cases, no_property_gives_the_password_away);
+  tcase_add_test(cases, no_property_hides_one_that_every_sink_has);
   tcase_add_test(cases, bad_settings_stop_the_start);
   tcase_add_test(cases, tls_needs_a_trusted_broker);
   tcase_add_test(cases, tls_checks_the_host_name);
