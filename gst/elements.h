@@ -13,6 +13,9 @@
 /* For elements that read only metas, wherever the pixels are. */
 #define TDL_ANY_VIDEO_CAPS "video/x-raw(ANY)"
 
+/* For how many frames a missed object keeps its track id, and its place in a zone. */
+#define TDL_DEFAULT_MAX_AGE 30
+
 /* The flags of a property that may change at any time. */
 #define TDL_LIVE_PROPERTY (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING)
 

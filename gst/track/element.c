@@ -4,7 +4,6 @@
 
 #include <gst/base/base.h>
 
-#define DEFAULT_MAX_AGE 30
 /* A prediction means nothing this far ahead, and each step costs time. */
 #define MAX_STEP 300
 
@@ -90,7 +89,7 @@ static void tdl_track_element_class_init(GstTidlTrackClass *class) {
       object, PROP_MAX_AGE,
       g_param_spec_int("max-age", "Maximum age",
                        "For how many frames an object that is no longer detected keeps its id", 0,
-                       G_MAXINT, DEFAULT_MAX_AGE, TDL_LIVE_PROPERTY));
+                       G_MAXINT, TDL_DEFAULT_MAX_AGE, TDL_LIVE_PROPERTY));
 
   GstElementClass *element = GST_ELEMENT_CLASS(class);
   gst_element_class_set_static_metadata(
@@ -108,7 +107,7 @@ static void tdl_track_element_class_init(GstTidlTrackClass *class) {
 }
 
 static void tdl_track_element_init(GstTidlTrack *self) {
-  self->max_age = DEFAULT_MAX_AGE;
+  self->max_age = TDL_DEFAULT_MAX_AGE;
   tdl_meta_add_writer(GST_ELEMENT(self));
 }
 

@@ -16,6 +16,7 @@ struct _GstTidlZones {
   char *object_class;
   GStrv labels; /* NULL for all. */
   double margin;
+  int max_age;
   /* The streaming thread's. */
   int width, height;
   TdlZones *zones;
@@ -24,7 +25,7 @@ struct _GstTidlZones {
 
 G_DEFINE_TYPE(GstTidlZones, tdl_zones_element, GST_TYPE_BASE_TRANSFORM)
 
-enum { PROP_ZONES = 1, PROP_LINES, PROP_OBJECT_CLASS, PROP_MARGIN };
+enum { PROP_ZONES = 1, PROP_LINES, PROP_OBJECT_CLASS, PROP_MARGIN, PROP_MAX_AGE };
 
 static gboolean take_up_text(GstTidlZones *self, TdlShapeKind kind, gboolean even_if_old,
                              GError **error) {
@@ -84,6 +85,7 @@ static gboolean count(GstTidlZones *self, TdlMeta *meta) {
     g_array_append_val(visitors, visitor);
   }
   const double margin = self->margin;
+  tdl_zones_set_max_age(self->zones, self->max_age);
   GST_OBJECT_UNLOCK(self);
   tdl_zones_update(self->zones, (TdlVisitor *)visitors->data, visitors->len, margin, meta->events);
   return meta->objects->len > 0 && !any_tracked;
@@ -151,6 +153,9 @@ static void set_property(GObject *object, guint id, const GValue *value, GParamS
   case PROP_MARGIN:
     self->margin = g_value_get_double(value);
     break;
+  case PROP_MAX_AGE:
+    self->max_age = g_value_get_int(value);
+    break;
   default:
     G_OBJECT_WARN_INVALID_PROPERTY_ID(object, id, spec);
   }
@@ -172,6 +177,9 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
     break;
   case PROP_MARGIN:
     g_value_set_double(value, self->margin);
+    break;
+  case PROP_MAX_AGE:
+    g_value_set_int(value, self->max_age);
     break;
   default:
     G_OBJECT_WARN_INVALID_PROPERTY_ID(object, id, spec);
@@ -208,6 +216,10 @@ static void install_properties(GObjectClass *object) {
           "How far from a line an object must get, as a share of the frame, before it can cross "
           "again",
           0, 1, DEFAULT_MARGIN, TDL_LIVE_PROPERTY | G_PARAM_CONSTRUCT),
+      [PROP_MAX_AGE] = g_param_spec_int(
+          "max-age", "Maximum age",
+          "For how many frames an object that is no longer seen stays counted in its zones", 0,
+          G_MAXINT, TDL_DEFAULT_MAX_AGE, TDL_LIVE_PROPERTY | G_PARAM_CONSTRUCT),
   };
   for (guint id = 1; id < G_N_ELEMENTS(specs); id++)
     g_object_class_install_property(object, id, specs[id]);

@@ -12,8 +12,8 @@ typedef enum { LEFT = -1, NO_SIDE, RIGHT } Side;
 typedef struct {
   guint64 id; /* The key. */
   guint64 last_frame;
-  char *label; /* A zone's, for the exit. The rest is a line's. */
   TdlSpot spot;
+  char *label;           /* A zone's, for the exit. The rest is a line's. */
   Side side;             /* The last that it was on. */
   gboolean came_through; /* It got there across the line, not around an end. */
   Side counted_to;       /* Set from a count until it gets clear of the line. */
@@ -22,6 +22,8 @@ typedef struct {
 struct _TdlZones {
   GPtrArray *counters[TDL_N_SHAPE_KINDS];
   guint64 frame;
+  guint64 last_cut; /* The frame that it came after. */
+  guint max_age;
 };
 
 static void track_free(Track *track) {
@@ -77,23 +79,31 @@ static gboolean is_inside(const GArray *corners, TdlSpot spot) {
 }
 
 static void visit_zone(TdlCounter *zone, const TdlVisitor *visitor, guint64 frame, GArray *events) {
-  if (!is_inside(zone->shape.corners, visitor->spot))
-    return;
   Track *track = g_hash_table_lookup(zone->tracks, &visitor->track_id);
   if (!track) {
+    if (!is_inside(zone->shape.corners, visitor->spot))
+      return;
     track = add_track(zone, visitor->track_id);
     track->label = g_strdup(visitor->label);
     add_event(events, TDL_EVENT_ENTER, zone, track->id, track->label);
   }
+  track->spot = visitor->spot;
   track->last_frame = frame;
 }
 
-static void see_off(TdlCounter *zone, guint64 frame, GArray *events) {
+/* An object that is missed stands where it was last seen, for a while. */
+static gboolean has_left(const TdlZones *zones, const TdlCounter *zone, const Track *track) {
+  return track->last_frame <= zones->last_cut ||
+         zones->frame - track->last_frame > zones->max_age ||
+         !is_inside(zone->shape.corners, track->spot);
+}
+
+static void see_off(const TdlZones *zones, TdlCounter *zone, GArray *events) {
   GHashTableIter tracks;
   Track *track;
   for (g_hash_table_iter_init(&tracks, zone->tracks);
        g_hash_table_iter_next(&tracks, (gpointer *)&track, NULL);)
-    if (track->last_frame != frame) {
+    if (has_left(zones, zone, track)) {
       add_event(events, TDL_EVENT_EXIT, zone, track->id, track->label);
       g_hash_table_iter_remove(&tracks);
     }
@@ -178,7 +188,7 @@ void tdl_zones_update(TdlZones *zones, const TdlVisitor *visitors, guint n_visit
     for (guint v = 0; v < n_visitors; v++)
       if (is_placed(&visitors[v]))
         visit_zone(zone, &visitors[v], zones->frame, events);
-    see_off(zone, zones->frame, events);
+    see_off(zones, zone, events);
   }
   for (guint i = 0; i < zones->counters[TDL_SHAPE_LINE]->len; i++) {
     TdlCounter *line = zones->counters[TDL_SHAPE_LINE]->pdata[i];
@@ -190,7 +200,12 @@ void tdl_zones_update(TdlZones *zones, const TdlVisitor *visitors, guint n_visit
   }
 }
 
+void tdl_zones_set_max_age(TdlZones *zones, guint max_age) {
+  zones->max_age = max_age;
+}
+
 void tdl_zones_cut(TdlZones *zones) {
+  zones->last_cut = zones->frame;
   const GPtrArray *lines = zones->counters[TDL_SHAPE_LINE];
   for (guint i = 0; i < lines->len; i++)
     g_hash_table_remove_all(((TdlCounter *)lines->pdata[i])->tracks);

@@ -3,7 +3,7 @@
 
 #include "zones_text.h"
 
-/* An object that is unseen for this many frames may be forgotten. */
+/* A line may forget an object that is unseen for this many frames. */
 #define TDL_ZONES_MEMORY 1000
 
 typedef enum {
@@ -43,7 +43,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlZones, tdl_zones_free)
 /* Replaces the shapes of one kind, unless the text is bad. One whose name stays keeps its counts.
  */
 gboolean tdl_zones_set(TdlZones *zones, TdlShapeKind kind, const char *text, GError **error);
-/* No line is crossed between the last frame and the next. */
+/* For how many frames an object that is missed stays in its zones; 0 at first. */
+void tdl_zones_set_max_age(TdlZones *zones, guint max_age);
+/* No line is crossed between the last frame and the next, and no missed object stays in a zone. */
 void tdl_zones_cut(TdlZones *zones);
 /* Takes a frame's objects, and appends to `events`. One that stays within `margin` of a line that
  * it has crossed is hovering. */

@@ -64,7 +64,7 @@ GST_START_TEST(feet_give_counts_and_events) {
 GST_END_TEST
 
 GST_START_TEST(each_element_counts_its_classes) {
-  GstHarness *harness = harness_new("tidlzones zones=\"pets: 0,0 1,0 1,1 0,1\" "
+  GstHarness *harness = harness_new("tidlzones max-age=0 zones=\"pets: 0,0 1,0 1,1 0,1\" "
                                     "object-class=\"cat, dog\" ! tidlzones object-class=person "
                                     "zones=\"people: 0,0 1,0 1,1 0,1\" ! tidljson");
   push_object(harness, "dog", 1, 50);
@@ -128,7 +128,7 @@ GST_START_TEST(asks_once_for_a_tracker) {
 GST_END_TEST
 
 GST_START_TEST(with_shapes_only_events_are_changes) {
-  GstHarness *harness = harness_new("tidlzones " SHAPES " ! tidljson only-changes=true");
+  GstHarness *harness = harness_new("tidlzones max-age=0 " SHAPES " ! tidljson only-changes=true");
   push_object(harness, "person", 1, 10);
   assert_line_has(harness, "'frame':0,");
   push_object(harness, "person", 2, 20);
@@ -149,6 +149,23 @@ static void push_status(GstHarness *harness, TdlStatus status) {
   g_autoptr(TdlMeta) meta = test_meta_new(200, 100, status);
   gst_harness_push(harness, test_frame_new(harness, meta));
 }
+
+GST_START_TEST(a_missed_detection_is_no_change) {
+  GstHarness *harness =
+      harness_new("tidltrack ! tidlzones " SHAPES " ! tidljson only-changes=true");
+  push_object(harness, "person", 0, 80);
+  assert_line_has(harness, COUNTS(1, 0, 0) "[{'type':'enter'");
+  for (int sighting = 0; sighting < 2; sighting++) {
+    push_object(harness, "person", 0, 80);
+    for (int miss = 0; miss < 30; miss++)
+      push_status(harness, TDL_STATUS_INFERRED);
+  }
+  assert_equals_int(gst_harness_buffers_in_queue(harness), 0);
+  push_status(harness, TDL_STATUS_INFERRED);
+  assert_line_has(harness, COUNTS(0, 0, 0) "[{'type':'exit','name':'till','track_id':1,");
+  gst_harness_teardown(harness);
+}
+GST_END_TEST
 
 GST_START_TEST(without_shapes_comings_and_goings_are_changes) {
   GstHarness *harness = harness_new("tidljson only-changes=true");
@@ -191,6 +208,7 @@ static Suite *zones_suite(void) {
   tcase_add_test(cases, bad_shapes_stop_the_start);
   tcase_add_test(cases, asks_once_for_a_tracker);
   tcase_add_test(cases, with_shapes_only_events_are_changes);
+  tcase_add_test(cases, a_missed_detection_is_no_change);
   tcase_add_test(cases, without_shapes_comings_and_goings_are_changes);
   tcase_add_test(cases, a_pipeline_without_changes_still_pauses);
   return suite;

@@ -80,6 +80,18 @@ static void test_paths_by_a_zone(void) {
   assert_walk(zones, ".5,.3 .1,.3 .5,.3 .1,.6 .5,.8 ?.9,.3 - 1,1 0,0 .5,1.2 nan,.8", ".EXE..XE..X");
 }
 
+static void test_a_missed_object_stays_for_a_while(void) {
+  g_autoptr(TdlZones) zones = zones_new("left: 0,0 .5,0 .5,1 0,1", NULL);
+  tdl_zones_set_max_age(zones, 2);
+  assert_walk(zones, ".2,.5 - - .2,.5 - .7,.5 - .2,.5 - - - -", "E....X.E..X.");
+  assert_walk(zones, ".2,.5 -", "E.");
+  g_assert_cmpuint(tdl_zones_get(zones, TDL_SHAPE_ZONE, 0)->count, ==, 1);
+  tdl_zones_cut(zones);
+  assert_walk(zones, "- .2,.5", "XE");
+  g_assert_true(tdl_zones_set(zones, TDL_SHAPE_ZONE, "left: 0,0 .1,0 .1,1 0,1", NULL));
+  assert_walk(zones, "-", "X");
+}
+
 static void test_zones_that_tile_the_frame_count_each_once(void) {
   g_autoptr(TdlZones) zones =
       zones_new("a: 0,0 1,0 .3,.7; b: .3,.7 1,0 1,1; c: 0,1 1,1 .3,.7; d: 0,0 .3,.7 0,1", NULL);
@@ -198,6 +210,7 @@ int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   ADD(paths_by_a_line);
   ADD(paths_by_a_zone);
+  ADD(a_missed_object_stays_for_a_while);
   ADD(zones_that_tile_the_frame_count_each_once);
   ADD(a_swaying_crowd_is_counted_exactly);
   ADD(memory_stays_flat);
