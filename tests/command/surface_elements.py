@@ -77,8 +77,14 @@ def fields_of(path, structure, nested=True):
 def statistics(element):
     """`tidlmqttsink` has them without being started."""
     factory = element.get_factory()
-    if factory.get_plugin_name() == "tidlinfer" and element.find_property("stats"):
-        yield from fields_of(f"{factory.get_name()}.stats", element.get_property("stats"))
+    for name in ("stats", "mqtt-stats"):
+        spec = element.find_property(name)
+        if (
+            factory.get_plugin_name() == "tidlinfer"
+            and spec
+            and spec.owner_type == element.__gtype__
+        ):
+            yield from fields_of(f"{factory.get_name()}.{name}", element.get_property(name))
 
 
 def push_damaged_frame(source):
