@@ -1,6 +1,7 @@
 if gst_video_dep.found()
   executable('bench-preprocess', 'preprocess.c', dependencies: [engine_dep, gst_video_dep])
   executable('bench-frames', 'frames.c', dependencies: [tidlinfer_dep, gst_video_dep])
+  executable('bench-pipeline', 'pipeline.c', dependencies: gst_video_dep)
 endif
 executable('bench-start', 'start.c', dependencies: tidlinfer_dep)
 executable('bench-decode', 'decode.c', dependencies: support_dep)

@@ -9,15 +9,17 @@ from pathlib import Path
 
 import scaling_nodes
 import scaling_objects
+import scaling_pipelines
 
 # Each subject is a module with these:
 #   COLUMNS  the headings: the case, its size, and then each figure
-#   SIZES    each ten times the one before
+#   SIZES    each ten times the one before; or from each case's name to such a list
 #   CASES    from name to a function of (build folder, scratch folder, size). That prepares the
 #            case, and returns a function which runs it once and returns the figures.
 SUBJECTS = {
     "nodes": scaling_nodes,
     "objects": scaling_objects,
+    "pipelines": scaling_pipelines,
 }
 
 
@@ -35,7 +37,7 @@ def print_table(subject, build, runs):
     print_row(["---"] + ["---:"] * (len(subject.COLUMNS) - 1))
     for name, prepare in subject.CASES.items():
         earlier = [None] * (len(subject.COLUMNS) - 2)
-        for size in subject.SIZES:
+        for size in subject.SIZES[name] if isinstance(subject.SIZES, dict) else subject.SIZES:
             with tempfile.TemporaryDirectory() as folder:
                 run = prepare(build, Path(folder), size)
                 least = [min(column) for column in zip(*(run() for _ in range(runs)), strict=True)]
