@@ -114,6 +114,15 @@ static void test_constant_input(void) {
   g_assert_true(tdl_shape_equal(&imported->graph->last->outputs[0]->type.shape, &TDL_SHAPE(2, 2)));
 }
 
+static void test_every_candidate_competes_in_ssd(void) {
+  g_autoptr(TdlImported) imported =
+      tdl_import(g_hash_table_lookup(cases, "ssd_postprocess-regular"), NULL, NULL);
+  const TdlNode *node = imported->graph->last;
+  g_assert_cmpint(node->op, ==, TDL_OP_SSD_POSTPROCESS);
+  g_assert_true(node->attrs.ssd.per_class);
+  g_assert_cmpint(node->attrs.ssd.candidates_per_class, ==, 0);
+}
+
 static void test_metadata(void) {
   g_autoptr(TdlImported) imported = tdl_import(g_hash_table_lookup(cases, "described"), NULL, NULL);
   g_assert_cmpstr(imported->format, ==, "tflite");
@@ -221,6 +230,7 @@ int main(int argc, char **argv) {
   }
   g_test_add_func("/tflite/input-size", test_input_size);
   g_test_add_func("/tflite/constant-input", test_constant_input);
+  g_test_add_func("/tflite/every-candidate-competes-in-ssd", test_every_candidate_competes_in_ssd);
   g_test_add_func("/tflite/metadata", test_metadata);
   g_test_add_func("/tflite/damaged-entry-is-left-out", test_damaged_entry_is_left_out);
   g_test_add_func("/tflite/damaged-files", test_damaged_files);

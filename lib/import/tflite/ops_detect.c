@@ -19,7 +19,7 @@ static int read_count(TdlTfliteLayer *layer, const char *key, float fallback) {
 
 static TdlValue *translate_ssd(TdlTfliteLayer *layer) {
   static const char *const scales[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
-  TdlSsdAttrs ssd;
+  TdlSsdAttrs ssd = {0};
   ssd.classes = read_count(layer, "num_classes", NAN);
   ssd.max_detections = read_count(layer, "max_detections", NAN);
   ssd.max_classes_per_detection = read_count(layer, "max_classes_per_detection", NAN);
