@@ -11,6 +11,7 @@ static const TdlImporter *const importers[] = {
     &tdl_onnx_importer,
 };
 
+#define NOT_A_MODEL "not an ONNX or TFLite model, nor a TIDL config"
 #define EXPORT_IT "; export it to ONNX or TFLite"
 #define SIGNATURE(text) text, sizeof(text) - 1
 
@@ -69,7 +70,7 @@ static const char *describe_text(const char *data, gsize size) {
   for (gsize i = 0; i < MIN(size, HEAD_BYTES); i++)
     if (g_ascii_iscntrl(data[i]) && !g_ascii_isspace(data[i]))
       return NULL;
-  return "text, not an ONNX or TFLite model";
+  return "text, " NOT_A_MODEL;
 }
 
 static const char *describe_unknown(GBytes *bytes) {
@@ -92,7 +93,7 @@ static const char *describe_unknown(GBytes *bytes) {
   if (data[0] == '\n' && head_has(data, size, "\x12\x0bPlaceholder"))
     return "a frozen TensorFlow graph" EXPORT_IT;
   const char *text = describe_text(data, size);
-  return text != NULL ? text : "not an ONNX or TFLite model";
+  return text != NULL ? text : NOT_A_MODEL;
 }
 
 static TdlImported *read_with(const TdlImporter *importer, GBytes *bytes,

@@ -29,7 +29,7 @@ static void test_look_alikes(void) {
       {FILE_START("<?xml version=\"1.0\"?>\n<net name=\"m\" version=\"11\">"), "OpenVINO"},
       {FILE_START("\xff\xd8\xff\xe0"), "JPEG"},
       {FILE_START("person\nbicycle\n"), "text"},
-      {FILE_START("\1\2\3\4\5\6\7\0\1"), "not an ONNX or TFLite model"},
+      {FILE_START("\1\2\3\4\5\6\7\0\1"), "not an ONNX or TFLite model, nor a TIDL config"},
       {FILE_START("\x08\x07\x12\x07pyt"), "truncated"},
   };
   for (gsize i = 0; i < G_N_ELEMENTS(files); i++) {

@@ -182,11 +182,26 @@ static void test_missing_and_mistaken_files_are_named(void) {
       {"netBinFile = .\nparamsBinFile = model.params", TIDLINFER_ERROR_FILE, "it is a folder"},
       {"netBinFile = model.params\nparamsBinFile = model.net", TIDLINFER_ERROR_INVALID_MODEL,
        "has 484384 or 483364"},
+      {"netBinFile = pointer\nparamsBinFile = model.params", TIDLINFER_ERROR_FILE,
+       "pointer: it is a Git LFS pointer"},
+      {"netBinFile = model.net\nparamsBinFile = page", TIDLINFER_ERROR_FILE,
+       "page: it is a web page"},
+      {"netBinFile = model.net\nparamsBinFile = empty", TIDLINFER_ERROR_INVALID_MODEL,
+       "the params file ends"},
   };
+  test_scratch_file("pointer", "version https://git-lfs.github.com/spec/v1\nsize 484384\n", -1);
+  test_scratch_file("page", "\n<!DOCTYPE html>\n<html></html>\n", -1);
+  test_scratch_file("empty", "", -1);
   for (gsize i = 0; i < G_N_ELEMENTS(cases); i++)
     check_not_loaded(test_scratch_file("c.txt", cases[i].text, -1), cases[i].code, cases[i].cause);
   check_not_loaded(save(test_tidl_classifier(), ".", "inWidth = 224"),
                    TIDLINFER_ERROR_INVALID_MODEL, "inWidth is 224, but the net's input has 16");
+}
+
+static void test_a_config_past_the_limit_is_called_so(void) {
+  g_autofree char *blanks = g_strnfill(TDL_TIDL_MAX_CONFIG_BYTES, ' ');
+  g_autofree char *text = g_strconcat(FILES, blanks, NULL);
+  check_not_loaded(test_scratch_file("c.txt", text, -1), TIDLINFER_ERROR_LIMIT, "limit of 1 MiB");
 }
 
 /* `wanted` has a letter for each layer's kind, and "." for none. */
@@ -341,6 +356,8 @@ int main(int argc, char **argv) {
                   test_the_working_directory_comes_first_as_with_ti);
   g_test_add_func("/tidl-config/missing-and-mistaken-files-are-named",
                   test_missing_and_mistaken_files_are_named);
+  g_test_add_func("/tidl-config/a-config-past-the-limit-is-called-so",
+                  test_a_config_past_the_limit_is_called_so);
   g_test_add_func("/tidl-config/trailing-layers-go-to-the-dsp", test_trailing_layers_go_to_the_dsp);
   g_test_add_func("/tidl-config/a-split-stored-in-the-net-is-kept",
                   test_a_split_stored_in_the_net_is_kept);

@@ -83,6 +83,17 @@ static const char *describe_stand_in(const char *text) {
   return starts_with(text, "{\\rtf") ? "it is in Rich Text Format; save it as plain text" : NULL;
 }
 
+gboolean tdl_check_not_stand_in(GBytes *bytes, GError **error) {
+  gsize size;
+  const char *data = g_bytes_get_data(bytes, &size);
+  g_autofree char *text =
+      size > 0 ? g_strndup(data, strnlen(data, MIN(size, TDL_MAX_TEXT_BYTES))) : NULL;
+  const char *stand_in = text != NULL ? describe_stand_in(text) : NULL;
+  if (stand_in != NULL)
+    fail_to_read(error, stand_in);
+  return stand_in == NULL;
+}
+
 char *tdl_read_text(const char *path, GError **error) {
   g_autoptr(GBytes) bytes = tdl_read_file(path, TDL_MAX_TEXT_BYTES, error);
   g_autofree char *text = bytes != NULL ? tdl_decode_text(bytes, error) : NULL;

@@ -12,6 +12,8 @@ GBytes *tdl_read_file_start(const char *path, gsize size, GError **error);
 /* tdl_read_file(), then tdl_decode_text(). It refuses what only stands in for the file that was
  * meant, such as a Git LFS pointer. */
 char *tdl_read_text(const char *path, GError **error);
+/* Refuses the same, where a binary file was meant. */
+gboolean tdl_check_not_stand_in(GBytes *bytes, GError **error);
 /* Turns UTF-8, UTF-16 or Latin-1, with any line ends, into valid UTF-8 whose lines end in "\n".
  * Fails on bytes that are not text. */
 char *tdl_decode_text(GBytes *bytes, GError **error);

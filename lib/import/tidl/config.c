@@ -8,6 +8,7 @@
 #define MAX_LIST_ENTRIES (TDL_TIDL_MAX_LAYERS * TDL_TIDL_MAX_BUFFERS)
 #define MAX_GROUP 255
 #define SHOWN_CHARACTERS 60
+#define START_BYTES 4096
 
 typedef struct Key Key;
 
@@ -213,7 +214,11 @@ static char **split_lines(GBytes *bytes, GError **error) {
 }
 
 gboolean tdl_tidl_is_config(GBytes *bytes) {
-  g_auto(GStrv) lines = split_lines(bytes, NULL);
+  /* One that is too large is told by its start, so that its refusal can name the limit. */
+  const gsize size = g_bytes_get_size(bytes);
+  g_autoptr(GBytes) start =
+      g_bytes_new_from_bytes(bytes, 0, size > TDL_TIDL_MAX_CONFIG_BYTES ? START_BYTES : size);
+  g_auto(GStrv) lines = split_lines(start, NULL);
   for (char **line = lines; line != NULL && *line != NULL; line++) {
     if (find_key(*line) != NULL)
       return TRUE;

@@ -53,10 +53,11 @@ static GBytes *read_named(const char *base, const char *key, const char *written
                 written, g_path_is_absolute(written) ? "" : where);
     return NULL;
   }
-  GBytes *bytes = tdl_read_file(path, MAX_FILE_BYTES, error);
-  if (bytes == NULL)
-    tdl_prefix_error_with_path(error, path);
-  return bytes;
+  g_autoptr(GBytes) bytes = tdl_read_file(path, MAX_FILE_BYTES, error);
+  if (bytes != NULL && tdl_check_not_stand_in(bytes, error))
+    return g_steal_pointer(&bytes);
+  tdl_prefix_error_with_path(error, path);
+  return NULL;
 }
 
 GBytes *tdl_tidl_read_net_file(const TdlTidlConfig *config, const char *folder, GError **error) {
