@@ -1,11 +1,9 @@
 /* Small runs of graph operators that several converters share. */
+#include "graph/elements.h"
 #include "import/onnx/node.h"
 
 int tdl_onnx_volume(const TdlShape *shape, int first, int end) {
-  int volume = 1;
-  for (int axis = first; axis < end; axis++)
-    volume *= shape->dims[axis];
-  return volume;
+  return (int)tdl_shape_span(shape, first, end);
 }
 
 TdlValue *tdl_onnx_plain(TdlGraph *graph, TdlValue *x) {

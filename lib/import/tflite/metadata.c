@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "import/description/text.h"
+
 /* Field ids and enumerations of the metadata schema. */
 enum { MODEL_SUBGRAPHS = 3, MODEL_FILES = 6 };
 enum { SUBGRAPH_INPUTS = 2, SUBGRAPH_OUTPUTS = 3, SUBGRAPH_FILES = 4 };
@@ -41,28 +43,17 @@ static TdlFlatTable find_unit(TdlFlatTable tensor, int type) {
   return unit;
 }
 
-/* With the fewest digits that read back as the same number. */
-static void append_number(GString *text, float number) {
-  static const char *const formats[] = {"%.6g", "%.7g", "%.8g", "%.9g"};
-  char digits[G_ASCII_DTOSTR_BUF_SIZE];
-  for (gsize i = 0; i < G_N_ELEMENTS(formats); i++)
-    if ((float)g_ascii_strtod(g_ascii_formatd(digits, sizeof digits, formats[i], number), NULL) ==
-        number)
-      break;
-  g_string_append_printf(text, "%s%s", text->len > 0 ? "," : "", digits);
-}
-
-static void set_text(TdlImported *imported, const char *key, GString *text) {
-  g_hash_table_insert(imported->metadata, g_strdup(key), g_string_free(text, FALSE));
+static void set_text(TdlImported *imported, const char *key, char *text) {
+  g_hash_table_insert(imported->metadata, g_strdup(key), text);
 }
 
 static void set_numbers(TdlImported *imported, const char *key, TdlFlatVector numbers) {
   if (numbers.length != 1 && numbers.length != 3)
     return;
-  GString *text = g_string_new(NULL);
+  float values[3];
   for (guint i = 0; i < numbers.length; i++)
-    append_number(text, tdl_flat_float_at(numbers, i));
-  set_text(imported, key, text);
+    values[i] = tdl_flat_float_at(numbers, i);
+  set_text(imported, key, tdl_format_reals(values, numbers.length));
 }
 
 static void read_input(TdlImported *imported, TdlFlatTable tensor) {
@@ -72,7 +63,7 @@ static void read_input(TdlImported *imported, TdlFlatTable tensor) {
   const int colour =
       tdl_flat_byte(member_of_type(tdl_flat_table(tensor, TENSOR_CONTENT), CONTENT_IMAGE), 0);
   if (colour == COLOUR_RGB || colour == COLOUR_GREY)
-    set_text(imported, "channel-order", g_string_new(colour == COLOUR_RGB ? "rgb" : "gray"));
+    set_text(imported, "channel-order", g_strdup(colour == COLOUR_RGB ? "rgb" : "gray"));
 }
 
 /* Takes the first list of labels that the archive has, or else the first in English. */
@@ -100,11 +91,8 @@ static void choose_labels(TdlImported *imported, TdlFlatVector files) {
 static void read_output(TdlImported *imported, TdlFlatTable tensor) {
   choose_labels(imported, tables_of(tensor, TENSOR_FILES));
   const TdlFlatTable threshold = find_unit(tensor, UNIT_THRESHOLD);
-  if (threshold.position != 0) {
-    GString *text = g_string_new(NULL);
-    append_number(text, tdl_flat_float(threshold, 0));
-    set_text(imported, "threshold", text);
-  }
+  if (threshold.position != 0)
+    set_text(imported, "threshold", tdl_format_reals(&(float){tdl_flat_float(threshold, 0)}, 1));
 }
 
 void tdl_tflite_read_metadata(TdlFlatBuffer *buffer, TdlImported *imported) {
