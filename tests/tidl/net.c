@@ -62,8 +62,8 @@ static void test_the_source_is_the_newer_layout_with_the_map_applied(void) {
   config->groups[6] = tidl->net.layers[6].group = 2;
   config->quant_margin = 9;
   g_autoptr(TdlGraph) graph = tdl_tidl_import(old, params, config, NULL);
-  g_assert_cmpmem(tdl_tidl_net_of(graph), g_bytes_get_size(graph->source), &tidl->net,
-                  sizeof tidl->net);
+  g_assert_cmpmem(g_bytes_get_data(graph->source, NULL), g_bytes_get_size(graph->source),
+                  &tidl->net, sizeof tidl->net);
 
   g_autoptr(GVariant) kept = g_variant_lookup_value(graph->source_details, "params", NULL);
   g_assert_true(g_variant_get_data(kept) == g_bytes_get_data(params, NULL));

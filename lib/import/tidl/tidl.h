@@ -10,8 +10,3 @@
 struct TdlTidlConfig;
 TdlGraph *tdl_tidl_import(GBytes *net, GBytes *params, const struct TdlTidlConfig *config,
                           GError **error);
-
-/* Of a graph that came from TIDL. */
-static inline const TdlTidlNet *tdl_tidl_net_of(const TdlGraph *graph) {
-  return g_bytes_get_data(graph->source, NULL);
-}
