@@ -38,20 +38,28 @@ static void merge_objects(const Region *region) {
   }
 }
 
+/* Keeps the first of each class, up to `limit` of them. */
+static void drop_repeats(GArray *classes, guint limit) {
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  TdlMetaClass *all = (TdlMetaClass *)classes->data;
+  guint kept = 0;
+  for (guint i = 0; i < classes->len && kept < limit; i++) {
+    const TdlMetaClass class = all[i];
+    if (g_hash_table_add(seen, GINT_TO_POINTER(class.class_id))) {
+      all[i] = all[kept];
+      all[kept++] = class;
+    }
+  }
+  g_array_set_size(classes, kept);
+}
+
 /* Keeps the best score of each class. */
 static void merge_classes(const Region *region, TdlMetaEntry *entries) {
   GArray *classes = entries->classes;
   for (guint v = 1; v < region->n_views; v++) {
     tdl_meta_classes_merge(classes, entries[v].classes);
     g_array_set_size(entries[v].classes, 0);
-  }
-  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-  for (guint i = 0; i < classes->len;) {
-    const int class_id = g_array_index(classes, TdlMetaClass, i).class_id;
-    if (i < region->setup->max_detections && g_hash_table_add(seen, GINT_TO_POINTER(class_id)))
-      i++;
-    else
-      g_array_remove_index(classes, i);
+    drop_repeats(classes, region->setup->max_detections);
   }
   if (region->views->object_id == TDL_NO_OBJECT || classes->len == 0)
     return;
