@@ -2,6 +2,7 @@
 
 #include <fenv.h>
 
+#include "runtime/exit_wait.h"
 #include "runtime/lock.h"
 #include "runtime/model.h"
 #include "runtime/worker.h"
@@ -270,6 +271,7 @@ static gboolean wait_for_loads(TdlCrew *crew, GError **error) {
   const gint64 end = g_get_monotonic_time() + LOAD_PATIENCE;
   for (gboolean in_time = TRUE; in_time && is_loading(crew);)
     in_time = g_cond_wait_until(&tdl_stations_changed, &tdl_stations_lock, end);
+  tdl_exit_wait_renew();
   crew->manned = TRUE;
   assign_duties(crew);
   const Census census = take_census(crew);
@@ -328,6 +330,8 @@ static gboolean wait_for_end(const Member *member, gint64 deadline) {
   TDL_LOCK_SCOPE(&tdl_stations_lock);
   for (gboolean in_time = TRUE; !member->ended && in_time;)
     in_time = g_cond_wait_until(&tdl_stations_changed, &tdl_stations_lock, deadline);
+  if (!member->ended)
+    tdl_exit_wait_renew();
   return member->ended;
 }
 

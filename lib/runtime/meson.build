@@ -9,6 +9,7 @@ lib_sources += files(
   'discovery.c',
   'dispatch.c',
   'eop.c',
+  'exit_wait.c',
   'feed.c',
   'guess.c',
   'leases.c',

@@ -1,6 +1,7 @@
 #include "runtime/station.h"
 
 #include "runtime/devices.h"
+#include "runtime/exit_wait.h"
 #include "runtime/lock.h"
 
 /* Without a `deadline`, a job has this long, and so many times what such a job has taken. */
@@ -11,6 +12,8 @@
 #define ESTIMATE_FACTOR 5
 /* The longest wait before a retry, and how long a device must work to be forgiven. */
 #define LONGEST_RETRY (60 * G_TIME_SPAN_SECOND)
+/* How long an exit waits for an unload. */
+#define UNLOAD_ALLOWANCE (2 * G_TIME_SPAN_SECOND)
 /* In place of a time, once the keeper's call has been found overdue. */
 #define OVERDUE G_MAXINT64
 
@@ -161,9 +164,12 @@ void tdl_station_take_device(TdlStation *station) {
 static void load(TdlStation *station) {
   GError *error = NULL;
   station->load_due = g_get_monotonic_time() + station->deadlines.load;
+  TdlDriverCall call;
+  tdl_exit_wait_add(&call, station->load_due);
   g_mutex_unlock(&tdl_stations_lock);
   const gboolean loaded = load_groups(station, &error);
   g_mutex_lock(&tdl_stations_lock);
+  tdl_exit_wait_remove(&call);
   station->load_due = 0;
   if (loaded) {
     station->ready_since = g_get_monotonic_time();
@@ -181,9 +187,12 @@ static void unload(TdlStation *station) {
     set_state(station, TDL_STATION_WAITING);
   while (station->tally.jobs > 0)
     g_cond_wait(&station->turn_ended, &tdl_stations_lock);
+  TdlDriverCall call;
+  tdl_exit_wait_add(&call, g_get_monotonic_time() + UNLOAD_ALLOWANCE);
   g_mutex_unlock(&tdl_stations_lock);
   unload_groups(station);
   g_mutex_lock(&tdl_stations_lock);
+  tdl_exit_wait_remove(&call);
   station->lease.held = FALSE;
   g_cond_broadcast(&tdl_stations_changed);
 }

@@ -1,4 +1,5 @@
 /* Devices that fail, hang, come back and change hands. Every result is compared with `ref`'s. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "emulators/faulty.h"
@@ -253,6 +254,39 @@ static void test_host_is_spare_under_a_map(Fixture *f, gconstpointer unused) {
   test_assert_report(tidlinfer_pool_get_stats(f->pool), "devices/1/requests", "10");
 }
 
+static gint load_was_let_go;
+
+static gpointer let_load_go_soon(gpointer unused) {
+  g_usleep(100000);
+  g_atomic_int_set(&load_was_let_go, TRUE);
+  test_faulty_set("front.0", TEST_CALL_LOAD, TEST_WORKS);
+  return NULL;
+}
+
+static void driver_exit_handler(void) {
+  g_assert_true(g_atomic_int_get(&load_was_let_go));
+}
+
+static void test_exit_waits_for_a_load(Fixture *f, gconstpointer unused) {
+  if (g_getenv("TIDLINFER_TEST_UNDER_QEMU") != NULL) {
+    g_test_skip("an emulated program cannot start another");
+    return;
+  }
+  if (!g_test_subprocess()) {
+    g_test_trap_subprocess(NULL, 0, G_TEST_SUBPROCESS_INHERIT_STDERR);
+    g_test_trap_assert_passed();
+    return;
+  }
+  atexit(driver_exit_handler);
+  TidlInferPool *old = test_pool_new(f->model, "device=front.0");
+  open_pool(f, "device=front.0");
+  test_faulty_set("front.0", TEST_CALL_LOAD, TEST_HANGS);
+  g_object_unref(old);
+  test_faulty_wait_for("front.0", TEST_CALL_LOAD, 2);
+  g_thread_unref(g_thread_new("driver", let_load_go_soon, NULL));
+  exit(0);
+}
+
 static void test_random_faults(Fixture *f, gconstpointer unused) {
   static const char *const names[] = {"front.0", "front.1", "back.0", "back.1"};
   g_autoptr(GRand) rand = g_rand_new_with_seed(7);
@@ -299,6 +333,7 @@ int main(int argc, char **argv) {
       {"/failover/chain-overlaps-frames", test_chain_overlaps_frames},
       {"/failover/chain-loses-followers", test_chain_loses_followers},
       {"/failover/host-is-spare-under-a-map", test_host_is_spare_under_a_map},
+      {"/failover/exit-waits-for-a-load", test_exit_waits_for_a_load},
       {"/failover/random-faults", test_random_faults},
   };
   g_test_init(&argc, &argv, NULL);
