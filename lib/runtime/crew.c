@@ -174,14 +174,18 @@ static gboolean add_member(TdlCrew *crew, const char *role, Task task, gpointer 
   return FALSE;
 }
 
-static gboolean add_worker(TdlCrew *crew, guint index, guint slots, GError **error) {
+static gboolean add_worker(TdlCrew *crew, guint index, guint slots, gboolean is_understudy,
+                           GError **error) {
   TdlStation *station = index < count_stations(crew) ? station_at(crew, index) : NULL;
+  TdlSeat *seat = is_understudy ? tdl_scheduler_add_understudy(crew->scheduler, index, slots)
+                                : tdl_scheduler_add_seat(crew->scheduler, index, slots);
   const TdlWorkerSetup setup = {.deployment = crew->deployment,
                                 .station = station,
-                                .seat = tdl_scheduler_add_seat(crew->scheduler, index, slots),
+                                .seat = seat,
                                 .number = crew->workers->len,
                                 .slots = slots,
-                                .spare_outputs = MAX(slots, crew->batch_size) + SPARE_OUTPUTS};
+                                .spare_outputs = MAX(slots, crew->batch_size) + SPARE_OUTPUTS,
+                                .shuns_followers = is_understudy};
   TdlWorker *worker = tdl_worker_new(&setup, error);
   if (worker == NULL)
     return FALSE;
@@ -206,8 +210,12 @@ static gboolean add_workers(TdlCrew *crew, GError **error) {
     tdl_scheduler_add_station(crew->scheduler, tdl_plan_seconds(station->plan) / station->gang,
                               station->backend->is_host);
     for (guint n = eops_on(station); n > 0; n--)
-      if (!add_worker(crew, i, own, error))
+      if (!add_worker(crew, i, own, FALSE, error))
         return FALSE;
+    /* Followers that hang keep the threads that called them, and may keep all of a station's. */
+    if (leads(station) && station->plan->without_followers != NULL &&
+        !add_worker(crew, i, own, TRUE, error))
+      return FALSE;
     crew->n_eops += eops_on(station);
     slots[is_in_reserve(crew, station)] += eops_on(station) * own;
     can_run_out &=
@@ -215,7 +223,7 @@ static gboolean add_workers(TdlCrew *crew, GError **error) {
   }
   crew->slots = MAX(slots[0], slots[1]);
   tdl_scheduler_add_station(crew->scheduler, 0, FALSE);
-  return !can_run_out || add_worker(crew, count_stations(crew), 1, error);
+  return !can_run_out || add_worker(crew, count_stations(crew), 1, FALSE, error);
 }
 
 /* Accelerators. */

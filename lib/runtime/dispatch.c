@@ -43,8 +43,19 @@ static void form_batch(TdlScheduler *self, guint size, gboolean from_end) {
   g_array_index(self->batch_sizes, guint64, size - 1)++;
 }
 
+static gboolean all_others_are_stuck(const TdlSeat *seat) {
+  const GPtrArray *seats = seat->scheduler->seats;
+  for (guint i = 0; i < seats->len; i++) {
+    const TdlSeat *other = seats->pdata[i];
+    if (other != seat && other->station == seat->station && !other->stuck)
+      return FALSE;
+  }
+  return TRUE;
+}
+
 static gboolean is_idle(const TdlSeat *seat) {
-  return seat->n_tickets == 0 && !seat->away && pace_of(seat)->enabled;
+  return seat->n_tickets == 0 && !seat->away && pace_of(seat)->enabled &&
+         (!seat->is_understudy || all_others_are_stuck(seat));
 }
 
 /* The idle seat that should finish first. */

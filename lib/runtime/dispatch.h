@@ -42,7 +42,9 @@ struct _TdlSeat {
   Ticket **tickets;
   guint n_tickets, n_wanted; /* It is idle while it has none, and is not away. */
   gboolean away;             /* It has given its requests back, and its thread has yet to wait. */
-  gboolean declined;         /* In the dispatch that is under way. */
+  gboolean stuck;            /* It is away, in a job that is overdue. */
+  gboolean is_understudy;
+  gboolean declined; /* In the dispatch that is under way. */
   gint cancelled;
 };
 

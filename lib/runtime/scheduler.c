@@ -57,6 +57,13 @@ TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots) 
   return seat;
 }
 
+TdlSeat *tdl_scheduler_add_understudy(TdlScheduler *self, guint station, guint slots) {
+  TdlSeat *seat = tdl_scheduler_add_seat(self, station, slots);
+  TDL_LOCK_SCOPE(&self->lock);
+  seat->is_understudy = TRUE;
+  return seat;
+}
+
 void tdl_scheduler_enable(TdlScheduler *self, const gboolean *enabled) {
   TDL_LOCK_SCOPE(&self->lock);
   self->has_accelerators = FALSE;
@@ -204,7 +211,8 @@ guint tdl_seat_wait(TdlSeat *seat) {
   TdlScheduler *self = seat->scheduler;
   TDL_LOCK_SCOPE(&self->lock);
   if (seat->away) {
-    seat->away = FALSE;
+    seat->away = seat->stuck = FALSE;
+    self->timekeeper = NULL; /* It may be an understudy, which now gets nothing. */
     tdl_dispatch(self);
   }
   while (seat->n_tickets == 0 && !self->stopped) {
@@ -312,7 +320,7 @@ static void requeue(TdlScheduler *self, Ticket *ticket) {
   self->n_waiting++;
 }
 
-void tdl_seat_give_back(TdlSeat *seat) {
+void tdl_seat_give_back(TdlSeat *seat, gboolean stuck) {
   TDL_LOCK_SCOPE(&seat->scheduler->lock);
   if (seat->n_tickets == 0)
     return;
@@ -326,5 +334,6 @@ void tdl_seat_give_back(TdlSeat *seat) {
   }
   g_atomic_int_set(&seat->cancelled, TRUE);
   seat->away = TRUE;
+  seat->stuck = stuck;
   vacate(seat, FALSE);
 }

@@ -23,6 +23,8 @@ void tdl_scheduler_free(TdlScheduler *self);
 void tdl_scheduler_add_station(TdlScheduler *self, double seconds, gboolean is_host);
 /* Adds a seat for an EOP that takes `slots` requests at once. */
 TdlSeat *tdl_scheduler_add_seat(TdlScheduler *self, guint station, guint slots);
+/* The same for one that gets work only while all the station's other seats are stuck. */
+TdlSeat *tdl_scheduler_add_understudy(TdlScheduler *self, guint station, guint slots);
 /* Says for each station whether it gets work. At first none does. */
 void tdl_scheduler_enable(TdlScheduler *self, const gboolean *enabled);
 /* Makes tdl_seat_wait() return 0. No line is left. */
@@ -56,6 +58,6 @@ const gint *tdl_seat_cancelled(TdlSeat *seat);
 /* Takes a result for each request; that of a cancelled one may be NULL. */
 void tdl_seat_finish(TdlSeat *seat, TidlInferResult *const *results);
 /* In place of finishing, puts the requests back to be run elsewhere; their inputs must not have
- * been dropped. Another thread may call it for one that is stuck in a job, and a second call does
+ * been dropped. Another thread may call it for one that is `stuck` in a job, and a second call does
  * nothing. The seat gets no more until its thread waits again. */
-void tdl_seat_give_back(TdlSeat *seat);
+void tdl_seat_give_back(TdlSeat *seat, gboolean stuck);

@@ -59,7 +59,7 @@ TdlRouteState tdl_find_route(const TdlDeployment *deployment, TdlStation *lead,
 }
 
 static void give_up(gpointer user_data) {
-  tdl_seat_give_back(((TdlWorker *)user_data)->setup.seat);
+  tdl_seat_give_back(((TdlWorker *)user_data)->setup.seat, TRUE);
 }
 
 static void write_slice(const TdlSlice *slice, gpointer user_data) {
@@ -90,6 +90,8 @@ TdlWorker *tdl_worker_new(const TdlWorkerSetup *setup, GError **error) {
   if (setup->station == NULL)
     return worker;
   worker->route = g_new(TdlStation *, setup->station->plan->groups->len);
+  if (setup->shuns_followers)
+    return worker;
   worker->eop = make_eop(worker, setup->station->plan, error);
   if (worker->eop == NULL)
     g_clear_pointer(&worker, tdl_worker_free);
@@ -133,7 +135,7 @@ static TdlEop *choose_eop(TdlWorker *worker, GError **error) {
   g_mutex_lock(&tdl_stations_lock);
   const TdlRouteState state = tdl_find_route(worker->setup.deployment, lead, worker->route);
   g_mutex_unlock(&tdl_stations_lock);
-  if (state == TDL_ROUTE_WHOLE)
+  if (state == TDL_ROUTE_WHOLE && !worker->setup.shuns_followers)
     return worker->eop;
   if (worker->eop_without_followers == NULL)
     worker->eop_without_followers = make_eop(worker, lead->plan->without_followers, error);
@@ -173,7 +175,7 @@ static void serve(TdlWorker *worker, TdlEop *eop, guint count) {
   const TdlRunOutcome outcome = tdl_eop_run(eop, worker->route, filled, cancelled, &error);
   if (outcome == TDL_RUN_DEVICE_LOST && may_fail) {
     /* The requests may be with another worker already. */
-    tdl_seat_give_back(seat);
+    tdl_seat_give_back(seat, FALSE);
     for (guint i = 0; i < count; i++)
       g_clear_pointer(&worker->results[i], tidlinfer_result_unref);
     return;

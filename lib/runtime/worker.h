@@ -15,6 +15,7 @@ typedef struct {
   TdlSeat *seat;
   guint number; /* Its place among the pool's EOPs. */
   guint slots, spare_outputs;
+  gboolean shuns_followers; /* It runs their groups on the host. */
 } TdlWorkerSetup;
 
 TdlWorker *tdl_worker_new(const TdlWorkerSetup *setup, GError **error);

@@ -287,6 +287,23 @@ static void test_exit_waits_for_a_load(Fixture *f, gconstpointer unused) {
   exit(0);
 }
 
+/* Both of the front's EOPs are caught in the follower, until it answers. */
+static void test_chain_outlives_a_hung_follower(Fixture *f, gconstpointer unused) {
+  open_pool(f, "device=front.0,back.0 device-options=deadline=1000,retry=1" CHAIN);
+  test_faulty_set("back.0", TEST_CALL_RUN, TEST_HANGS);
+  for (guint i = 0; i < 2; i++)
+    test_push_noise(f->stream, f->model, i);
+  for (guint i = 0; i < 2; i++)
+    test_pop_and_check(f->stream, f->model, i, ROUNDING);
+  run_frames(f, 10);
+  assert_warning(f->pool, "back.0 is left out*did not answer*");
+
+  const guint jobs = test_faulty_count("back.0", TEST_CALL_RUN);
+  test_faulty_set("back.0", TEST_CALL_RUN, TEST_WORKS);
+  while (test_faulty_count("back.0", TEST_CALL_RUN) < jobs + 3)
+    run_frames(f, 4);
+}
+
 static void test_random_faults(Fixture *f, gconstpointer unused) {
   static const char *const names[] = {"front.0", "front.1", "back.0", "back.1"};
   g_autoptr(GRand) rand = g_rand_new_with_seed(7);
@@ -334,6 +351,7 @@ int main(int argc, char **argv) {
       {"/failover/chain-loses-followers", test_chain_loses_followers},
       {"/failover/host-is-spare-under-a-map", test_host_is_spare_under_a_map},
       {"/failover/exit-waits-for-a-load", test_exit_waits_for_a_load},
+      {"/failover/chain-outlives-a-hung-follower", test_chain_outlives_a_hung_follower},
       {"/failover/random-faults", test_random_faults},
   };
   g_test_init(&argc, &argv, NULL);
