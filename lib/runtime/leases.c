@@ -22,12 +22,16 @@ void tdl_lease_forget(TdlLease *lease) {
   claims = g_list_remove(claims, lease);
 }
 
+static gboolean is_at_work(const TdlLease *lease) {
+  return lease->held && !lease->failed;
+}
+
 /* How many devices of its kind the claim's pool has been granted, or already works with. */
-static guint count_granted(const TdlLease *lease, gboolean only_held) {
+static guint count_granted(const TdlLease *lease, gboolean only_at_work) {
   guint count = 0;
   FOR_EACH_CLAIM(link) {
     const TdlLease *other = link->data;
-    count += other->granted && (other->held || !only_held) && other->pool == lease->pool &&
+    count += other->granted && (!only_at_work || is_at_work(other)) && other->pool == lease->pool &&
              other->device->backend == lease->device->backend;
   }
   return count;
@@ -50,7 +54,7 @@ static gboolean may_take(const TdlLease *lease) {
   const TdlLease *owner = owner_of(lease->device);
   if (lease->withdrawn || owner == NULL)
     return !lease->withdrawn;
-  if (owner->named || (owner->held && count_granted(owner, TRUE) == 1))
+  if (owner->named || (is_at_work(owner) && count_granted(owner, TRUE) == 1))
     return FALSE;
   return share_of(owner) > (lease->named ? 1 : share_of(lease) + 1);
 }

@@ -1,7 +1,8 @@
 /* Shares out, among a process's pools, the devices that hold only so many layer groups.
  *
  * A claim is granted or not, and that changes as pools come and go. Each pool gets as even a share
- * of a kind as its claims allow. A pool never loses a device that it named, nor its last of a kind.
+ * of a kind as its claims allow. A pool never loses a device that it named, nor its last of a kind
+ * that works.
  * Nothing here locks: the caller holds tdl_stations_lock. */
 #pragma once
 
@@ -17,6 +18,7 @@ typedef struct {
   /* The claimant's to set: it has something on the device, which it must unload before another
    * can load. */
   gboolean held;
+  gboolean failed; /* Likewise: the device is of no use to it now. */
 } TdlLease;
 
 /* A pool adds all its claims, and then shares out. */

@@ -82,6 +82,7 @@ void tdl_station_free(TdlStation *station) {
 
 static void set_state(TdlStation *station, TdlStationState state) {
   station->state = state;
+  station->lease.failed = state == TDL_STATION_FAILED;
   station->changed(station, station->user_data);
   g_cond_broadcast(&station->turn_ended);
   g_cond_broadcast(&tdl_stations_changed);

@@ -304,6 +304,18 @@ static void test_chain_outlives_a_hung_follower(Fixture *f, gconstpointer unused
     run_frames(f, 4);
 }
 
+/* As in a model change, during which the old pool must go on. */
+static void test_pool_keeps_its_working_device(Fixture *f, gconstpointer unused) {
+  open_pool(f, "device=back device-options=deadline=1000");
+  test_faulty_set("back.0", TEST_CALL_RUN, TEST_HANGS);
+  while (test_faulty_count("back.0", TEST_CALL_RUN) == 0)
+    run_frames(f, 4);
+  g_autoptr(TidlInferPool) second = test_pool_new(f->model, "device=back");
+  run_frames(f, 10);
+  test_faulty_set("back.0", TEST_CALL_RUN, TEST_WORKS);
+  wait_for_states(second, "rw");
+}
+
 static void test_random_faults(Fixture *f, gconstpointer unused) {
   static const char *const names[] = {"front.0", "front.1", "back.0", "back.1"};
   g_autoptr(GRand) rand = g_rand_new_with_seed(7);
@@ -352,6 +364,7 @@ int main(int argc, char **argv) {
       {"/failover/host-is-spare-under-a-map", test_host_is_spare_under_a_map},
       {"/failover/exit-waits-for-a-load", test_exit_waits_for_a_load},
       {"/failover/chain-outlives-a-hung-follower", test_chain_outlives_a_hung_follower},
+      {"/failover/pool-keeps-its-working-device", test_pool_keeps_its_working_device},
       {"/failover/random-faults", test_random_faults},
   };
   g_test_init(&argc, &argv, NULL);
