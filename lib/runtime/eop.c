@@ -298,7 +298,7 @@ static TdlRunOutcome run_on_own(TdlEop *eop, guint index, TdlJob *job, guint slo
 
 static TdlRunOutcome run_on_station(TdlEop *eop, TdlStation *station, guint index, TdlJob *job,
                                     guint slot, GError **error) {
-  TdlTurn turn = {index, job->batch, eop->setup.give_up, eop->setup.user_data};
+  TdlTurn turn = {index, job->batch, eop->setup.give_up, eop->setup.user_data, job->cancelled};
   if (!tdl_station_begin_turn(station, &turn, error))
     return TDL_RUN_DEVICE_LOST;
   const gint64 start = begin_step(eop);

@@ -276,6 +276,9 @@ gboolean tdl_station_end_turn(TdlStation *station, TdlTurn *turn, GError *failur
     fail(station, failure);
     return refuse_turn(station, error);
   }
+  /* It may have ended early, and would then make the next deadline too short. */
+  if (!turn->overdue && turn->cancelled != NULL && g_atomic_int_get(turn->cancelled))
+    return TRUE;
   gint64 *known = &station->frame_times[turn->group];
   const gint64 time = (now - turn->start) / turn->frames + 1;
   *known = MAX(time, *known - *known / 16);

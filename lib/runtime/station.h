@@ -33,6 +33,7 @@ typedef struct {
   /* May be NULL. Called, with the lock held and from another thread, if the job is overdue. */
   void (*give_up)(gpointer user_data);
   gpointer user_data;
+  const gint *cancelled; /* The job's. */
 
   guint context;
   gint64 start, due;
