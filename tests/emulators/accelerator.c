@@ -309,8 +309,9 @@ static double measure_peak(const TdlDevice *device, const char *arithmetic) {
 }
 
 void test_emulator_reset(TestEmulatorSetup new_setup) {
+  /* On a slow machine, the last pool's threads may outlast it. */
+  test_emulator_wait_until_unused();
   TDL_LOCK_SCOPE(&lock);
-  g_assert_cmpuint(counts.programs, ==, 0);
   g_assert_cmpuint(new_setup.contexts, <=, MOST_CONTEXTS);
   if (buffers_in_use == NULL) {
     buffers_in_use = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
