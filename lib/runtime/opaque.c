@@ -34,8 +34,12 @@ static gboolean add_outputs(TdlImported *imported, const TdlBackend *backend,
   g_autoptr(GHashTable) settings =
       tdl_device_options_parse(tidlinfer_options_get(options, "device-options"), &deadlines, error);
   g_autofree TdlType *types = g_new0(TdlType, g_strv_length(imported->output_names));
-  if (settings == NULL ||
-      !backend->find_outputs(graph, names, &(TdlCompileOptions){.settings = settings}, types,
+  if (settings == NULL)
+    return FALSE;
+  /* No crew watches this call, so the back end keeps the deadline, even the default one. */
+  g_hash_table_insert(settings, g_strdup("load-deadline"),
+                      g_strdup_printf("%d", (int)(deadlines.load / G_TIME_SPAN_MILLISECOND)));
+  if (!backend->find_outputs(graph, names, &(TdlCompileOptions){.settings = settings}, types,
                              error))
     return FALSE;
   for (guint i = 0; names[i] != NULL; i++) {

@@ -1,4 +1,4 @@
-/* Models on the real ONNX Runtime. Our importer has neither Det nor Compress. */
+/* Models on the real ONNX Runtime. Our importer has no Det, Compress or Loop. */
 #include "ort/rig.h"
 #include "runtime/model.h"
 #include "support/describing.h"
@@ -18,14 +18,23 @@ static TidlInferModel *load(const TestOnnx *onnx, const char *settings) {
   return model;
 }
 
-static TidlInferResult *infer(TidlInferModel *model, const char *options, const float *values) {
+static void push(TidlInferStream *stream, TidlInferModel *model, const float *values) {
   const TdlType *type = &((TdlValue *)tdl_model_graph(model)->inputs->pdata[0])->type;
-  g_autoptr(TidlInferStream) stream = test_stream_new(model, options);
   g_autoptr(GBytes) bytes = g_bytes_new(values, tdl_type_bytes(type));
   g_autoptr(TidlInferTensor) tensor =
       tidlinfer_tensor_new(NULL, "float32", type->shape.dims, type->shape.rank, bytes, NULL);
   g_assert_true(tidlinfer_stream_push_tensors(stream, &tensor, 1, NULL));
+}
+
+static TidlInferResult *infer_on(TidlInferStream *stream, TidlInferModel *model,
+                                 const float *values) {
+  push(stream, model, values);
   return tidlinfer_stream_pop(stream);
+}
+
+static TidlInferResult *infer(TidlInferModel *model, const char *options, const float *values) {
+  g_autoptr(TidlInferStream) stream = test_stream_new(model, options);
+  return infer_on(stream, model, values);
 }
 
 static void assert_output(const TidlInferResult *result, guint index, TdlDType dtype,
@@ -181,6 +190,66 @@ static void test_failed_frame(void) {
   test_assert_error_has(error, TIDLINFER_ERROR_DEVICE, "ONNX Runtime says");
 }
 
+/* It gives its input back, after looping for ever if that is above the threshold. */
+static TestOnnx *endless_above(const char *threshold) {
+  g_autoptr(TestOnnx) body = test_onnx_new(13);
+  test_onnx_input(body, "turn", TDL_I64, (TdlShape){0});
+  test_onnx_input(body, "going", TDL_BOOL, TDL_SHAPE(1));
+  test_onnx_input(body, "carried", TDL_F32, TDL_SHAPE(1));
+  test_onnx_node(body, "next = Identity(carried)");
+  test_onnx_node(body, "go_on = Identity(going)");
+  test_onnx_typed_output(body, "go_on", TDL_BOOL);
+  test_onnx_typed_output(body, "next", TDL_F32);
+
+  TestOnnx *onnx = test_onnx_new(13);
+  test_onnx_input(onnx, "x", TDL_F32, TDL_SHAPE(1));
+  test_onnx_numbers(onnx, "threshold", TDL_F32, threshold);
+  test_onnx_node(onnx, "high = Greater(x, threshold)");
+  test_onnx_subgraph(onnx, "body", body);
+  test_onnx_node(onnx, "y = Loop(, high, x)");
+  test_onnx_typed_output(onnx, "y", TDL_F32);
+  return onnx;
+}
+
+static void test_endless_trial(void) {
+  g_autoptr(TestOnnx) onnx = endless_above("-1000.0");
+  g_autoptr(GError) error = NULL;
+  g_assert_null(try_load(onnx, "device=ort;device-options=load-deadline=100", &error));
+  test_assert_error_has(error, TIDLINFER_ERROR_DEVICE, "did not end within 100 ms");
+}
+
+/* The device comes back only once its overdue run has been stopped. */
+static void test_endless_frame(void) {
+  g_autoptr(TestOnnx) onnx = endless_above("1000.0");
+  g_autoptr(TidlInferModel) model = load(onnx, "device=ort");
+  g_autoptr(TidlInferStream) stream =
+      test_stream_new(model, "device=ort device-options=deadline=200,retry=10");
+  g_autoptr(TidlInferResult) result = infer_on(stream, model, FLOATS(2000));
+  test_assert_error_has(tidlinfer_result_get_error(result), TIDLINFER_ERROR_DEVICE,
+                        "did not answer within 200 ms");
+  while (tidlinfer_result_get_error(result) != NULL) {
+    g_usleep(10000);
+    tidlinfer_result_unref(result);
+    result = infer_on(stream, model, FLOATS(7));
+  }
+  assert_output(result, 0, TDL_F32, "[7]");
+}
+
+/* A stream that is given up stops its run, and that is no failure of the device. */
+static void test_cancelled_frame(void) {
+  g_autoptr(TestOnnx) onnx = endless_above("1000.0");
+  g_autoptr(TidlInferModel) model = load(onnx, "device=ort");
+  g_autoptr(TidlInferPool) pool = test_pool_new(model, "device=ort device-options=deadline=600000");
+  g_autoptr(TidlInferStream) stream = tidlinfer_stream_new(pool);
+  TidlInferStream *given_up = tidlinfer_stream_new(pool);
+  push(given_up, model, FLOATS(2000));
+  g_usleep(100000); /* For the run to start, though all that follows holds if it has not. */
+  g_object_unref(given_up);
+  g_autoptr(TidlInferResult) result = infer_on(stream, model, FLOATS(7));
+  assert_output(result, 0, TDL_F32, "[7]");
+  g_assert_null(tidlinfer_pool_pop_warning(pool));
+}
+
 static void test_reference_model(gconstpointer name) {
   g_autofree char *folder = rig_use_library() ? test_data_path("models/%s", (char *)name) : NULL;
   if (folder == NULL)
@@ -216,6 +285,9 @@ int main(int argc, char **argv) {
       {"/ort/models/external-data", test_external_data},
       {"/ort/models/refusals", test_refusals},
       {"/ort/models/failed-frame", test_failed_frame},
+      {"/ort/models/endless-trial", test_endless_trial},
+      {"/ort/models/endless-frame", test_endless_frame},
+      {"/ort/models/cancelled-frame", test_cancelled_frame},
   };
   test_describing_init(&argc, &argv);
   g_test_add_func("/ort/models/suggestion", test_suggestion);

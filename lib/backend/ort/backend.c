@@ -175,7 +175,11 @@ static void run(TdlExecutable *base, TdlJob *job) {
   const gint64 start = tdl_now_ns();
   GError *error = NULL;
   bind_inputs(executable, job->inputs);
-  gboolean ok = tdl_ort_session_run(executable->session, executable->inputs, &error);
+  /* The runtime cancels a job that is overdue. */
+  const TdlOrtLimit limit = {job->cancelled};
+  gboolean ok = tdl_ort_session_run(executable->session, executable->inputs, &limit, &error);
+  if (tdl_ort_limit_is_reached(&limit))
+    g_clear_error(&error);
   for (guint i = 0; i < program->base.n_outputs && ok; i++)
     ok = deliver(executable, i, job->outputs[i].data, &error);
   if (ok && job->trace != NULL)

@@ -22,6 +22,9 @@ typedef struct _TdlOrtStatus TdlOrtStatus;
   X(24, TdlOrtStatus *, SetIntraOpNumThreads, (void *options, int))                             \
   X(33, TdlOrtStatus *, SessionGetInputTypeInfo, (void *session, size_t, void **type))          \
   X(34, TdlOrtStatus *, SessionGetOutputTypeInfo, (void *session, size_t, void **type))         \
+  X(39, TdlOrtStatus *, CreateRunOptions, (void **options))                                     \
+  X(46, TdlOrtStatus *, RunOptionsSetTerminate, (void *options))                                \
+  X(47, TdlOrtStatus *, RunOptionsUnsetTerminate, (void *options))                              \
   X(49, TdlOrtStatus *, CreateTensorWithDataAsOrtValue,                                         \
     (void *memory, void *data, size_t bytes, const int64_t *dims, size_t rank, int element,     \
      void **value))                                                                             \
@@ -35,6 +38,7 @@ typedef struct _TdlOrtStatus TdlOrtStatus;
   X(93, void, ReleaseStatus, (TdlOrtStatus *))                                                  \
   X(95, void, ReleaseSession, (void *))                                                         \
   X(96, void, ReleaseValue, (void *))                                                           \
+  X(97, void, ReleaseRunOptions, (void *))                                                      \
   X(98, void, ReleaseTypeInfo, (void *))                                                        \
   X(99, void, ReleaseTensorTypeAndShapeInfo, (void *))                                          \
   X(100, void, ReleaseSessionOptions, (void *))                                                 \

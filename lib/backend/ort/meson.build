@@ -4,4 +4,5 @@ lib_sources += files(
   'outputs.c',
   'providers.c',
   'session.c',
+  'watchdog.c',
 )

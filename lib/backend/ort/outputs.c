@@ -29,7 +29,8 @@ static void fill_input(const TdlTensor *input, const double *range, GRand *rand)
                  is_picture ? g_rand_double_range(rand, range[0], range[1]) : range[1] > 0);
 }
 
-static gboolean run_trial(TdlOrtSession *session, const double *range, GError **error) {
+static gboolean run_trial(TdlOrtSession *session, const double *range, const TdlOrtLimit *limit,
+                          GError **error) {
   const GPtrArray *values = session->graph->inputs;
   g_autoptr(GRand) rand = g_rand_new_with_seed(1);
   g_autoptr(GPtrArray) memory = g_ptr_array_new_with_free_func(tdl_aligned_free);
@@ -42,7 +43,7 @@ static gboolean run_trial(TdlOrtSession *session, const double *range, GError **
     g_ptr_array_add(memory, inputs[i].data);
     fill_input(&inputs[i], range, rand);
   }
-  return tdl_ort_session_run(session, inputs, error);
+  return tdl_ort_session_run(session, inputs, limit, error);
 }
 
 static gboolean is_open(const Output *output, int axis) {
@@ -65,13 +66,25 @@ static gboolean note_trial(Output *output, const TdlType *type) {
   return unsure;
 }
 
-/* It fails only if every trial does, since a model may reject some inputs. */
-static gboolean run_trials(TdlOrtSession *session, Output *outputs, GError **error) {
+/* A model may reject some inputs, so this fails only if every trial does, or time runs out. */
+static gboolean run_trials(TdlOrtSession *session, Output *outputs, int milliseconds,
+                           GError **error) {
+  const TdlOrtLimit limit = {.due = milliseconds > 0 ? g_get_monotonic_time() +
+                                                           milliseconds * G_TIME_SPAN_MILLISECOND
+                                                     : 0};
   g_autoptr(GError) failure = NULL;
   gboolean unsure = TRUE;
   for (gsize trial = 0; trial < G_N_ELEMENTS(trials) && unsure; trial++) {
     g_clear_error(&failure);
-    if (!run_trial(session, trials[trial], &failure))
+    const gboolean ran = run_trial(session, trials[trial], &limit, &failure);
+    if (!ran && tdl_ort_limit_is_reached(&limit)) {
+      g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
+                  "ONNX Runtime's trial runs did not end within %d ms; if the model is only slow, "
+                  "raise load-deadline in device-options",
+                  milliseconds);
+      return FALSE;
+    }
+    if (!ran)
       continue;
     unsure = FALSE;
     for (guint i = 0; i < session->n_outputs; i++)
@@ -114,7 +127,7 @@ gboolean tdl_ort_find_outputs(const TdlGraph *graph, const char *const *names,
       return FALSE;
     }
   }
-  if (!run_trials(session, outputs, error))
+  if (!run_trials(session, outputs, settings->load_deadline, error))
     return FALSE;
   for (guint i = 0; i < session->n_outputs; i++)
     types[i] = room_for(&outputs[i], settings->rows);

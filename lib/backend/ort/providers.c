@@ -59,6 +59,8 @@ TdlOrtSettings *tdl_ort_settings_new(const TdlCompileOptions *options, GError **
   if (!parse_pairs(self, tdl_compile_setting(options, "ort-provider-options"), error) ||
       !parse_int("ort-threads", tdl_compile_setting(options, "ort-threads"), 0, MOST_THREADS,
                  &self->threads, error) ||
+      !parse_int("load-deadline", tdl_compile_setting(options, "load-deadline"), 1, G_MAXINT,
+                 &self->load_deadline, error) ||
       !parse_int("ort-rows", tdl_compile_setting(options, "ort-rows"), 1, MOST_ROWS, &self->rows,
                  error))
     return NULL;

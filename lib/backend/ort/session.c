@@ -55,7 +55,8 @@ TdlOrtSession *tdl_ort_session_new(const TdlGraph *graph, const char *const *out
                           .values = g_new0(void *, n_outputs)};
   for (guint i = 0; i < graph->inputs->len; i++)
     self->input_names[i] = ((const TdlValue *)graph->inputs->pdata[i])->name;
-  return create(self, settings, error) ? g_steal_pointer(&self) : NULL;
+  self->watchdog = tdl_ort_watchdog_new(ort, error);
+  return self->watchdog != NULL && create(self, settings, error) ? g_steal_pointer(&self) : NULL;
 }
 
 static void release_values(const TdlOrt *ort, void **values, guint count) {
@@ -68,6 +69,7 @@ void tdl_ort_session_free(TdlOrtSession *self) {
   release_values(self->ort, self->values, self->n_outputs);
   if (self->session != NULL)
     self->ort->ReleaseSession(self->session);
+  g_clear_pointer(&self->watchdog, tdl_ort_watchdog_free);
   g_free(self->input_names);
   g_free(self->outputs);
   g_free(self->values);
@@ -142,7 +144,8 @@ static gboolean read_output(const TdlOrt *ort, void *value, TdlTensor *output, G
          tdl_ort_check(ort, ort->GetTensorMutableData(value, &output->data), error);
 }
 
-gboolean tdl_ort_session_run(TdlOrtSession *self, const TdlTensor *inputs, GError **error) {
+gboolean tdl_ort_session_run(TdlOrtSession *self, const TdlTensor *inputs, const TdlOrtLimit *limit,
+                             GError **error) {
   const TdlOrt *ort = self->ort;
   const guint n_inputs = self->graph->inputs->len;
   g_autofree void **wrapped = g_new0(void *, n_inputs);
@@ -150,10 +153,12 @@ gboolean tdl_ort_session_run(TdlOrtSession *self, const TdlTensor *inputs, GErro
   gboolean ok = TRUE;
   for (guint i = 0; i < n_inputs && ok; i++)
     ok = wrap_input(ort, &inputs[i], &wrapped[i], error);
+  void *options = tdl_ort_watchdog_begin(self->watchdog, limit);
   ok = ok && tdl_ort_check(ort,
-                           ort->Run(self->session, NULL, self->input_names, wrapped, n_inputs,
+                           ort->Run(self->session, options, self->input_names, wrapped, n_inputs,
                                     self->output_names, self->n_outputs, self->values),
                            error);
+  tdl_ort_watchdog_end(self->watchdog);
   release_values(ort, wrapped, n_inputs);
   for (guint i = 0; i < self->n_outputs && ok; i++) {
     ok = read_output(ort, self->values[i], &self->outputs[i], error);

@@ -1,7 +1,7 @@
 /* A model in ONNX Runtime. */
 #pragma once
 
-#include "backend/ort/library.h"
+#include "backend/ort/watchdog.h"
 #include "compile/backend.h"
 
 /* What `device-options` says. */
@@ -9,6 +9,7 @@ typedef struct {
   char *provider;     /* NULL for the CPU. */
   GStrv keys, values; /* The provider's options. */
   int threads;        /* 0 leaves it to the library. */
+  int load_deadline;  /* In milliseconds; 0 if it is not given. */
   int rows;           /* The least room for an axis whose size changes. */
 } TdlOrtSettings;
 
@@ -26,6 +27,7 @@ typedef struct {
   const TdlOrt *ort;
   const TdlGraph *graph;
   void *session;
+  TdlOrtWatchdog *watchdog;
   const char **input_names;
   const char *const *output_names;
   guint n_outputs;
@@ -44,8 +46,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlOrtSession, tdl_ort_session_free)
  * and it is a scalar's if the rank is one of them. */
 gboolean tdl_ort_session_expects(const TdlOrtSession *self, gboolean of_output, guint index,
                                  TdlShape *shape, GError **error);
-/* `inputs` has a tensor for each of the graph's. */
-gboolean tdl_ort_session_run(TdlOrtSession *self, const TdlTensor *inputs, GError **error);
+/* `inputs` has a tensor for each of the graph's. A run that is stopped at the limit fails. */
+gboolean tdl_ort_session_run(TdlOrtSession *self, const TdlTensor *inputs, const TdlOrtLimit *limit,
+                             GError **error);
 
 /* TdlBackend's find_outputs(). */
 gboolean tdl_ort_find_outputs(const TdlGraph *graph, const char *const *names,

@@ -100,7 +100,7 @@ struct _cl_command_queue {
   cl_context context;
   EmuDevice *device;
   cl_command_queue_properties properties;
-  GQueue pending; /* Of events; guarded by the lock of queue.c. */
+  GQueue pending; /* Of events; guarded by the lock of queues.c. */
 };
 
 /* Takes the command, even on failure. */
