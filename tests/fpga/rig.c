@@ -23,7 +23,8 @@ static GBytes *read_built(const char *name) {
   return test_read_file(path);
 }
 
-char *rig_config(const char *changes) {
+/* The config_info.dat of the published build, with changes. */
+static char *config_with(const char *changes) {
   g_autoptr(GBytes) file = read_built("config_info.dat");
   g_autofree char *text = g_strndup(g_bytes_get_data(file, NULL), g_bytes_get_size(file));
   g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
@@ -39,7 +40,7 @@ char *rig_config(const char *changes) {
 
 GBytes *rig_xclbin(const char *design) {
   g_autoptr(GBytes) published = read_built("gemx.xclbin");
-  g_autofree char *text = rig_config(design);
+  g_autofree char *text = config_with(design);
   GString *xclbin = g_string_new_len(g_bytes_get_data(published, NULL), HEADER_BYTES);
   g_string_append(xclbin, text);
   memcpy(xclbin->str + LENGTH_AT, &(guint64){GUINT64_TO_LE(xclbin->len)}, sizeof(guint64));
@@ -54,7 +55,7 @@ TestBoard rig_use_image(const char *design, const char *claim) {
     atexit(remove_image);
   }
   g_autoptr(GBytes) xclbin = rig_xclbin(design);
-  g_autofree char *config = rig_config(claim);
+  g_autofree char *config = config_with(claim);
   g_assert_true(g_file_set_contents(xclbin_path, g_bytes_get_data(xclbin, NULL),
                                     (gssize)g_bytes_get_size(xclbin), NULL));
   g_assert_true(g_file_set_contents(config_path, config, -1, NULL));

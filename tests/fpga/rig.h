@@ -15,7 +15,5 @@
 TestBoard rig_use_image(const char *design, const char *claim);
 /* An xclbin of such a design. */
 GBytes *rig_xclbin(const char *design);
-/* The config_info.dat of such a build. */
-char *rig_config(const char *changes);
 /* The descriptions of the devices, one a line; or NULL. */
 char *rig_list_devices(GError **error);
