@@ -130,8 +130,28 @@ static void test_programs_compile(void) {
   free(programs);
 }
 
+static gpointer quantize_one(gpointer done) {
+  guint8 stored;
+  tdl_quantize_u8(&stored, &(float){6}, 1, 2, 0);
+  g_atomic_int_set((gint *)done, stored);
+  return NULL;
+}
+
+/* It must run first, since the programs are compiled once. */
+static void test_compiling_waits_for_others(void) {
+  gint done = 0;
+  orc_once_mutex_lock();
+  GThread *thread = g_thread_new("quantize", quantize_one, &done);
+  g_usleep(200 * G_TIME_SPAN_MILLISECOND);
+  g_assert_cmpint(g_atomic_int_get(&done), ==, 0);
+  orc_once_mutex_unlock();
+  g_thread_join(thread);
+  g_assert_cmpint(done, ==, 3);
+}
+
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
+  g_test_add_func("/quantize/compiling-waits-for-others", test_compiling_waits_for_others);
   g_test_add_func("/quantize/known-values", test_known_values);
   g_test_add_func("/quantize/random-arrays", test_random_arrays);
   g_test_add_func("/quantize/float-state-is-kept", test_float_state_is_kept);
