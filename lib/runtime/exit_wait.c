@@ -6,6 +6,9 @@
 #include "runtime/lock.h"
 #include "runtime/station.h"
 
+/* A driver that hangs must not keep the process alive for as long as a load may take. */
+#define PATIENCE (5 * G_TIME_SPAN_SECOND)
+
 static GSList *calls;
 static gint process; /* That they belong to; a forked child has none of their threads. Atomic. */
 
@@ -24,8 +27,11 @@ static void wait_for_calls(void) {
   if (g_atomic_int_get(&process) != getpid())
     return;
   TDL_LOCK_SCOPE(&tdl_stations_lock);
-  for (gint64 due; (due = latest_due_of_others()) > g_get_monotonic_time();)
-    g_cond_wait_until(&tdl_stations_changed, &tdl_stations_lock, due);
+  static gint64 end; /* This may be registered more than once. */
+  if (end == 0)
+    end = g_get_monotonic_time() + PATIENCE;
+  for (gint64 due; due = latest_due_of_others(), MIN(due, end) > g_get_monotonic_time();)
+    g_cond_wait_until(&tdl_stations_changed, &tdl_stations_lock, MIN(due, end));
 }
 
 void tdl_exit_wait_renew(void) {
