@@ -40,6 +40,8 @@ def pytest_configure(config):
     # Some tests move the user's cache, and each would scan all plugins again.
     os.environ.setdefault("GST_REGISTRY_1_0", str(BUILD_ROOT / "tests/command/registry.bin"))
     if not config.pluginmanager.has_plugin("terminal"):
+        # Without it pytest cannot describe a failure.
+        config.option.verbose = 0
         config.pluginmanager.register(TapReporter())
 
 

@@ -35,11 +35,11 @@ static void test_bad_files_give_path_and_cause(void) {
   g_assert_cmpint(mkfifo(pipe, 0600), ==, 0);
   assert_refused(pipe, "", TIDLINFER_ERROR_FILE, "not a regular file");
 
-  const char *huge = test_scratch_file("huge.onnx", "", 0);
+  g_autoptr(TestOnnx) onnx = pooling_model(TDL_SHAPE(1, 3, 8, 8));
+  const char *huge = test_scratch_model("huge.onnx", onnx);
   g_assert_cmpint(truncate(huge, (off_t)3 << 30), ==, 0);
   assert_refused(huge, "", TIDLINFER_ERROR_LIMIT, "2048 MiB");
 
-  g_autoptr(TestOnnx) onnx = pooling_model(TDL_SHAPE(1, 3, 8, 8));
   const char *cut = test_scratch_model("cut.onnx", onnx);
   g_assert_cmpint(truncate(cut, 40), ==, 0);
   assert_refused(cut, "", TIDLINFER_ERROR_INVALID_MODEL, "truncated");

@@ -33,12 +33,11 @@ endif
 if test_json_dep.found()
   foreach kernels, models : {'vector': ['mobilenet_v2_f32_onnx', 'vww96_i8_tflite', 'yunet_n320_qdq_onnx'],
                              'tiled': ['mnist_f32_onnx']}
-    chosen = []
     foreach model : models
-      chosen += ['-p', '/reference-models/opencl' / kernels / model]
+      test('opencl-@0@-@1@'.format(kernels, model), reference_models,
+           args: ['-p', '/reference-models/opencl' / kernels / model, '--opencl=' + kernels],
+           env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
     endforeach
-    test('opencl-models-' + kernels, reference_models, args: chosen + ['--opencl=' + kernels],
-         env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
   endforeach
 endif
 
