@@ -1,6 +1,6 @@
 conformance_tests = [
-  'manual',
   'official',
+  'operators_page',
   'random',
   'recorded',
 ]

@@ -17,7 +17,8 @@ if meson.is_cross_build()
   subdir_done()
 endif
 
-tidl_client = executable('tidl-client', 'client.c',
+# ThreadSanitizer's wrappers must find GLib, which the client itself does not use.
+tidl_client = executable('tidl-client', 'client.c', override_options: 'b_asneeded=false',
   dependencies: [dependency('threads'), cc.find_library('dl', required: false), tsan_dep])
 subgraphs_lib = static_library('subgraphs', 'subgraphs.c', dependencies: support_dep,
   c_args: ['-DTIDL_API="@0@"'.format(tidl_api_lib.full_path()),
