@@ -21,7 +21,7 @@ fuzz_lib = static_library('fuzz', 'fuzz.c', 'use_model.c', is_fuzzing ? [] : 'dr
                           c_args: fuzz_args, dependencies: support_dep)
 
 foreach name, sources : fuzz_targets
-  target = executable('fuzz-' + name, name + '.c', sources, link_with: fuzz_lib,
+  target = executable('fuzz-' + name, name + '.c', sources, link_whole: fuzz_lib,
                       link_args: is_fuzzing ? '-fsanitize=fuzzer' : [], dependencies: emulator_dep)
   if not is_fuzzing
     test('fuzz-' + name, target, env: test_env, protocol: 'tap', suite: 'fuzz', timeout: 300)
