@@ -66,7 +66,7 @@ static void test_is_current(void) {
   g_autofree char *found = read_page(), *wanted = generate_page();
   if (!g_str_equal(found, wanted))
     g_test_fail_printf("docs/operators.md is out of date; in the top folder, run: "
-                       "G_TEST_SRCDIR=. build/tests/conformance/test-manual --write");
+                       "G_TEST_SRCDIR=. build/tests/conformance/test-operators_page --write");
 }
 
 int main(int argc, char **argv) {
