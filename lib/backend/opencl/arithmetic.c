@@ -86,23 +86,41 @@ gboolean tdl_cl_is_fixed_point(const TdlNode *node, const TdlValue *value) {
   return node->arithmetic == TDL_ARITHMETIC_TFLITE && tdl_is_quantized_byte(value);
 }
 
+/* The product over 2^31, rounded. Wide vectors take their even and odd lanes as the halves of
+ * longs, so that nothing moves between lanes. */
+static const char *high_product(TdlClKernel *kernel, const char *a, const char *b) {
+  if (kernel->width < 8)
+    return LET_INT("convert_int$((convert_long$(%s) * convert_long$(%s) + 0x40000000L) >> 31)", a,
+                   b);
+  const char *longs = tdl_cl_text(kernel, "long%d", kernel->width / 2);
+  a = tdl_cl_let(kernel, longs, "as_%s(%s)", longs, a);
+  b = tdl_cl_let(kernel, longs, "as_%s(%s)", longs, b);
+  const char *low = tdl_cl_let(kernel, longs, "(%s << 32 >> 32) * (%s << 32 >> 32)", a, b);
+  const char *high = tdl_cl_let(kernel, longs, "(%s >> 32) * (%s >> 32)", a, b);
+  return LET_INT(
+      "as_int$(((%s + 0x40000000L) >> 31 & 0xffffffffL) | (%s + 0x40000000L) >> 31 << 32)", low,
+      high);
+}
+
 const char *tdl_cl_rescale(TdlClKernel *kernel, const char *x, const char *mantissa,
-                           const char *exponent, gboolean grows) {
+                           const char *exponent, gboolean grows, gboolean keeps_sign) {
   if (grows)
     x = LET_INT("convert_int$_sat(convert_long$(%s) << convert_long$(max(%s, (int$)(0))))", x,
                 exponent);
-  const char *high = LET_INT(
-      "convert_int$((convert_long$(%s) * convert_long$(%s) + 0x40000000L) >> 31)", x, mantissa);
+  const char *high = high_product(kernel, x, mantissa);
   const char *right = tdl_cl_let(kernel, "uint$", "as_uint$(max(-%s, (int$)(0)))", exponent);
+  /* PoCL's abs() takes two lanes at a time. */
+  const char *positive =
+      LET_INT("%s < 0 ? %s : %s", high, keeps_sign ? tdl_cl_text(kernel, "-%s", high) : "0", high);
   const char *magnitude =
-      LET_INT("as_int$((abs(%s) + ((uint$)(1) << %s >> 1)) >> %s)", high, right, right);
-  return LET_INT("%s < 0 ? -%s : %s", high, magnitude, magnitude);
+      LET_INT("as_int$((as_uint$(%s) + ((uint$)(1) << %s >> 1)) >> %s)", positive, right, right);
+  return keeps_sign ? LET_INT("%s < 0 ? -%s : %s", high, magnitude, magnitude) : magnitude;
 }
 
 const char *tdl_cl_rescale_by(TdlClKernel *kernel, const char *x, TdlMultiplier multiplier) {
   const char *mantissa = ints(kernel, multiplier.mantissa);
   return tdl_cl_rescale(kernel, x, mantissa, ints(kernel, multiplier.exponent),
-                        multiplier.exponent > 0);
+                        multiplier.exponent > 0, TRUE);
 }
 
 /* Puts variables in the place of X, A and B, which are the only capitals in a formula. */

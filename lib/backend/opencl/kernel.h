@@ -125,9 +125,10 @@ TdlClValue tdl_cl_from_whole_steps(TdlClKernel *kernel, const TdlNode *node, con
                                    const TdlUnary *clamp);
 /* Whether TensorFlow Lite's fixed-point arithmetic applies to a node's operand. */
 gboolean tdl_cl_is_fixed_point(const TdlNode *node, const TdlValue *value);
-/* tdl_rescale() of an int vector. `grows` says whether an exponent may be positive. */
+/* tdl_rescale() of an int vector. `grows` says whether an exponent may be positive. Without
+ * `keeps_sign`, negative results are zero. */
 const char *tdl_cl_rescale(TdlClKernel *kernel, const char *x, const char *mantissa,
-                           const char *exponent, gboolean grows);
+                           const char *exponent, gboolean grows, gboolean keeps_sign);
 const char *tdl_cl_rescale_by(TdlClKernel *kernel, const char *x, TdlMultiplier multiplier);
 const char *tdl_cl_unary(TdlClKernel *kernel, const TdlUnary *unary, const char *x);
 /* An element-wise node. Its input `known`, if any, is `value`; the others are loaded. */

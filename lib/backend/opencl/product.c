@@ -51,6 +51,7 @@ const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *p
   TdlClKernel *kernel = product->kernel;
   const gsize width = kernel->width, row = panels->panel_vectors * width;
   const gsize taps = (gsize)product->taps[0] * product->taps[1];
+  const gsize together = panels->in_pairs ? 2 : 1;
   const guint64 count = (guint64)product->groups * panels->panels * panels->depth * row;
   TdlView view;
   const TdlElements from = elements_of(product->node->inputs[1]);
@@ -63,10 +64,11 @@ const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *p
       const gsize start = panel % panels->panels * row + column / width * width;
       const gsize channel = panel / panels->panels * product->outputs +
                             MIN(start, product->outputs - width) + column % width;
-      gsize place = panel * panels->depth * row + column;
-      for (gsize tap = 0; tap < taps; tap++)
-        for (gsize input = 0; input < (gsize)product->inputs; input++, place += row)
-          pack_weight(product, &from, channel, input * taps + tap, &to, place);
+      const gsize first = panel * panels->depth * row + column * together;
+      for (gsize tap = 0, k = 0; tap < taps; tap++)
+        for (gsize input = 0; input < (gsize)product->inputs; input++, k++)
+          pack_weight(product, &from, channel, input * taps + tap, &to,
+                      first + (k - k % together) * row + k % together);
     }
   }
   kernel->launch.bytes += count * tdl_dtype_size(product->weight_type);
@@ -127,8 +129,9 @@ static const char *rescale_as_tflite(TdlClKernel *kernel, const TdlNode *node, c
     grows |= multiplier.exponent > 0;
   }
   const char *mantissa = tdl_cl_load_array(kernel, TDL_I32, mantissas);
+  const gboolean rectifies = node->activation.kind == TDL_UNARY_CLIP && node->activation.alpha >= 0;
   return tdl_cl_rescale(kernel, sums, mantissa, tdl_cl_load_array(kernel, TDL_I32, exponents),
-                        grows);
+                        grows, !rectifies);
 }
 
 static TdlClValue requantize(TdlClKernel *kernel, const TdlNode *node, const char *sums) {

@@ -22,7 +22,8 @@ typedef struct {
 typedef struct {
   int vectors, panels; /* Of a group. */
   int panel_vectors;
-  int depth; /* That of the product, or more; the rest is zeros. */
+  int depth;         /* That of the product, or more; the rest is zeros. */
+  gboolean in_pairs; /* A channel's weights lie together for two steps of the depth. */
 } TdlClPanels;
 
 /* Chooses the narrowest type that holds the weights' steps, and the type of the sums. */
@@ -38,5 +39,5 @@ TdlClCell tdl_cl_product_cell(const TdlClProduct *product, const char *pixel, co
 /* Takes the sums at `p` and `c` through bias, scales and activation, and finishes the kernel. */
 void tdl_cl_finish_product(TdlClKernel *kernel, const char *sums);
 
-void tdl_cl_write_blocked_convolution(const TdlClProduct *product);
+void tdl_cl_write_blocked_convolution(TdlClProduct *product);
 void tdl_cl_write_tiled_convolution(const TdlClProduct *product);
