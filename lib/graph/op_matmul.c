@@ -124,7 +124,8 @@ static TdlValue *lower_dense(TdlGraph *graph, const TdlNode *node) {
     x = tdl_add_transpose(graph, x, (int[]){0, 3, 1, 2});
   TdlValue *weights = move_weights(graph, node->inputs[1], TDL_OP_RESHAPE,
                                    (TdlAttrs){.shape = TDL_SHAPE(dims[0], dims[1], 1, 1)});
-  const TdlConvAttrs conv = {{.stride = {1, 1}, .dilation = {1, 1}}, .groups = 1};
+  const TdlConvAttrs conv = {
+      {.stride = {1, 1}, .dilation = {1, 1}}, .groups = 1, .was_dense = TRUE};
   TdlValue *y =
       tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV,
                                                {.conv = conv},

@@ -163,6 +163,7 @@ typedef struct {
   int groups;
   /* The residual is added before the activation, as in ResNet, rather than after it. */
   gboolean residual_first;
+  gboolean was_dense; /* It stands for a dense layer, and rounds as one. */
 } TdlConvAttrs;
 
 typedef struct {

@@ -1,7 +1,5 @@
 #include "graph/product.h"
 
-#include "graph/fixed_point.h"
-
 const char *tdl_product_infer(const TdlNodeSpec *spec, int channels, TdlType *result) {
   const TdlType *x = &spec->inputs[0]->type, *weights = &spec->inputs[1]->type;
   const TdlValue *bias = tdl_spec_input(spec, 2);
@@ -47,6 +45,17 @@ static void store_integers(const TdlProduct *product, int channel, const double 
     tdl_set_int(&product->y, first + i, tdl_saturate(sums[i] + bias, TDL_I64));
 }
 
+TdlMultiplier tdl_product_multiplier(const TdlNode *node, float weight_scale) {
+  const TdlType *x = &node->inputs[0]->type;
+  const gboolean of_matrices = node->op == TDL_OP_DENSE || node->op == TDL_OP_MATMUL ||
+                               (node->op == TDL_OP_CONV && node->attrs.conv.was_dense);
+  /* TensorFlow Lite's kernels for one weight scale multiply the scales in float32. */
+  const gboolean narrow = x->dtype == TDL_U8 || (of_matrices && node->inputs[1]->channels == NULL);
+  const double scale =
+      narrow ? (double)(x->quant.scale * weight_scale) : (double)x->quant.scale * weight_scale;
+  return tdl_multiplier(scale / node->outputs[0]->type.quant.scale);
+}
+
 /* From integer sums to a quantised result, rounding as the model's format does. */
 static void requantize(const TdlProduct *product, float weight_scale, double bias,
                        const double *sums, gsize first, gsize count) {
@@ -59,11 +68,7 @@ static void requantize(const TdlProduct *product, float weight_scale, double bia
                             &node->activation);
     return;
   }
-  /* TensorFlow Lite's kernels for one weight scale multiply the scales in float32. */
-  const gboolean narrow =
-      product->x.dtype == TDL_U8 || (node->op == TDL_OP_DENSE && product->weights.channels == NULL);
-  const double scale = narrow ? (double)(x_scale * weight_scale) : (double)x_scale * weight_scale;
-  const TdlMultiplier multiplier = tdl_multiplier(scale / y_scale);
+  const TdlMultiplier multiplier = tdl_product_multiplier(node, weight_scale);
   for (gsize i = 0; i < count; i++)
     tdl_set_clamped_steps(&product->y, first + i, tdl_rescale(sums[i] + bias, multiplier),
                           &node->activation);

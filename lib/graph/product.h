@@ -4,11 +4,15 @@
  * Sums are doubles, which hold those of 8- and 16-bit integers exactly. */
 #pragma once
 
+#include "graph/fixed_point.h"
 #include "graph/op_table.h"
 
 /* Checks the element types, and that a bias has `channels` elements. Sets the result's type but
  * for its shape. */
 const char *tdl_product_infer(const TdlNodeSpec *spec, int channels, TdlType *result);
+
+/* What TensorFlow Lite multiplies a channel's sums of 8-bit products by. */
+TdlMultiplier tdl_product_multiplier(const TdlNode *node, float weight_scale);
 
 typedef struct {
   const TdlNode *node;

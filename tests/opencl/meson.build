@@ -18,6 +18,9 @@ on_pocl = opencl_variables + {'OCL_ICD_VENDORS': 'pocl.icd'}
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
 operators = executable('test-operators', 'operators.c', dependencies: support_dep)
+# Oclgrind's vectors are too narrow for products in pairs.
+test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: on_pocl,
+     protocol: 'tap', suite: 'opencl', timeout: 900)
 
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()

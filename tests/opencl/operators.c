@@ -122,6 +122,43 @@ static void test_deep_sums(Fixture *f, gconstpointer unused) {
                           .result = &result});
 }
 
+/* Multiplied in float32 these scales give a quarter, and in float64 a little less. The weights
+ * are ones, so a quarter of the sums are ties. */
+static void test_matrix_rounding(Fixture *f, gconstpointer unused) {
+  TdlValue *x = input(f, (TdlType){TDL_I8, TDL_SHAPE(40, 1), {0.1f, 0}});
+  const TdlType one = {TDL_I8, TDL_SHAPE(1, 1), {0.75f, 0}}, result = {TDL_I8, .quant = {0.3f, 0}};
+  g_autoptr(GBytes) bytes = g_bytes_new_static("\1", 1);
+  TdlValue *weights = tdl_graph_add_constant(f->graph, "c", &one, bytes);
+  output(f, (TdlNodeSpec){TDL_OP_DENSE, TDL_INPUTS(x, weights), .result = &result});
+  output(f, (TdlNodeSpec){TDL_OP_MATMUL, TDL_INPUTS(x, weights), .result = &result});
+}
+
+/* Each way to stage, pair and slide, with channels and columns that do not divide evenly. */
+static void test_byte_convolutions(Fixture *f, gconstpointer unused) {
+  static const struct {
+    int inputs, outputs, groups, taps, stride, dilation;
+  } layers[] = {{3, 16, 1, 3, 2, 1}, {5, 24, 1, 1, 1, 1},  {24, 17, 1, 3, 2, 1},
+                {23, 8, 1, 3, 2, 1}, {4, 128, 2, 1, 1, 1}, {1, 1, 19, 3, 1, 1},
+                {1, 1, 8, 5, 2, 1},  {1, 1, 8, 3, 1, 2}};
+  for (gsize i = 0; i < G_N_ELEMENTS(layers); i++) {
+    const TdlDType dtype = i % 3 == 0 ? TDL_U8 : TDL_I8;
+    const int groups = layers[i].groups, taps = layers[i].taps, inputs = layers[i].inputs;
+    const int stride = layers[i].stride, dilation = layers[i].dilation, pad = taps / 2;
+    const int zero = dtype == TDL_U8 ? 120 : -9;
+    TdlValue *x = input(f, (TdlType){dtype, TDL_SHAPE(1, groups * inputs, 3, 11), {0.02f, zero}});
+    TdlValue *weights = constant(
+        f,
+        (TdlType){dtype, TDL_SHAPE(groups * layers[i].outputs, inputs, taps, taps), {0.01f, zero}});
+    const TdlWindow window = {{stride, stride}, {dilation, dilation}, {pad, pad}, {pad + 1, pad}};
+    const TdlType result = {dtype, .quant = {0.03f * sqrtf((float)inputs) * (float)taps, zero}};
+    output(f, (TdlNodeSpec){TDL_OP_CONV,
+                            {.conv = {window, groups}},
+                            {i % 2 == 0 ? TDL_UNARY_NONE : TDL_UNARY_CLIP, 0, INFINITY},
+                            TDL_INPUTS(x, weights),
+                            .result = &result});
+  }
+}
+
 static void test_lines(Fixture *f, gconstpointer unused) {
   f->tolerance = 4e-6;
   TdlValue *x = input(f, (TdlType){TDL_F32, TDL_SHAPE(2, 70, 2)});
@@ -162,6 +199,8 @@ int main(int argc, char **argv) {
   g_test_add("/binaries", Fixture, NULL, set_up, test_binaries, check);
   g_test_add("/fixed-point", Fixture, NULL, set_up, test_fixed_point, check);
   g_test_add("/deep-sums", Fixture, NULL, set_up, test_deep_sums, check);
+  g_test_add("/matrix-rounding", Fixture, NULL, set_up, test_matrix_rounding, check);
+  g_test_add("/byte-convolutions", Fixture, NULL, set_up, test_byte_convolutions, check);
   g_test_add("/lines", Fixture, NULL, set_up, test_lines, check);
   g_test_add("/other-types", Fixture, NULL, set_up, test_other_types, check);
   g_test_add("/no-work", Fixture, NULL, set_up, test_no_work, check);

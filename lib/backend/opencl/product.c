@@ -2,6 +2,7 @@
 #include "backend/opencl/product.h"
 
 #include "compile/match.h"
+#include "graph/product.h"
 
 /* Whole numbers up to this one are exact in float32. */
 #define EXACT_IN_FLOAT (1 << 24)
@@ -116,14 +117,11 @@ static gint64 bias_steps(const TdlNode *node, int channel) {
 }
 
 static const char *rescale_as_tflite(TdlClKernel *kernel, const TdlNode *node, const char *sums) {
-  const TdlType *x = &node->inputs[0]->type;
   g_autofree gint32 *mantissas = g_new(gint32, kernel->inner_cells);
   g_autofree gint32 *exponents = g_new(gint32, kernel->inner_cells);
   gboolean grows = FALSE;
   for (int i = 0; i < kernel->inner_cells; i++) {
-    const double scale = x->dtype == TDL_U8 ? (double)(x->quant.scale * weight_scale(node, i))
-                                            : (double)x->quant.scale * weight_scale(node, i);
-    const TdlMultiplier multiplier = tdl_multiplier(scale / node->outputs[0]->type.quant.scale);
+    const TdlMultiplier multiplier = tdl_product_multiplier(node, weight_scale(node, i));
     mantissas[i] = multiplier.mantissa;
     exponents[i] = multiplier.exponent;
     grows |= multiplier.exponent > 0;
