@@ -9,10 +9,7 @@ fuzz_targets = {
   'tidl_net': [],
 }
 if have_opencl
-  fuzz_targets += {'xclbin': []}
-endif
-if have_opencl
-  fuzz_targets += {'opencl_cache': []}
+  fuzz_targets += {'opencl_cache': [], 'xclbin': []}
 endif
 
 # The frame is not what is being explored.

@@ -127,12 +127,34 @@ static GPtrArray *slices_of(JsonArray *events, const char *stage, const char *ki
   return slices;
 }
 
+/* One frame is stuck in its download until a second has been through both groups. A third reaching
+ * the device shows that it has. */
+static void run_past_a_stuck_frame(const char *options, guint frames) {
+  g_autoptr(TidlInferPool) pool = test_pool_new(model, options);
+  run_frames(pool, 1);
+  icd->request(ICD_WORKS, "*", 0);
+  run_frames(pool, 1);
+  const guint reads = icd->count_calls("clEnqueueReadBuffer");
+  g_autoptr(TidlInferStream) stream = tidlinfer_stream_new(pool);
+  icd->request(ICD_HANGS, "clEnqueueReadBuffer", 1);
+  for (guint i = 2; i < frames; i++)
+    test_push_noise(stream, model, i);
+  while (icd->count_calls("clEnqueueReadBuffer") <= 1 + reads)
+    g_usleep(1000);
+  icd->request(ICD_WORKS, "*", 0);
+  for (guint i = 2; i < frames; i++)
+    test_pop_and_check(stream, model, i, ROUNDING);
+  g_assert_null(tidlinfer_pool_pop_warning(pool));
+}
+
 static void test_cut_in_two(void) {
-  enum { FRAMES = 200 };
+  enum { FRAMES = 20 };
   g_autofree char *path = g_build_filename(g_get_user_cache_dir(), "trace.json", NULL);
   g_autofree char *options = g_strconcat(
-      "device=opencl.0 batch-size=1 layer-map=0-1=opencl,2-=cpu trace-file=", path, NULL);
-  run_once(options, FRAMES);
+      "device=opencl.0 batch-size=1 layer-map=0-1=opencl,2-=cpu device-options=deadline=600000 "
+      "trace-file=",
+      path, NULL);
+  run_past_a_stuck_frame(options, FRAMES);
 
   g_autoptr(JsonParser) parser = json_parser_new();
   g_assert_true(json_parser_load_from_file(parser, path, NULL));

@@ -199,8 +199,13 @@ static gpointer run_many(gpointer unused) {
 static void test_a_slow_core_does_not_set_the_pace(void) {
   open_board("2", 1, "layerIndex2LayerGroupId = { {1, 1} }");
   api.init(1, 0);
-  ti_board.request("eve.0:slow:kernel=*process:ms=300");
-  run_many(NULL);
+  /* It is held until the other core has done most of the 12 frames. */
+  ti_board.request("eve.0:slow:kernel=*process:ms=3600000");
+  GThread *caller = g_thread_new("caller", run_many, NULL);
+  while (test_ti_count("eve.1:context-*") <= 6)
+    g_usleep(1000);
+  ti_board.request("");
+  g_thread_join(caller);
   g_assert_cmpint(test_ti_count("eve.0:context-*"), <, test_ti_count("eve.1:context-*"));
   close_board(1);
 }

@@ -1,5 +1,5 @@
 /* Long use: eight streams through all the video elements, with model changes and device faults; and
- * starting and stopping. The suite runs a short form; docs/building.md gives the long one. */
+ * starting and stopping. The suite runs a short form; docs/limits.md gives the long one. */
 #include <malloc.h>
 
 #include "emulators/faulty.h"
