@@ -19,5 +19,5 @@ static gboolean plugin_init(GstPlugin *plugin) {
 
 #define PACKAGE "tidlinfer"
 GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, tidlinfer,
-                  "Runs vision models on video, and tracks, counts, draws and publishes what they find",
+                  "Runs vision models on video; tracks, counts, draws and publishes results",
                   plugin_init, TDL_VERSION, "LGPL", PACKAGE, "Unknown package origin")

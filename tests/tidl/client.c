@@ -53,16 +53,17 @@ static float *frame_of(const Frames *frames, int index) {
 static void *work(void *data) {
   const int number = *(const int *)data, preferred = preferred_batch(n_subgraphs);
   const int batch = preferred + number % 2 < MOST_BATCH ? preferred + number % 2 : MOST_BATCH;
-  require(batch > 0 && expected.per_frame > 0, "there is nothing to compare");
+  const size_t count = expected.per_frame;
+  require(batch > 0 && count > 0, "there is nothing to compare");
   for (int first = number; first < number + n_frames; first += batch) {
     float *in[MOST_BATCH], *out[MOST_BATCH];
     for (int i = 0; i < batch; i++) {
       in[i] = frame_of(&inputs, first + i);
-      out[i] = calloc(expected.per_frame, sizeof(float));
+      out[i] = calloc(count, sizeof(float));
     }
     run_subgraph(n_subgraphs, number / THREADS_EACH, batch, 1, 1, in, out);
     for (int i = 0; i < batch; i++) {
-      for (size_t k = 0; k < expected.per_frame; k++)
+      for (size_t k = 0; k < count; k++)
         require(fabsf(out[i][k] - frame_of(&expected, first + i)[k]) <= tolerance,
                 "a wrong result");
       free(out[i]);

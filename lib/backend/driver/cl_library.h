@@ -7,19 +7,44 @@
 #include <CL/cl.h>
 #include <glib.h>
 
-#define TDL_CL_FUNCTIONS(X)                                                                      \
-  X(clBuildProgram)                                                                              \
-  X(clCreateBuffer)                                                                              \
-  X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel) X(clCreateProgramWithBinary)      \
-      X(clCreateProgramWithBuiltInKernels) X(clCreateProgramWithSource) X(clCreateSubBuffer)     \
-          X(clCreateSubDevices) X(clEnqueueMigrateMemObjects) X(clEnqueueNDRangeKernel)          \
-              X(clEnqueueReadBuffer) X(clEnqueueTask) X(clEnqueueWriteBuffer) X(clFinish)        \
-                  X(clFlush) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetEventInfo)              \
-                      X(clGetEventProfilingInfo) X(clGetKernelWorkGroupInfo) X(clGetPlatformIDs) \
-                          X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo)      \
-                              X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseDevice)    \
-                                  X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject)     \
-                                      X(clReleaseProgram) X(clSetKernelArg) X(clWaitForEvents)
+/* clang-format off */
+#define TDL_CL_FUNCTIONS(X) \
+  X(clBuildProgram) \
+  X(clCreateBuffer) \
+  X(clCreateCommandQueue) \
+  X(clCreateContext) \
+  X(clCreateKernel) \
+  X(clCreateProgramWithBinary) \
+  X(clCreateProgramWithBuiltInKernels) \
+  X(clCreateProgramWithSource) \
+  X(clCreateSubBuffer) \
+  X(clCreateSubDevices) \
+  X(clEnqueueMigrateMemObjects) \
+  X(clEnqueueNDRangeKernel) \
+  X(clEnqueueReadBuffer) \
+  X(clEnqueueTask) \
+  X(clEnqueueWriteBuffer) \
+  X(clFinish) \
+  X(clFlush) \
+  X(clGetDeviceIDs) \
+  X(clGetDeviceInfo) \
+  X(clGetEventInfo) \
+  X(clGetEventProfilingInfo) \
+  X(clGetKernelWorkGroupInfo) \
+  X(clGetPlatformIDs) \
+  X(clGetPlatformInfo) \
+  X(clGetProgramBuildInfo) \
+  X(clGetProgramInfo) \
+  X(clReleaseCommandQueue) \
+  X(clReleaseContext) \
+  X(clReleaseDevice) \
+  X(clReleaseEvent) \
+  X(clReleaseKernel) \
+  X(clReleaseMemObject) \
+  X(clReleaseProgram) \
+  X(clSetKernelArg) \
+  X(clWaitForEvents)
+/* clang-format on */
 
 typedef struct {
   void *handle; /* dlopen()'s, for a vendor's own symbols. */

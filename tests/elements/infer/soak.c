@@ -7,10 +7,10 @@
 
 #define STREAMS 8
 #define ROUNDS 20
-#define FRAME_BYTES (16 * 12 * 3)
+#define FRAME_BYTES ((gsize)16 * 12 * 3)
 /* Caches and pools hold more at one time than at another. */
-#define HEAP_SLACK (512 * 1024)
-#define CYCLE_HEAP_SLACK (16 * 1024)
+#define HEAP_SLACK ((gsize)512 * 1024)
+#define CYCLE_HEAP_SLACK ((gsize)16 * 1024)
 
 #define DEVICES "device=front.0-1,cpu device-options=deadline=100,retry=5 qos=false"
 #define AFTER_INFER                                                                            \
@@ -99,7 +99,7 @@ static GstElement *make_pipeline(Stream *streams, guint count) {
         "appsrc name=source%u format=time block=true max-bytes=%d caps=" SMALL_CAPS
         " ! tidlinfer name=infer%u model=\"%s\" model-instance-id=soak " DEVICES
         " max-detections=2 ! " AFTER_INFER " sync=false ",
-        i, 8 * FRAME_BYTES, i, test_model("cells"));
+        i, 8 * (int)FRAME_BYTES, i, test_model("cells"));
   GstElement *pipeline = pipeline_new("%s", text->str);
   for (guint i = 0; i < count; i++) {
     g_autofree char *source = g_strdup_printf("source%u", i),
