@@ -57,7 +57,7 @@ typedef struct {
 /* One step of a job. The strings live as long as the program. */
 typedef struct {
   const char *name, *kernel;
-  const char *arithmetic;  /* "float32" or "int8" if it has multiply-adds, else NULL. */
+  const char *arithmetic;  /* "float32", "int16" or "int8" if it has multiply-adds, else NULL. */
   gint64 start_ns, end_ns; /* Of tdl_now_ns(). */
   guint64 macs, bytes;
 } TdlTraceEvent;
