@@ -93,11 +93,12 @@ static gboolean fill(Agenda *agenda, GError **error) {
     if (!add_camera(agenda, agenda->config->cameras->pdata[i], error))
       return FALSE;
   }
+  const Arguments *arguments = agenda->arguments;
   gboolean has_file = agenda->config_path != NULL;
   if (!agenda->model)
-    return usage_error(error, "a MODEL is needed%s", has_file ? ", or a model in [general]" : "");
+    return arguments_lack(arguments, "a MODEL", has_file ? "a model in [general]" : NULL, error);
   if (agenda->inputs->len == 0)
-    return usage_error(error, "an INPUT is needed%s", has_file ? ", or a camera's group" : "");
+    return arguments_lack(arguments, "an INPUT", has_file ? "a camera's group" : NULL, error);
   return check_client_ids(agenda->inputs, error);
 }
 

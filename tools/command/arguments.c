@@ -44,7 +44,16 @@ void arguments_free(Arguments *arguments) {
   g_free(arguments->model);
   g_ptr_array_unref(arguments->operands);
   g_array_unref(arguments->settings);
+  g_string_free(arguments->takers, TRUE);
   g_free(arguments);
+}
+
+gboolean arguments_lack(const Arguments *arguments, const char *operand, const char *alternative,
+                        GError **error) {
+  const GString *takers = arguments->takers;
+  return usage_error(error, "%s is needed%s%s%s%s", operand, alternative ? ", or " : "",
+                     alternative ? alternative : "",
+                     takers->len ? "; the next word was taken as the value of" : "", takers->str);
 }
 
 static void print_help_and_exit(const Syntax *syntax, GOptionContext *context) {
@@ -90,7 +99,10 @@ static gboolean read_setting(Arguments *arguments, char **words, guint *at, GErr
   const char *value = equals ? equals + 1 : words[*at + 1];
   if (!equals && (!value || g_str_has_prefix(value, "--")))
     return usage_error(error, "%s is no option, or lacks its value", word);
-  *at += !equals;
+  if (!equals) {
+    g_string_append_printf(arguments->takers, " %s", word);
+    (*at)++;
+  }
 
   g_autofree char *key = g_strndup(name, strcspn(name, "="));
   if (strcmp(key, "model") == 0) {
@@ -119,7 +131,7 @@ static gboolean check_operands(const Syntax *syntax, Arguments *arguments, GErro
   GPtrArray *operands = arguments->operands;
   if (syntax->takes_model && !arguments->model) {
     if (operands->len == 0)
-      return syntax->model_is_optional || usage_error(error, "a MODEL is needed");
+      return syntax->model_is_optional || arguments_lack(arguments, "a MODEL", NULL, error);
     arguments->model = g_ptr_array_steal_index(operands, 0);
   }
   if (operands->len > syntax->max_operands)
@@ -132,6 +144,7 @@ Arguments *arguments_parse(const Syntax *syntax, char **argv, GError **error) {
   Arguments *arguments = g_new0(Arguments, 1);
   arguments->operands = g_ptr_array_new_with_free_func(g_free);
   arguments->settings = settings_new();
+  arguments->takers = g_string_new(NULL);
 
   g_auto(GStrv) words = g_strdupv(argv);
   if (!parse_entries(syntax, &words, error) || !read_words(arguments, words, error) ||

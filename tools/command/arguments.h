@@ -38,12 +38,17 @@ typedef struct {
   char *model;
   GPtrArray *operands; /* Of char *. */
   GArray *settings;    /* The properties of the element, in the order given. */
+  GString *takers;     /* Those that took the next word as their value, such as " --fit --qos". */
 } Arguments;
 
 /* For --help, this prints the help and exits. */
 Arguments *arguments_parse(const Syntax *syntax, char **argv, GError **error);
 void arguments_free(Arguments *arguments);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Arguments, arguments_free)
+
+/* Sets the error for a missing operand, which a mistyped option may have taken. Returns FALSE. */
+gboolean arguments_lack(const Arguments *arguments, const char *operand, const char *alternative,
+                        GError **error);
 
 /* The settings, for a command that calls the library without the element. */
 TidlInferOptions *arguments_to_options(const Arguments *arguments, GError **error);
