@@ -4,6 +4,9 @@
 #include "compile/match.h"
 #include "compile/passes.h"
 
+/* Past this, nearly all of a rewritten layer's work would be on zeros. */
+#define MOST_PHASE_GROWTH 4096
+
 /* Where an element of new weights comes from. */
 typedef struct {
   int output, input, y, x;
@@ -96,16 +99,17 @@ static TdlValue *without_channel_quant(TdlGraph *graph, TdlValue *bias) {
 /* Whether the rewrite would make nothing absurdly large. */
 static gboolean phases_are_modest(const TdlGraph *graph, const TdlNode *node) {
   const TdlWindow *window = &node->attrs.conv.window;
-  double weights = (double)tdl_type_bytes(&node->inputs[1]->type);
+  double growth = 1;
   double output = (double)tdl_type_bytes(&node->outputs[0]->type);
   for (int axis = 0; axis < 2; axis++) {
     const double size = node->inputs[1]->type.shape.dims[2 + axis];
     const double reach = size * window->dilation[axis] + 2.0 * window->stride[axis];
-    weights *= reach / size;
+    growth *= reach / size;
     output *= 1 + (reach + abs(window->pad_before[axis])) /
                       MAX(node->outputs[0]->type.shape.dims[2 + axis], 1);
   }
-  return MAX(weights, output) < TDL_MAX_TENSOR_BYTES / 2.0 &&
+  const double weights = growth * (double)tdl_type_bytes(&node->inputs[1]->type);
+  return growth <= MOST_PHASE_GROWTH && MAX(weights, output) < TDL_MAX_TENSOR_BYTES / 2.0 &&
          tdl_graph_can_afford(graph, (guint64)weights) &&
          tdl_type_bytes(&node->inputs[0]->type) > 0 && tdl_type_bytes(&node->outputs[0]->type) > 0;
 }

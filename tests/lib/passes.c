@@ -66,6 +66,7 @@ static const Case cases[] = {
     {"space-to-depth", QUARTERS("at11"), "conv"},
     {"repeated-quarter", QUARTERS("at00"), "concat conv"},
     {"transposed", "y = ConvTranspose(x, w, b) strides=[2,2]", "conv"},
+    {"transposed-far-apart", "y = ConvTranspose(x, w, b) strides=[5000,1]", "conv_transpose"},
 
     {"integer-conv", INTEGER_CONV "r = Relu(c); ~r; y = Identity(r~)", "conv+clip", STEP},
     {"real-result", INTEGER_CONV "y = Relu(c)", "dequantize conv+clip"},
