@@ -118,13 +118,21 @@ void g_atomic_rc_box_release_full(gpointer box, GDestroyNotify clear) {
   REAL(g_atomic_rc_box_release_full)(box, acquire_and_clear_box);
 }
 
-/* Drops a reference that is not the last with atomics that the sanitizer sees, so that the
- * finaliser comes after every other holder. A GstMiniObject has its count where a GObject has. */
-static gboolean drop_shared_reference(gpointer object) {
+/* Drops a reference that is not the last in a way that the sanitizer sees, so that the finaliser
+ * comes after every other holder. A GstMiniObject has its count where a GObject has.
+ *
+ * The exchange is not instrumented, because the sanitizer records its order after making it. By
+ * then a library may have freed the object, and the sanitizer crashes. */
+__attribute__((no_sanitize_thread, noinline)) static gboolean
+drop_shared_reference(gpointer object) {
+  if (object == NULL)
+    return FALSE;
   gint *count = (gint *)&((GObject *)object)->ref_count;
-  for (gint seen; object != NULL && (seen = g_atomic_int_get(count)) > 1;)
+  __tsan_release(count);
+  for (gint seen; (seen = g_atomic_int_get(count)) > 1;)
     if (g_atomic_int_compare_and_exchange(count, seen, seen - 1))
       return TRUE;
+  __tsan_acquire(count);
   return FALSE;
 }
 
