@@ -11,12 +11,18 @@ lib_args = ['-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_58',
 # the library loads on any processor.
 lib_sources = []
 portable_sources = []
+sse41_sources = []
 avx2_sources = []
+avxvnni_sources = []
 avx512_sources = []
 avx512vnni_sources = []
 avx512vbmi_sources = []
+avx512bf16_sources = []
+amx_sources = []
 neon_sources = []
+neonfp16_sources = []
 neondot_sources = []
+neoni8mm_sources = []
 
 subdir('base')
 subdir('simd')
@@ -36,19 +42,35 @@ subdir('check')
 neon_args = cc.get_supported_arguments('-fno-schedule-insns')
 
 instruction_sets = {}
+# Those that an older compiler lacks: their sources, their flags, and one of their instructions.
+newer_sets = {}
 if host_machine.cpu_family() == 'x86_64'
   avx2_args = ['-mavx2', '-mfma', '-mf16c']
   avx512_args = avx2_args + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   instruction_sets = {
+    'sse41': [sse41_sources, ['-msse4.1']],
     'avx2': [avx2_sources, avx2_args],
     'avx512': [avx512_sources, avx512_args],
     'avx512vnni': [avx512vnni_sources, avx512_args + ['-mavx512vnni']],
     'avx512vbmi': [avx512vbmi_sources, avx512_args + ['-mavx512vbmi']],
   }
+  avx512bf16_args = avx512_args + ['-mavx512vnni', '-mavx512bf16']
+  newer_sets = {
+    'avxvnni': [avxvnni_sources, avx2_args + ['-mavxvnni'], '{vex} vpdpbusd %ymm0, %ymm1, %ymm2'],
+    'avx512bf16': [avx512bf16_sources, avx512bf16_args, 'vdpbf16ps %zmm0, %zmm1, %zmm2'],
+    'amx': [amx_sources, avx512bf16_args + ['-mamx-tile', '-mamx-int8', '-mamx-bf16'],
+            'tilerelease'],
+  }
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets = {
     'neon': [neon_sources, neon_args],
     'neondot': [neondot_sources, neon_args + ['-march=armv8.2-a+dotprod']],
+  }
+  newer_sets = {
+    'neonfp16': [neonfp16_sources, neon_args + ['-march=armv8.2-a+fp16'],
+                 'fmla v0.8h, v1.8h, v2.8h'],
+    'neoni8mm': [neoni8mm_sources, neon_args + ['-march=armv8.2-a+dotprod+i8mm'],
+                 'usmmla v0.4s, v1.16b, v2.16b'],
   }
 elif cc.get_define('__ARM_PCS_VFP') != '' and cc.get_define('__ARM_ARCH').to_int() >= 7
   # ARMv7's NEON flushes denormals, so gcc puts float operators on it only as "unsafe math". The
@@ -57,6 +79,15 @@ elif cc.get_define('__ARM_PCS_VFP') != '' and cc.get_define('__ARM_ARCH').to_int
                 '-fno-reciprocal-math', '-fsigned-zeros', '-ftrapping-math']
   instruction_sets = {'neon': [neon_sources, neon_args]}
 endif
+
+built_isas = configuration_data()
+foreach isa : ['avxvnni', 'avx512bf16', 'amx', 'neonfp16', 'neoni8mm']
+  built = isa in newer_sets and cc.compiles(
+    'void f(void) { __asm__("' + newer_sets[isa][2] + '"); }', args: newer_sets[isa][1], name: isa)
+  built_isas.set10('TDL_BUILT_' + isa.to_upper(), built)
+  instruction_sets += built ? {isa: newer_sets[isa]} : {}
+endforeach
+configure_file(output: 'built_isas.h', configuration: built_isas)
 
 instruction_sets += {'portable': [portable_sources, []]}
 

@@ -4,6 +4,9 @@ lib_sources += files(
   'orc_scope.c',
   'quantize.c',
 )
+if host_machine.cpu_family() == 'x86_64'
+  lib_sources += files('cpuid.c')
+endif
 
 # orcc's output is the same for every processor, so a cross build uses the build machine's.
 orcc = find_program('orcc', native: true)

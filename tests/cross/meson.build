@@ -1,6 +1,6 @@
 # The quick tests of tools/cross, on QEMU's processors. Each comes with the best set that it runs.
 if host_machine.cpu_family() == 'aarch64'
-  processors = {'max': 'neondot', 'cortex-a53': 'neon'}
+  processors = {'max': 'neoni8mm', 'cortex-a76': 'neondot', 'cortex-a53': 'neon'}
 else
   # The first has NEON but none of its later additions, and the second has no NEON.
   processors = {'cortex-a8': 'neon', 'cortex-r5f': 'c'}

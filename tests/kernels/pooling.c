@@ -233,7 +233,9 @@ static void test_halves_go_to_even(void) {
     g_auto(Image) input = image_new(&info, info.input_size, 0, TRUE);
     for (int i = 0; i < cells * 255; i++)
       input.memory->data[i] = (guint8)(i % 255 + i / 255 % 2);
-    for (TdlIsa isa = 0; isa < TDL_N_ISAS && tdl_isa_supported(isa); isa++) {
+    for (TdlIsa isa = 0; isa < TDL_N_ISAS; isa++) {
+      if (!tdl_isa_supported(isa))
+        continue;
       g_auto(Image) output = image_new(&info, info.output_size, 0, TRUE);
       run(&info, isa, &input, &output, 1);
       for (int c = 0; c < 255; c++)
@@ -254,7 +256,9 @@ static void test_every_float16_tie(void) {
     cells[c] = (guint16)(c / 2 + c % 2 * SIGN);
     cells[CHANNELS + c] = cells[c] + 1;
   }
-  for (TdlIsa isa = 0; isa < TDL_N_ISAS && tdl_isa_supported(isa); isa++) {
+  for (TdlIsa isa = 0; isa < TDL_N_ISAS; isa++) {
+    if (!tdl_isa_supported(isa))
+      continue;
     g_auto(Image) output = image_new(&info, info.output_size, 0, TRUE);
     run(&info, isa, &input, &output, 1);
     for (int c = 0; c < CHANNELS; c++)

@@ -29,15 +29,15 @@ extern const TdlRowKernels tdl_rows_neon;
 TdlKernels tdl_kernels(TdlIsa isa) {
   TdlKernels kernels = {isa, &tdl_rows_c, {&tdl_float_c}, {&tdl_integer_c}};
 #ifdef __x86_64__
-  if (isa == TDL_ISA_AVX2)
+  if (tdl_isa_allows(isa, TDL_ISA_AVX2))
     kernels = (TdlKernels){isa, &tdl_rows_avx2, {&tdl_float_avx2}, {&tdl_integer_avx2}};
-  if (isa >= TDL_ISA_AVX512)
+  if (tdl_isa_allows(isa, TDL_ISA_AVX512))
     kernels = (TdlKernels){isa,
                            &tdl_rows_avx512,
                            {&tdl_float_avx512, &tdl_float_avx512_256},
                            {&tdl_integer_avx512, &tdl_integer_avx2},
                            splits_wide_vectors()};
-  if (isa >= TDL_ISA_AVX512_VNNI) {
+  if (tdl_isa_allows(isa, TDL_ISA_AVX512_VNNI)) {
     kernels.integers[2] = &tdl_integer_vnni;
     kernels.integers[3] = &tdl_integer_vnni256;
     if (__builtin_cpu_supports("avx512vbmi"))
@@ -45,11 +45,11 @@ TdlKernels tdl_kernels(TdlIsa isa) {
   }
 #endif
 #ifdef TDL_HAVE_NEON
-  if (isa >= TDL_ISA_NEON)
+  if (tdl_isa_allows(isa, TDL_ISA_NEON))
     kernels = (TdlKernels){isa, &tdl_rows_neon, {&tdl_float_neon}, {&tdl_integer_neon}};
 #endif
 #ifdef __aarch64__
-  if (isa >= TDL_ISA_NEON_DOT)
+  if (tdl_isa_allows(isa, TDL_ISA_NEON_DOT))
     kernels.integers[1] = &tdl_integer_neondot;
 #endif
   return kernels;

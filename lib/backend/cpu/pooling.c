@@ -150,12 +150,12 @@ static void plan_finish(TdlPooling *pooling) {
 
 static const TdlPoolingKernels *kernels_for(TdlIsa isa) {
 #ifdef __x86_64__
-  if (isa >= TDL_ISA_AVX512)
+  if (tdl_isa_allows(isa, TDL_ISA_AVX512))
     return &tdl_pooling_kernels_avx512;
-  if (isa >= TDL_ISA_AVX2)
+  if (tdl_isa_allows(isa, TDL_ISA_AVX2))
     return &tdl_pooling_kernels_avx2;
 #elif defined(TDL_HAVE_NEON)
-  if (isa >= TDL_ISA_NEON)
+  if (tdl_isa_allows(isa, TDL_ISA_NEON))
     return &tdl_pooling_kernels_neon;
 #endif
   return &tdl_pooling_kernels_orc;

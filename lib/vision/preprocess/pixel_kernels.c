@@ -185,10 +185,10 @@ void *tdl_rows_new(gsize count, gsize size) {
 
 const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa) {
 #ifdef __x86_64__
-  if (isa >= TDL_ISA_AVX2)
+  if (tdl_isa_allows(isa, TDL_ISA_AVX2))
     return &tdl_pixel_kernels_avx2;
 #elif defined(TDL_HAVE_NEON)
-  if (isa >= TDL_ISA_NEON)
+  if (tdl_isa_allows(isa, TDL_ISA_NEON))
     return &tdl_pixel_kernels_neon;
 #endif
   return &tdl_pixel_kernels_c;
