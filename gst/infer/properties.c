@@ -20,6 +20,16 @@ static GType register_performance_hint(void) {
   return g_enum_register_static("TidlInferPerformanceHint", values);
 }
 
+static GType register_precision(void) {
+  static const GEnumValue values[] = {
+      {0, "As tuned if a tuning file is beside the model, or else the model's", "auto"},
+      {1, "The model file's own types", "model"},
+      {2, "16 bits wherever that is faster", "half"},
+      {0},
+  };
+  return g_enum_register_static("TidlInferPrecision", values);
+}
+
 static GType register_inference_region(void) {
   static const GEnumValue values[] = {
       {TDL_REGION_FULL_FRAME, "The whole frame", "full-frame"},
@@ -56,6 +66,9 @@ static void define_engine_properties(void) {
       g_param_spec_enum("performance-hint", "Performance hint",
                         "Whether to aim for the most frames a second or the shortest time for each",
                         register_performance_hint(), 0, LIVE);
+  specs[TDL_PROP_PRECISION] =
+      g_param_spec_enum("precision", "Precision", "The arithmetic that a float model runs in",
+                        register_precision(), 0, LIVE);
   specs[TDL_PROP_BATCH_SIZE] = g_param_spec_uint(
       "batch-size", "Batch size",
       "How many frames, tiles or objects to run together (0: whatever waits when a device is free)",
@@ -190,6 +203,7 @@ void tdl_properties_install(GObjectClass *object_class) {
   define_stream_properties();
   g_object_class_install_properties(object_class, G_N_ELEMENTS(specs), specs);
   gst_type_mark_as_plugin_api(specs[TDL_PROP_PERFORMANCE_HINT]->value_type, 0);
+  gst_type_mark_as_plugin_api(specs[TDL_PROP_PRECISION]->value_type, 0);
   gst_type_mark_as_plugin_api(specs[TDL_PROP_INFERENCE_REGION]->value_type, 0);
 }
 

@@ -2,6 +2,7 @@ lib_sources += files(
   'backend.c',
   'convert.c',
   'copy.c',
+  'half.c',
   'layer_map.c',
   'layout.c',
   'memory_plan.c',

@@ -5,6 +5,7 @@
 #include "backend/backends.h"
 #include "model/model.h"
 #include "model/options.h"
+#include "model/precision.h"
 
 void tdl_planning_free(TdlPlanning *self) {
   g_ptr_array_unref(self->plans);
@@ -12,7 +13,12 @@ void tdl_planning_free(TdlPlanning *self) {
   g_ptr_array_unref(self->left_out);
   g_clear_pointer(&self->choices, g_ptr_array_unref);
   g_clear_pointer(&self->compile.settings, g_hash_table_unref);
+  g_clear_pointer(&self->rewritten, tdl_graph_free);
   g_free(self);
+}
+
+static const TdlGraph *graph_of(const TdlPlanning *self) {
+  return self->rewritten != NULL ? self->rewritten : tdl_model_graph(self->model);
 }
 
 static TdlDeviceChoice *choice_at(const TdlPlanning *self, guint index) {
@@ -37,7 +43,7 @@ static TdlPlan *make_plan(TdlPlanning *self, const TdlBackend *const *accelerato
   const TdlBackend *host = tdl_backend_host();
   const TdlPartitionOptions options = {host, accelerators, count, pins,
                                        tdl_devices_find(self->choices, host->kind) == NULL};
-  g_autoptr(TdlPlan) plan = tdl_partition(tdl_model_graph(self->model), &options, error);
+  g_autoptr(TdlPlan) plan = tdl_partition(graph_of(self), &options, error);
   return plan != NULL && compile_plan(self, plan, error) ? g_steal_pointer(&plan) : NULL;
 }
 
@@ -84,7 +90,7 @@ static gboolean add_pinned_plan(TdlPlanning *self, const TdlLayerMap *pins, GErr
 
 /* The user's map must be kept to. The model's own is followed where that can be done. */
 static gboolean add_chain(TdlPlanning *self, const TdlLayerMap *pins, GError **error) {
-  const TdlGraph *graph = tdl_model_graph(self->model);
+  const TdlGraph *graph = graph_of(self);
   if (pins == NULL) {
     g_autoptr(TdlLayerMap) wish = tdl_layer_map_of_graph(graph);
     if (wish != NULL)
@@ -157,7 +163,8 @@ TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *opt
                                      self->left_out, error);
   if (self->choices == NULL)
     return NULL;
-  if (add_chain(self, pins, error) && add_own_plans(self, pins, error))
+  if (tdl_model_apply_precision(model, options, &self->rewritten, error) &&
+      add_chain(self, pins, error) && add_own_plans(self, pins, error))
     return g_steal_pointer(&self);
   g_prefix_error(error, "%s: ", tdl_model_name(model));
   return NULL;

@@ -16,6 +16,7 @@ typedef enum {
 
 typedef struct {
   TidlInferModel *model;
+  TdlGraph *rewritten;       /* The model's graph at its precision, or NULL for the file's own. */
   GPtrArray *choices;        /* TdlDeviceChoice, each with a plan. */
   GPtrArray *plans;          /* TdlPlan */
   GPtrArray *takeover_plans; /* TdlPlan */

@@ -130,6 +130,8 @@ static void dump_text(GString *text, const TdlGraph *graph) {
     }
     g_string_append_c(text, ')');
     append_attrs(text, node);
+    if (node->allows_half && tdl_node_macs(node) > 0)
+      g_string_append(text, " half");
     if (node->source_layer >= 0)
       g_string_append_printf(text, " layer=%d", node->source_layer);
     end_line(text, node->outputs[0], node->name);

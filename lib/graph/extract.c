@@ -28,7 +28,7 @@ static void copy_node(Copy *copy, const TdlNode *node) {
     types[i] = node->outputs[i]->type;
   TdlNodeSpec spec = tdl_node_spec(node);
   spec.inputs = inputs;
-  tdl_graph_set_origin(copy->graph, node->name, node->source_layer);
+  tdl_graph_set_origin_node(copy->graph, node);
   TdlNode *twin = tdl_graph_new_node(copy->graph, &spec, types, node->n_outputs);
   twin->arithmetic = node->arithmetic;
   for (guint i = 0; i < node->n_outputs; i++) {

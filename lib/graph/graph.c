@@ -96,12 +96,18 @@ void tdl_graph_set_origin(TdlGraph *graph, const char *name, int source_layer) {
   g_free(graph->origin_name);
   graph->origin_name = copy;
   graph->origin_layer = source_layer;
+  graph->origin_allows_half = FALSE;
+}
+
+void tdl_graph_set_origin_node(TdlGraph *graph, const TdlNode *node) {
+  tdl_graph_set_origin(graph, node->name, node->source_layer);
+  graph->origin_allows_half = node->allows_half;
 }
 
 void tdl_graph_insert_before(TdlGraph *graph, TdlNode *node) {
   graph->insert_before = node;
   if (node != NULL)
-    tdl_graph_set_origin(graph, node->name, node->source_layer);
+    tdl_graph_set_origin_node(graph, node);
 }
 
 TdlValue *tdl_graph_new_value(TdlGraph *graph, const char *name, const TdlType *type) {
@@ -189,6 +195,7 @@ TdlNode *tdl_graph_new_node(TdlGraph *graph, const TdlNodeSpec *spec, const TdlT
   node->arithmetic = graph->arithmetic;
   node->name = g_strdup(graph->origin_name);
   node->source_layer = graph->origin_layer;
+  node->allows_half = graph->origin_allows_half;
   grow_inputs(node, spec->n_inputs);
   for (guint i = 0; i < spec->n_inputs; i++)
     tdl_node_set_input(node, i, spec->inputs[i]);

@@ -46,6 +46,8 @@ struct _TdlNode {
 
   char *name;       /* Never NULL. */
   int source_layer; /* The index of the model file's layer that it came from, or -1. */
+  /* A back end may take its float products in 16 bits. Its inputs and results keep their types. */
+  gboolean allows_half;
   TdlNode *previous, *next;
   guint *user_slots; /* Private: for each input, the node's place among that value's users. */
 };
@@ -73,6 +75,7 @@ typedef struct {
   /* Set by tdl_graph_set_origin() and tdl_graph_insert_before(). */
   char *origin_name;
   int origin_layer;
+  gboolean origin_allows_half;
   TdlNode *insert_before;
   GError *error;
   guint64 constant_bytes, folding_spent; /* Private: what bounds constant folding. */
@@ -111,6 +114,8 @@ gboolean tdl_graph_check(TdlGraph *graph, GError **error);
 
 /* Names the nodes that are added from now on. */
 void tdl_graph_set_origin(TdlGraph *graph, const char *name, int source_layer);
+/* Nodes added from now on stand for `node`: they have its name, source layer and `allows_half`. */
+void tdl_graph_set_origin_node(TdlGraph *graph, const TdlNode *node);
 /* Nodes added from now on go before `node` and have its origin; with NULL they go at the end. */
 void tdl_graph_insert_before(TdlGraph *graph, TdlNode *node);
 

@@ -12,6 +12,7 @@ lib_sources += files(
   'opaque.c',
   'options.c',
   'outputs.c',
+  'precision.c',
   'structure.c',
   'usual_size.c',
 )

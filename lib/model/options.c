@@ -102,6 +102,7 @@ static const Option table[] = {
     {"layer-map", FALSE, "a comma list of LAYERS=KIND", accepts_text},
     {"trace-file", FALSE, "the path of a file", accepts_text},
     {"performance-hint", FALSE, WORDS("throughput, latency")},
+    {"precision", FALSE, WORDS("auto, model, half")},
     {"batch-size", FALSE, "a whole number from 0 to " G_STRINGIFY(TDL_MAX_BATCH_SIZE),
      accepts_integer, 0, TDL_MAX_BATCH_SIZE},
     {"batch-timeout", FALSE, "a whole number of milliseconds, 0 or more", accepts_integer, 0,

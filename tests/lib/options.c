@@ -6,6 +6,7 @@ static void test_values_are_checked(void) {
   static const struct {
     const char *name, *good, *bad[5];
   } cases[] = {
+      {"precision", "half", {"16", ""}},
       {"performance-hint", "latency", {"fast", ""}},
       {"batch-size", "0", {"-1", "1025", "4.5", "4x"}},
       {"batch-timeout", "250", {"-1", "99999999999"}},

@@ -155,6 +155,7 @@ gboolean command_inspect(char **argv, GError **error) {
                                          "device-options",
                                          "layer-map",
                                          "performance-hint",
+                                         "precision",
                                          "batch-size",
                                          "input-size",
                                          "channel-order",

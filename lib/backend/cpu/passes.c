@@ -78,7 +78,7 @@ static TdlValue *add_fused(TdlGraph *graph, const TdlNode *node, const TdlNodeSp
   /* Where the first node was, so that it stays beside the layer that feeds it. */
   if (spec->n_inputs == node->n_inputs)
     tdl_graph_insert_before(graph, (TdlNode *)node);
-  tdl_graph_set_origin(graph, node->name, node->source_layer);
+  tdl_graph_set_origin_node(graph, node);
   return tdl_graph_add_node(graph, spec);
 }
 
@@ -107,7 +107,7 @@ static TdlValue *fuse_residual(TdlGraph *graph, const TdlNode *add, int side) {
   spec.attrs.conv.residual_first = conv->activation.kind == TDL_UNARY_NONE;
   if (spec.attrs.conv.residual_first)
     spec.activation = add->activation;
-  tdl_graph_set_origin(graph, conv->name, conv->source_layer);
+  tdl_graph_set_origin_node(graph, conv);
   return tdl_graph_add_node(graph, &spec);
 }
 

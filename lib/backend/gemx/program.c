@@ -21,7 +21,7 @@ static TdlValue *fuse_activation(TdlGraph *graph, TdlNode *node) {
     return NULL;
   TdlNodeSpec spec = tdl_node_spec(layer);
   spec.activation = node->attrs.unary;
-  tdl_graph_set_origin(graph, layer->name, layer->source_layer);
+  tdl_graph_set_origin_node(graph, layer);
   return tdl_graph_add_node(graph, &spec);
 }
 

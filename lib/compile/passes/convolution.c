@@ -377,7 +377,7 @@ static TdlValue *fold_into(TdlGraph *graph, const TdlNode *node, TdlValue *resul
     return NULL;
   if (node->attrs.binary == TDL_BINARY_MUL)
     weights = scale_weights(graph, weights, constant);
-  tdl_graph_set_origin(graph, layer->name, layer->source_layer);
+  tdl_graph_set_origin_node(graph, layer);
   return tdl_graph_add_node(graph, &(TdlNodeSpec){layer->op, layer->attrs, node->activation,
                                                   TDL_INPUTS(layer->inputs[0], weights, bias)});
 }

@@ -95,7 +95,7 @@ static TdlValue *integer_form(TdlGraph *graph, const TdlValue *real, const TdlTy
   spec.result = result;
   if (clip != NULL)
     spec.activation = clip->attrs.unary;
-  tdl_graph_set_origin(graph, node->name, node->source_layer);
+  tdl_graph_set_origin_node(graph, node);
   return tdl_graph_add_node(graph, &spec);
 }
 

@@ -17,7 +17,7 @@ G_DECLARE_FINAL_TYPE(TidlInferPool, tidlinfer_pool, TIDLINFER, POOL, GObject)
 /**
  * tidlinfer_pool_new:
  * @options: (nullable): `device`, `device-options`, `layer-map`, `trace-file`, `performance-hint`,
- *   `batch-size` and `batch-timeout` are read
+ *   `precision`, `batch-size` and `batch-timeout` are read
  *
  * An accelerator that takes more than a few seconds to load the model joins the pool later.
  *

@@ -113,6 +113,7 @@ GST_START_TEST(a_setting_that_disagrees_is_named) {
   static const char *const others[][3] = {
       {"negative", SHARED, "model is"},
       {"colours", SHARED "device=ref", "device is ref"},
+      {"colours", SHARED "precision=half", "precision is half"},
       {"colours", SHARED "performance-hint=latency", "performance-hint is latency"},
       {"colours", SHARED "batch-size=2", "batch-size is 2"},
       {"colours", SHARED "batch-timeout=7", "batch-timeout is 7"},

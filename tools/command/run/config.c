@@ -8,8 +8,9 @@
 
 /* What elements that share a model must agree on. */
 static const char *const shared_keys[] = {
-    "model",      "device",        "device-options", "layer-map",  "performance-hint",
-    "batch-size", "batch-timeout", "input-size",     "trace-file", NULL};
+    "model",     "device",     "device-options", "layer-map",  "performance-hint",
+    "precision", "batch-size", "batch-timeout",  "input-size", "trace-file",
+    NULL};
 
 void run_config_free(RunConfig *config) {
   g_ptr_array_unref(config->inputs);

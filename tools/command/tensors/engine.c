@@ -6,9 +6,9 @@
 
 #define LOAD_POLL (20 * G_TIME_SPAN_MILLISECOND)
 
-const char *const engine_settings[] = {"device",        "device-options",   "layer-map",
-                                       "trace-file",    "performance-hint", "batch-size",
-                                       "batch-timeout", "input-size",       NULL};
+const char *const engine_settings[] = {
+    "device",    "device-options", "layer-map",     "trace-file", "performance-hint",
+    "precision", "batch-size",     "batch-timeout", "input-size", NULL};
 
 static gboolean is_loading(TidlInferPool *pool) {
   g_autoptr(GVariant) stats = tidlinfer_pool_get_stats(pool);
