@@ -278,6 +278,7 @@ typedef union {
   struct {
     int axis;
     gboolean log;
+    gboolean guarded; /* A line that would be NaN, as when all of it is masked, is zeros. */
   } softmax;
   struct {
     int axis;

@@ -24,6 +24,8 @@ typedef struct {
 #define SPREAD                                                                                  \
   "d = Sub(x, m); q = Pow(d, two); v = ReduceMean(q) axes=[-1]; e = Add(v, half); s = Sqrt(e);" \
   "y = Div(d, s)"
+/* The logarithm makes NaN in most rows. */
+#define MASKED_ROWS "l = Log(x); s = Softmax(l) axis=-1;"
 #define QUARTERS(last)                                                          \
   "p = Slice(x, at00, ends, hw, twos); q = Slice(x, at10, ends, hw, twos);"     \
   "r = Slice(x, at01, ends, hw, twos); s = Slice(x, " last ", ends, hw, twos);" \
@@ -45,6 +47,9 @@ static const Case cases[] = {
     {"layer-norm", "m = ReduceMean(x) axes=[-1];" SPREAD, "normalize"},
     {"layer-norm-mixed-axes", "m = ReduceMean(x) axes=[2];" SPREAD,
      "reduce sub mul reduce add sqrt div"},
+    {"guard", MASKED_ROWS "n = IsNaN(s); y = Where(n, zero, s)", "log softmax"},
+    {"guard-of-ones", MASKED_ROWS "n = IsNaN(s); y = Where(n, one, s)",
+     "log softmax not_equal where"},
     {"even-gather", "y = Gather(x, even) axis=3", ""},
     {"uneven-gather", "y = Gather(x, uneven) axis=3", "gather"},
     {"mean-as-pool", "y = ReduceMean(x) axes=[2,3]", "pool"},

@@ -151,7 +151,8 @@ typedef struct {
   /* float32. */
   void (*unary)(const TdlRowArgs *args, const TdlUnary *unary);
   void (*binary)(const TdlRowArgs *args, TdlBinaryKind kind, const TdlUnary *activation);
-  void (*softmax)(const TdlRowArgs *args);
+  /* If it is guarded, a row that would be NaN is zeros. */
+  void (*softmax)(const TdlRowArgs *args, gboolean guarded);
   void (*normalize)(const TdlRowArgs *args, float epsilon);
   /* Gives one element for each row. */
   void (*reduce)(const TdlRowArgs *args, TdlReduceKind kind);

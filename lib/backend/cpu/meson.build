@@ -17,6 +17,7 @@ lib_sources += files(
   'pooling_orc.c',
   'processor.c',
   'program.c',
+  'rules/attention.c',
   'steps/copy.c',
   'steps/layers.c',
   'steps/matmul.c',

@@ -2,6 +2,7 @@
 #include "compile/passes/passes.h"
 #include "backend/cpu/builder.h"
 #include "backend/cpu/layers/layer.h"
+#include "backend/cpu/rules/rules.h"
 #include "compile/match.h"
 
 static void lower_dense(TdlGraph *graph) {
@@ -128,6 +129,7 @@ static TdlValue *fuse_epilogue(TdlGraph *graph, TdlNode *node) {
 gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
   static const TdlPass passes[] = {
       {"idioms", tdl_rule_idioms},
+      {"softmax-guard", tdl_rule_softmax_guard},
       {"fuse-quantization", tdl_rule_fuse_quantization},
       {"fold-weights", fold_constant},
       {"unsigned", tdl_rule_unsigned},

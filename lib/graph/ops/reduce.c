@@ -41,7 +41,8 @@ static void evaluate_softmax(const TdlNode *node, const TdlTensor *inputs,
       sum += exp(tdl_get_real(&x, i) - largest);
     for (gsize i = first; i < end; i += lines.stride) {
       const double shifted = tdl_get_real(&x, i) - largest;
-      tdl_set_real(&y, i, node->attrs.softmax.log ? shifted - log(sum) : exp(shifted) / sum);
+      const double result = node->attrs.softmax.log ? shifted - log(sum) : exp(shifted) / sum;
+      tdl_set_real(&y, i, node->attrs.softmax.guarded && isnan(result) ? 0 : result);
     }
   }
 }

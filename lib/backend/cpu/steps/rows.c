@@ -36,7 +36,7 @@ static void run_float(const TdlStep *step, const TdlRowArgs *args) {
     rows->kernels->binary(args, rows->attrs.binary, &rows->activation);
     break;
   case TDL_OP_SOFTMAX:
-    rows->kernels->softmax(args);
+    rows->kernels->softmax(args, rows->attrs.softmax.guarded);
     break;
   case TDL_OP_ARG_REDUCE:
     rows->kernels->arg_max(args);

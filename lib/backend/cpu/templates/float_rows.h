@@ -122,7 +122,7 @@ TDL_INLINE vf softmax_power(const guint8 *row, int column, float largest) {
   return power_of_two((vf_load(FLOAT_AT(row, column)) - largest) * LOG2_E);
 }
 
-static void softmax(const TdlRowArgs *args) {
+static void softmax(const TdlRowArgs *args, gboolean guarded) {
   FOR_EACH_ROW(args) {
     const float largest = row_largest(a, at.columns, 1);
     /* The last vector stays in a register: a load after a partial store would stall. */
@@ -135,6 +135,10 @@ static void softmax(const TdlRowArgs *args) {
       sum += power;
     }
     const float scale = 1 / vf_sum(sum);
+    if (guarded && isnan(scale)) {
+      memset(output, 0, at.columns * sizeof(float));
+      continue;
+    }
     for (int column = 0; column < last; column += VEC_LANES)
       vf_store(FLOAT_AT(output, column), vf_load(FLOAT_AT(output, column)) * scale);
     vf_store_up_to(FLOAT_AT(output, last), tail * scale, at.columns - last);
