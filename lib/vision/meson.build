@@ -18,5 +18,6 @@ lib_sources += files(
   'result.c',
 )
 subdir('decoders')
+sse41_sources += files('preprocess/pixel_kernels_sse41.c')
 avx2_sources += files('preprocess/pixel_kernels_avx2.c')
 neon_sources += files('preprocess/pixel_kernels_neon.c')

@@ -61,10 +61,15 @@ static void test_names(gconstpointer data) {
   const TdlIsa isa = GPOINTER_TO_INT(data);
   collect_names(isa);
   /* Pooling's fallback is ORC. Quantising, which names no type, is ORC with every set. */
-  const gboolean is_plain = tdl_kernels(isa).rows == tdl_kernels(TDL_ISA_C).rows;
+#ifdef __x86_64__
+  /* There the portable kernels are SSE2, and SSE4.1 adds only to preprocessing. */
+  const gboolean is_plain = isa <= TDL_ISA_SSE41;
+#else
+  const gboolean is_plain = isa == TDL_ISA_C;
+#endif
   g_assert_cmpint(g_regex_match_simple("_c ", names->str, 0, 0), ==, is_plain);
   g_assert_cmpint(g_regex_match_simple("\\d_orc ", names->str, 0, 0), ==, is_plain);
-  g_assert_cmpint(tdl_pixel_kernels(isa) == &tdl_pixel_kernels_c, ==, is_plain);
+  g_assert_cmpint(tdl_pixel_kernels(isa) == &tdl_pixel_kernels_c, ==, isa == TDL_ISA_C);
 }
 
 /* A set that is not detected would otherwise just go untested. */

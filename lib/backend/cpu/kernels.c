@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels.h"
 
+#include "built_isas.h"
+
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -10,6 +12,7 @@ extern const TdlRowKernels tdl_rows_c;
 #ifdef __x86_64__
 extern const TdlConvKernels tdl_float_avx2, tdl_float_avx512, tdl_float_avx512_256,
     tdl_integer_avx2, tdl_integer_avx512, tdl_integer_vnni, tdl_integer_vnni256;
+extern const TdlConvKernels tdl_integer_avxvnni;
 extern const TdlRowKernels tdl_rows_avx2, tdl_rows_avx512, tdl_rows_vbmi;
 
 /* Zen 4 runs a 512-bit instruction as two halves. */
@@ -31,6 +34,10 @@ TdlKernels tdl_kernels(TdlIsa isa) {
 #ifdef __x86_64__
   if (tdl_isa_allows(isa, TDL_ISA_AVX2))
     kernels = (TdlKernels){isa, &tdl_rows_avx2, {&tdl_float_avx2}, {&tdl_integer_avx2}};
+#if TDL_BUILT_AVXVNNI
+  if (tdl_isa_allows(isa, TDL_ISA_AVX_VNNI))
+    kernels.integers[1] = &tdl_integer_avxvnni;
+#endif
   if (tdl_isa_allows(isa, TDL_ISA_AVX512))
     kernels = (TdlKernels){isa,
                            &tdl_rows_avx512,

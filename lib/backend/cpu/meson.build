@@ -31,6 +31,9 @@ portable_sources += files(
   'portable/integer_c.c',
   'portable/rows_c.c',
 )
+avxvnni_sources += files(
+  'x86/integer_avxvnni.c',
+)
 avx2_sources += files(
   'x86/float_avx2.c',
   'x86/integer_avx2.c',

@@ -183,10 +183,22 @@ void *tdl_rows_new(gsize count, gsize size) {
   return memset(rows, 0, bytes);
 }
 
+#ifdef __x86_64__
+static gpointer make_sse41_kernels(gpointer unused) {
+  static TdlPixelKernels kernels;
+  kernels = tdl_pixel_kernels_c;
+  tdl_pixel_kernels_add_sse41(&kernels);
+  return &kernels;
+}
+#endif
+
 const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa) {
 #ifdef __x86_64__
   if (tdl_isa_allows(isa, TDL_ISA_AVX2))
     return &tdl_pixel_kernels_avx2;
+  static GOnce sse41 = G_ONCE_INIT;
+  if (tdl_isa_allows(isa, TDL_ISA_SSE41))
+    return g_once(&sse41, make_sse41_kernels, NULL);
 #elif defined(TDL_HAVE_NEON)
   if (tdl_isa_allows(isa, TDL_ISA_NEON))
     return &tdl_pixel_kernels_neon;

@@ -111,6 +111,8 @@ typedef struct {
 } TdlPixelKernels;
 
 extern const TdlPixelKernels tdl_pixel_kernels_c, tdl_pixel_kernels_avx2, tdl_pixel_kernels_neon;
+/* Replaces those that SSE4.1 does better. */
+void tdl_pixel_kernels_add_sse41(TdlPixelKernels *kernels);
 
 const TdlPixelKernels *tdl_pixel_kernels(TdlIsa isa);
 

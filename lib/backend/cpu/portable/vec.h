@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "simd/convert.h"
+#include "simd/unroll.h"
 
 #define VEC_LANES 4
 #define VEC_REGISTERS 16
@@ -15,6 +16,7 @@
 
 typedef float vf __attribute__((vector_size(16)));
 typedef gint32 vi __attribute__((vector_size(16)));
+typedef guint32 vu __attribute__((vector_size(16)));
 /* 4 * VEC_LANES bytes. */
 typedef guint8 vb __attribute__((vector_size(16)));
 
@@ -30,9 +32,13 @@ static inline vf vf_load(const void *from) {
   return x;
 }
 
+__attribute__((noinline, unused)) static void store_bytes(void *to, vb x, gsize count) {
+  memcpy(to, &x, count);
+}
+
 /* Stores the first `count` lanes. */
 static inline void vf_store_part(void *to, vf x, int count) {
-  memcpy(to, &x, count * sizeof(float));
+  store_bytes(to, (vb)x, count * sizeof(float));
 }
 
 static inline void vf_store(void *to, vf x) {
@@ -98,17 +104,13 @@ static inline vi vi_set(gint32 x) {
 
 /* Wraps. */
 static inline vi vi_add(vi a, vi b) {
-  VEC_MAP(vi, 4, (gint32)((guint32)a[i] + (guint32)b[i]));
+  return (vi)((vu)a + (vu)b);
 }
 
 /* Adds, to each lane of `sum`, the products of that lane's parts of `x` and `weights`. */
 static inline vi vi_dot(vi sum, vi x, vi weights) {
-  typedef gint16 halves __attribute__((vector_size(16)));
-  const halves a = (halves)x, b = (halves)weights;
-  vi products = {0};
-  for (int i = 0; i < 4; i++)
-    products[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
-  return vi_add(sum, products);
+  const vi lows = ((vi)((vu)x << 16) >> 16) * ((vi)((vu)weights << 16) >> 16);
+  return vi_add(sum, vi_add(lows, (x >> 16) * (weights >> 16)));
 }
 
 static inline vf vi_to_float(vi x) {
@@ -117,7 +119,9 @@ static inline vf vi_to_float(vi x) {
 
 /* Halves go to even. The values must fit, and past 2^22 only suit vb_narrow(). */
 static inline vi vf_round(vf x) {
-  VEC_MAP(vi, 4, (gint32)lrintf(x[i]));
+  /* lrintf() is a call for each lane. A float near 1.5 * 2^23 counts in whole numbers. */
+  const vf rounder = vf_set(0x1.8p23f);
+  return (vi)(vf_min(vf_set(0x1p22f), vf_max(x, vf_set(-0x1p22f))) + rounder) - (vi)rounder;
 }
 
 /* VEC_LANES bytes, one to a lane. */
@@ -149,11 +153,18 @@ static inline vb vb_narrow_interleaved(const vi *vectors, int zero) {
 }
 
 static inline vb vb_clamp(vb x, guint8 min, guint8 max) {
-  VEC_MAP(vb, 16, CLAMP(x[i], min, max));
+  const vb low = (vb)(x < min), high = (vb)(x > max);
+  return (x & ~(low | high)) | (low & min) | (high & max);
 }
 
 static inline void vb_store_part(guint8 *to, vb x, int count) {
-  memcpy(to, &x, count);
+  /* A copy of unknown size is a call, so the usual sizes are spelt out. */
+  if (count == 16)
+    memcpy(to, &x, 16);
+  else if (count == 8)
+    memcpy(to, &x, 8);
+  else
+    store_bytes(to, x, count);
 }
 
 /* The sum of the first `count` bytes, of at most a vb; all of a vb may be read. */
@@ -169,5 +180,17 @@ static inline gint32 vi_total(vi sums) {
 
 /* Translates a vb of bytes by a table of 256. */
 static inline vb vb_look_up(const guint8 *table, const guint8 *from) {
-  VEC_MAP(vb, 16, table[from[i]]);
+  /* Reading a vector that was just written byte by byte would stall. */
+  typedef guint64 words __attribute__((vector_size(16)));
+  guint64 first = 0, second = 0;
+  TDL_UNROLL
+  for (int i = 0; i < 8; i++) {
+    first |= (guint64)table[from[i]] << 8 * i;
+    second |= (guint64)table[from[8 + i]] << 8 * i;
+  }
+  return (vb)(words){GUINT64_TO_LE(first), GUINT64_TO_LE(second)};
 }
+
+#ifdef __SSE2__
+#include "backend/cpu/x86/vec_sse2.h"
+#endif

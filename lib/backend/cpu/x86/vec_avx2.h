@@ -1,5 +1,5 @@
 /* The operations of portable/vec.h on 256 bits. Built with AVX-512 they also use its masks, its
- * 32 registers and its dot product. */
+ * 32 registers and its dot product, and with AVX-VNNI just the last. */
 #pragma once
 
 #include <glib.h>
@@ -12,7 +12,7 @@
 #else
 #define VEC_REGISTERS 16
 #endif
-#ifdef __AVX512VNNI__
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 #define VEC_DOT 4
 #else
 #define VEC_DOT 2
@@ -145,7 +145,9 @@ static inline vi vi_add(vi a, vi b) {
 }
 
 static inline vi vi_dot(vi sum, vi x, vi weights) {
-#if VEC_DOT == 4
+#if defined(__AVXVNNI__) && !defined(__AVX512VNNI__)
+  return (vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)x, (__m256i)weights);
+#elif VEC_DOT == 4
   return (vi)_mm256_dpbusd_epi32((__m256i)sum, (__m256i)x, (__m256i)weights);
 #else
   return vi_add(sum, (vi)_mm256_madd_epi16((__m256i)x, (__m256i)weights));

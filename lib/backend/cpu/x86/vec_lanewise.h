@@ -31,10 +31,10 @@ static inline vb narrow_in_lanes(const vi *vectors, int count, int zero) {
                                              (VEC_RAW)vectors[MIN(2 * i + 1, count - 1)]);
     words[i] = VEC_OP(adds_epi16)(pair, VEC_OP(set1_epi16)((short)zero));
   }
-  return VEC_OP(packus_epi16)(words[0], words[count > 2]);
+  return (vb)VEC_OP(packus_epi16)(words[0], words[count > 2]);
 }
 
 static inline vb vb_clamp(vb x, guint8 min, guint8 max) {
-  return VEC_OP(min_epu8)(VEC_OP(max_epu8)(x, VEC_OP(set1_epi8)((char)min)),
-                          VEC_OP(set1_epi8)((char)max));
+  return (vb)VEC_OP(min_epu8)(VEC_OP(max_epu8)((VEC_RAW)x, VEC_OP(set1_epi8)((char)min)),
+                              VEC_OP(set1_epi8)((char)max));
 }
