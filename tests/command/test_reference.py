@@ -43,7 +43,7 @@ def models(wanted=lambda info: True):
 def alone(data, name):
     """Copies a model into a folder with only its labels, and its scaling if it hides that."""
     info = INFOS[name]
-    Path(name).mkdir()
+    Path(name).mkdir(exist_ok=True)
     for file in (info["file"], "labels.txt"):
         shutil.copy(data / "models" / name / file, name)
     if name in SCALINGS:
@@ -119,13 +119,10 @@ def test_model_gives_its_result_from_its_photo(data, name):
     CHECKS[info["task"]](line, info)
 
 
-@pytest.mark.parametrize("name", models(lambda info: "coco_val_ap50" in info))
-def test_ap50_is_the_references(data, name):
-    reference = INFOS[name]["coco_val_ap50"]
-    expected = reference["value"] if isinstance(reference, dict) else 100 * reference
+def ap50_of(data, name, *options):
     folder = data / "sets" / "coco_val"
     photos = sorted(folder.glob("images/*.jpg"))
-    lines = run(alone(data, name), *photos, "--threshold", 0.01, "--max-detections", 100)
+    lines = run(alone(data, name), *photos, "--threshold", 0.01, "--max-detections", 100, *options)
     assert len(lines) == len(photos)
 
     # Some models keep a place for COCO's unused categories; the set does not.
@@ -137,9 +134,22 @@ def test_ap50_is_the_references(data, name):
         for o in line["objects"]
         if o["label"] != "???"
     ]
-    score = coco.ap50(detections, coco.read_truths(folder / "boxes.tsv"))
+    return coco.ap50(detections, coco.read_truths(folder / "boxes.tsv"))
+
+
+@pytest.mark.parametrize("name", models(lambda info: "coco_val_ap50" in info))
+def test_ap50_is_the_references(data, name):
+    reference = INFOS[name]["coco_val_ap50"]
+    expected = reference["value"] if isinstance(reference, dict) else 100 * reference
+    score = ap50_of(data, name)
     print(f"AP50 {score:.1f}, reference {expected:.1f}")
     assert score == pytest.approx(expected, abs=1.5)
+
+
+def test_half_precision_keeps_the_ap50(data):
+    full, half = (ap50_of(data, YOLOX, "--precision", word) for word in ("model", "half"))
+    print(f"AP50 {half:.2f} with half, {full:.2f} in float32")
+    assert half >= full - 0.3
 
 
 def test_ap50_of_a_known_case():

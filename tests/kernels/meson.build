@@ -34,9 +34,11 @@ checkers += {
   'cpu': executable('check-cpu', 'cpu.c', 'sets.c', link_with: emulated_kernels,
                     c_args: emulated_kernels.length() > 0 ? ['-DEMULATES_AVX512'] : [],
                     dependencies: support_dep),
+  'half': executable('check-half', 'half.c', 'half_bfloat16.c', 'half_float16.c',
+                     dependencies: support_dep),
   'names': executable('check-names', 'names.c', dependencies: support_dep),
   'pixels': executable('check-pixels', 'pixels.c', dependencies: support_dep),
 }
-foreach name : ['cpu', 'names', 'pixels']
+foreach name : ['cpu', 'half', 'names', 'pixels']
   test(name, checkers[name], env: test_env, protocol: 'tap', suite: 'kernels', timeout: 300)
 endforeach

@@ -3,6 +3,7 @@
 
 #include "backend/backends.h"
 #include "backend/cpu/gang.h"
+#include "backend/cpu/half_kernels.h"
 #include "backend/cpu/processor.h"
 #include "backend/cpu/program.h"
 
@@ -134,20 +135,30 @@ static void run(TdlExecutable *base, TdlJob *job) {
   job->done(job, g_steal_pointer(&executable->error));
 }
 
-static double measure_peak(const TdlDevice *device, const char *arithmetic) {
+/* The higher of `peak` and the set's. */
+static double spin_set(const TdlConvKernels *set, double peak) {
   enum { TRIES = 20, ROUNDS = 50000 };
+  for (int i = 0; i < TRIES; i++) {
+    const gint64 start = tdl_now_ns();
+    const double macs = (double)set->spin(ROUNDS);
+    const double rate = macs * 1e9 / (double)MAX(tdl_now_ns() - start, 1);
+    peak = MAX(peak, rate);
+  }
+  return peak;
+}
+
+static double measure_peak(const TdlDevice *device, const char *arithmetic) {
   const TdlKernels kernels = tdl_kernels(tdl_isa_best());
   double peak = 0;
+  for (const TdlHalfKernels *const *set = kernels.halves; *set != NULL; set++)
+    if (strcmp(arithmetic, (*set)->arithmetic) == 0)
+      peak = spin_set(&(*set)->products, peak);
+  if (peak > 0)
+    return peak;
   for (const TdlConvKernels *const *set = strcmp(arithmetic, "int8") == 0 ? kernels.integers
                                                                           : kernels.floats;
-       *set != NULL; set++) {
-    for (int i = 0; i < TRIES; i++) {
-      const gint64 start = tdl_now_ns();
-      const double macs = (double)(*set)->spin(ROUNDS);
-      const double rate = macs * 1e9 / (double)MAX(tdl_now_ns() - start, 1);
-      peak = MAX(peak, rate);
-    }
-  }
+       *set != NULL; set++)
+    peak = spin_set(*set, peak);
   return peak;
 }
 

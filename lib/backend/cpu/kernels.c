@@ -1,5 +1,6 @@
 #include "backend/cpu/kernels.h"
 
+#include "backend/cpu/half_kernels.h"
 #include "built_isas.h"
 
 #ifdef __x86_64__
@@ -59,6 +60,7 @@ TdlKernels tdl_kernels(TdlIsa isa) {
   if (tdl_isa_allows(isa, TDL_ISA_NEON_DOT))
     kernels.integers[1] = &tdl_integer_neondot;
 #endif
+  tdl_add_half_kernels(&kernels);
   return kernels;
 }
 

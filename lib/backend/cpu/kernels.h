@@ -181,6 +181,8 @@ typedef struct {
   void (*sum_pixels)(const TdlGemmArgs *args, int bytes, int factor, gint32 *sums);
 } TdlRowKernels;
 
+typedef struct _TdlHalfKernels TdlHalfKernels;
+
 /* What one instruction set offers. */
 typedef struct {
   TdlIsa isa;
@@ -190,6 +192,8 @@ typedef struct {
   const TdlConvKernels *floats[3], *integers[5];
   /* An instruction's cost grows with its width, so narrow sets are about as fast as wide ones. */
   gboolean pays_by_lane;
+  /* Ends with NULL. For float layers that allow 16 bits; half_kernels.h describes them. */
+  const TdlHalfKernels *halves[4];
 } TdlKernels;
 
 TdlKernels tdl_kernels(TdlIsa isa);

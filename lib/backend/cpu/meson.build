@@ -2,10 +2,12 @@ lib_sources += files(
   'backend.c',
   'builder.c',
   'gang.c',
+  'half_kernels.c',
   'kernels.c',
   'layers/conv.c',
   'layers/dense.c',
   'layers/depthwise.c',
+  'layers/half_conv.c',
   'layers/layer.c',
   'layers/pool.c',
   'layers/resize.c',
@@ -63,3 +65,11 @@ neon_sources += files(
 neondot_sources += files(
   'arm/integer_neondot.c',
 )
+
+# The kernels of `precision=half`.
+sse41_sources += files('x86/half_sse41.c')
+avx2_sources += files('x86/half_avx2.c')
+avxvnni_sources += files('x86/half_avxvnni.c')
+avx512vnni_sources += files('x86/half_vnni.c')
+avx512bf16_sources += files('x86/half_bf16.c')
+neonfp16_sources += files('arm/half_neonfp16.c')

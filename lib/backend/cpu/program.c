@@ -105,7 +105,7 @@ static void make_slab(TdlBuilder *builder) {
   TDL_FOR_EACH_NODE (node, builder->graph) {
     const TdlLayerKind *kind = node->op == TDL_OP_CONV ? tdl_layer_kind(node) : NULL;
     if (kind != NULL && kind != &tdl_dense_layer)
-      bytes += tdl_type_bytes(&node->inputs[1]->type);
+      bytes += tdl_type_bytes(&node->inputs[1]->type) / (node->allows_half ? 2 : 1);
   }
   builder->slab = bytes <= TDL_MAX_TENSOR_BYTES ? tdl_aligned_alloc((gsize)bytes, NULL) : NULL;
   if (builder->slab == NULL)

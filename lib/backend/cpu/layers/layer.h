@@ -70,6 +70,8 @@ extern const TdlLayerKind tdl_dense_layer, tdl_winograd_layer, tdl_depthwise_lay
 
 /* NULL if no layer runs the node. */
 const TdlLayerKind *tdl_layer_kind(const TdlNode *node);
+/* The same, or the 16-bit convolution where the node allows it and these kernels make it faster. */
+const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlNode *node);
 
 /* Whether it is an ARG_REDUCE in the one form that has kernels. */
 gboolean tdl_is_plain_arg_max(const TdlNode *node);

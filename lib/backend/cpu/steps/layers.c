@@ -184,7 +184,7 @@ void tdl_add_layer_steps(TdlBuilder *builder) {
     link.residual = image_view(builder, node->inputs[3]);
     spec.residual = strides_of(&link.residual);
   }
-  const TdlLayerKind *kind = tdl_layer_kind(node);
+  const TdlLayerKind *kind = tdl_quickest_layer_kind(&builder->program->kernels, node);
   const TdlValue *result = take_follower(builder, kind, &spec);
   const TdlView output = tdl_builder_view(builder, result);
   link.output = spec.output = strides_of(&output);

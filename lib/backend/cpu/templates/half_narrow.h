@@ -1,0 +1,168 @@
+/* Narrows pixels and weights to 16 bits. The including file supplies:
+ *
+ * - narrow_lanes(x), which leaves each lane's 16 bits in the low half of that lane;
+ * - narrow_scaled(a, b, factor), which gives the lanes of a and then of b, times the factor;
+ * - HAS_SCALES and, if that is 1, the PIXEL_LENGTH, WEIGHT_LENGTH and LARGEST_WEIGHT to scale to.
+ */
+#pragma once
+
+#include "backend/cpu/half_kernels.h"
+#include "backend/cpu/templates/activation.h"
+
+/* Pixels whose lengths are found together. */
+#define GROUP 4
+typedef float Group __attribute__((vector_size(4 * GROUP)));
+
+/* All bits of the first `count` lanes. */
+TDL_INLINE vi first_lanes(int count) {
+  static const gint32 indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return vi_load(indices) < vi_set(count);
+}
+
+TDL_INLINE vf load_lanes(const guint8 *from, vi wanted) {
+  return (vf)(vi_load(from) & wanted);
+}
+
+#if HAS_SCALES
+#ifndef group_sums
+#define group_sums(x) ((Group){vf_sum((x)[0]), vf_sum((x)[1]), vf_sum((x)[2]), vf_sum((x)[3])})
+#define group_sqrt(x) ((Group){sqrtf((x)[0]), sqrtf((x)[1]), sqrtf((x)[2]), sqrtf((x)[3])})
+#define group_has_infinity(x) isinf((x)[0] + (x)[1] + (x)[2] + (x)[3])
+#endif
+
+/* Covers the squares that are too small for a float, and keeps a length above zero. */
+#define LEAST_SQUARES 1e-32f
+
+/* For a pixel whose squares may be too large for a float. */
+static G_GNUC_NO_INLINE float scale_of_huge(const guint8 *pixel, int channels) {
+  double squares = LEAST_SQUARES;
+  for (int i = 0; i < channels; i++) {
+    const double x = ((const float *)pixel)[i];
+    squares += x * x;
+  }
+  return (float)(sqrt(squares) / PIXEL_LENGTH);
+}
+
+/* What one step of each pixel is worth. It is infinite or NaN if the pixel has such a value. */
+TDL_INLINE Group scales_of(const guint8 *const *pixels, int channels) {
+  vf squares[GROUP];
+  const gssize last = (gssize)((guint)(channels - 1) / VEC_LANES) * VEC_BYTES;
+  const vi wanted = first_lanes((int)((guint)(channels - 1) % VEC_LANES) + 1);
+  TDL_UNROLL
+  for (int i = 0; i < GROUP; i++) {
+    const vf x = load_lanes(pixels[i] + last, wanted);
+    squares[i] = x * x;
+  }
+  for (gssize at = 0; at < last; at += VEC_BYTES) {
+    TDL_UNROLL
+    for (int i = 0; i < GROUP; i++) {
+      const vf x = vf_load(pixels[i] + at);
+      squares[i] = vf_fma(x, x, squares[i]);
+    }
+  }
+  const Group sums = group_sums(squares) + LEAST_SQUARES;
+  if (G_UNLIKELY(group_has_infinity(sums)))
+    return (Group){scale_of_huge(pixels[0], channels), scale_of_huge(pixels[1], channels),
+                   scale_of_huge(pixels[2], channels), scale_of_huge(pixels[3], channels)};
+  return group_sqrt(sums) * (1.0f / PIXEL_LENGTH);
+}
+#endif
+
+static void narrow_pixels(const TdlNarrowArgs *arguments) {
+  const TdlNarrowArgs args = *arguments;
+  /* Two vectors of floats make one of words. */
+  const int rest = (int)((guint)args.channels % (2 * VEC_LANES));
+  const gssize whole = (gssize)2 * (args.channels - rest), end = (gssize)4 * args.depth;
+  const vi wanted[2] = {first_lanes(rest), first_lanes(rest - VEC_LANES)};
+  const gssize second = rest > VEC_LANES ? VEC_BYTES : 0;
+
+  for (int first = 0; first < args.pixels; first += GROUP) {
+    const guint8 *from[GROUP];
+    guint8 *to[GROUP];
+    TDL_UNROLL
+    for (int i = 0; i < GROUP; i++) {
+      const int pixel = MIN(first + i, args.pixels - 1);
+      from[i] = args.input + pixel * args.input_stride;
+      to[i] = args.output + pixel * args.output_stride;
+    }
+#if HAS_SCALES
+    const Group scales = scales_of(from, args.channels), factors = 1 / scales;
+    TDL_UNROLL
+    for (int i = 0; i < GROUP; i++)
+      *(float *)(to[i] + end) = scales[i];
+#else
+    const Group factors = {1, 1, 1, 1};
+#endif
+    gssize at = 0;
+    for (; at < whole; at += VEC_BYTES) {
+      TDL_UNROLL
+      for (int i = 0; i < GROUP; i++)
+        vf_store(to[i] + at,
+                 (vf)narrow_scaled(vf_load(from[i] + 2 * at), vf_load(from[i] + 2 * at + VEC_BYTES),
+                                   vf_set(factors[i])));
+    }
+    if (at == end)
+      continue;
+    TDL_UNROLL
+    for (int i = 0; i < GROUP; i++)
+      vf_store_up_to(to[i] + at,
+                     (vf)narrow_scaled(load_lanes(from[i] + 2 * at, wanted[0]),
+                                       load_lanes(from[i] + 2 * at + second, wanted[1]),
+                                       vf_set(factors[i])),
+                     (int)((end - at) / 4));
+  }
+}
+
+/* Stores the scales of one vector of outputs, and returns what to multiply their weights by. */
+TDL_INLINE vf weight_factors(const TdlNarrowPanelArgs *args, int channel) {
+#if HAS_SCALES
+  const float *const weights = args->floats + args->width + channel;
+  vf largest = vf_set(1e-30f), longest = vf_set(0);
+  for (gssize i = 0; i < (gssize)args->taps * args->inputs; i++)
+    largest = vf_max(largest, absolute(vf_load(weights + i * args->width)));
+  const vf shrink = 1 / largest;
+  vf nans = vf_set(0);
+  for (gssize tap = 0; tap < args->taps; tap++) {
+    vf squares = vf_set(0);
+    for (gssize i = tap * args->inputs; i < (tap + 1) * args->inputs; i++) {
+      const vf x = vf_load(weights + i * args->width) * shrink;
+      squares = vf_fma(x, x, squares);
+    }
+    longest = vf_max(longest, squares);
+    nans += squares * 0;
+  }
+  const vf scales =
+      largest * vf_max(vf_sqrt(longest) * (1.0f / WEIGHT_LENGTH), vf_set(1.0f / LARGEST_WEIGHT)) +
+      nans;
+  vf_store((float *)args->panel + args->width + channel, scales);
+  return 1 / scales;
+#else
+  return vf_set(1);
+#endif
+}
+
+#ifndef store_weights
+/* Stores two inputs' weights for the outputs from `channel` on, in their row. */
+TDL_INLINE void store_weights(guint8 *row, int width, int channel, vf first, vf second) {
+  typedef guint32 Bits __attribute__((vector_size(sizeof(vi))));
+  vf_store(row + (gssize)4 * channel,
+           (vf)(((Bits)narrow_lanes(first) & 0xffff) | (Bits)narrow_lanes(second) << 16));
+}
+#endif
+
+static void narrow_panel(const TdlNarrowPanelArgs *args) {
+  const gssize width = args->width;
+  memcpy(args->panel, args->floats, width * sizeof(float));
+  for (int channel = 0; channel < width; channel += VEC_LANES) {
+    const vf factors = weight_factors(args, channel);
+    guint8 *row = args->panel + (1 + HAS_SCALES) * width * 4;
+    for (gssize tap = 0; tap < args->taps; tap++) {
+      const float *weights = args->floats + (1 + tap * args->inputs) * width + channel;
+      for (int i = 0; i < 2 * args->depth; i += 2, row += width * 4)
+        store_weights(row, args->width, channel,
+                      i < args->inputs ? vf_load(weights + i * width) * factors : vf_set(0),
+                      i + 1 < args->inputs ? vf_load(weights + (i + 1) * width) * factors
+                                           : vf_set(0));
+    }
+  }
+}
