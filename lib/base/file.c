@@ -51,10 +51,18 @@ static GBytes *read_descriptor(int fd, guint64 limit, guint64 offset, gsize most
   return g_bytes_new_from_bytes(block, 0, done);
 }
 
+int tdl_open_file(const char *path) {
+  /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+  return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+GBytes *tdl_read_open_file(int fd, gsize limit, GError **error) {
+  return read_descriptor(fd, limit, 0, limit, error);
+}
+
 static GBytes *read_path(const char *path, guint64 limit, guint64 offset, gsize most,
                          GError **error) {
-  /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-  const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  const int fd = tdl_open_file(path);
   if (fd < 0)
     return fail_to_read(error, g_strerror(errno));
   GHashTable *paths = g_private_get(&paths_read);

@@ -7,6 +7,9 @@
 #include "base/text.h"
 
 GBytes *tdl_read_file(const char *path, gsize limit, GError **error);
+/* The same in two steps. The first returns a descriptor, or -1. */
+int tdl_open_file(const char *path);
+GBytes *tdl_read_open_file(int fd, gsize limit, GError **error);
 /* `size` bytes from `offset` on, or as many of them as the file has. */
 GBytes *tdl_read_file_part(const char *path, guint64 offset, gsize size, GError **error);
 /* tdl_read_file(), then tdl_decode_text(). It refuses what only stands in for the file that was

@@ -7,13 +7,22 @@
 #define LARGE_BYTES (64 << 10)
 #define ROOM_BYTES (16 << 20)
 
+static void advise(guint8 *memory, gsize bytes, gsize least_pages, int advice) {
+  const gsize page = (gsize)sysconf(_SC_PAGESIZE), skipped = -(guintptr)memory % page;
+  if (bytes >= skipped + least_pages * page)
+    madvise(memory + skipped, (bytes - skipped) / page * page, advice);
+}
+
+void tdl_discard_pages(void *memory, gsize bytes) {
+  advise(memory, bytes, 1, MADV_DONTNEED);
+}
+
 /* One call is far quicker than a fault for each page. Huge pages would be quicker still, but in a
  * virtual machine they often have to come from the host first, which takes ten times as long. */
 static void fault_in(guint8 *memory, gsize bytes) {
 #ifdef MADV_POPULATE_WRITE
-  const gsize page = (gsize)sysconf(_SC_PAGESIZE), skipped = -(guintptr)memory % page;
-  if (bytes >= 32 * page && bytes <= (gsize)256 << 20)
-    madvise(memory + skipped, (bytes - skipped) / page * page, MADV_POPULATE_WRITE);
+  if (bytes <= (gsize)256 << 20)
+    advise(memory, bytes, 8, MADV_POPULATE_WRITE);
 #endif
 }
 

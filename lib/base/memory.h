@@ -15,6 +15,14 @@ void *tdl_try_alloc(guint64 count, gsize size, GError **error);
 /* Whether that would succeed now. Ask before growing one of GLib's containers, which would abort.
  */
 gboolean tdl_has_memory(guint64 bytes, GError **error);
+/* Gives the system the whole pages among some bytes of a block, which are not read again. */
+void tdl_discard_pages(void *memory, gsize bytes);
+
+static inline gboolean tdl_bytes_lie_within(GBytes *part, GBytes *whole) {
+  gsize size;
+  const guintptr start = (guintptr)g_bytes_get_data(whole, &size);
+  return (guintptr)g_bytes_get_data(part, NULL) - start < size;
+}
 
 /* Sets the error for a layer that could not get its own working memory. Returns FALSE. */
 gboolean tdl_fail_for_scratch(const char *layer, GError **error);

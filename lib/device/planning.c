@@ -7,18 +7,18 @@
 #include "model/options.h"
 #include "model/precision.h"
 
+void tdl_planning_finish(TdlPlanning *self) {
+  g_clear_pointer(&self->graph, tdl_graph_free);
+}
+
 void tdl_planning_free(TdlPlanning *self) {
+  tdl_planning_finish(self);
   g_ptr_array_unref(self->plans);
   g_ptr_array_unref(self->takeover_plans);
   g_ptr_array_unref(self->left_out);
   g_clear_pointer(&self->choices, g_ptr_array_unref);
   g_clear_pointer(&self->compile.settings, g_hash_table_unref);
-  g_clear_pointer(&self->rewritten, tdl_graph_free);
   g_free(self);
-}
-
-static const TdlGraph *graph_of(const TdlPlanning *self) {
-  return self->rewritten != NULL ? self->rewritten : tdl_model_graph(self->model);
 }
 
 static TdlDeviceChoice *choice_at(const TdlPlanning *self, guint index) {
@@ -43,7 +43,10 @@ static TdlPlan *make_plan(TdlPlanning *self, const TdlBackend *const *accelerato
   const TdlBackend *host = tdl_backend_host();
   const TdlPartitionOptions options = {host, accelerators, count, pins,
                                        tdl_devices_find(self->choices, host->kind) == NULL};
-  g_autoptr(TdlPlan) plan = tdl_partition(graph_of(self), &options, error);
+  g_autoptr(TdlPlan) plan = tdl_partition(self->graph, &options, error);
+  /* No plan follows that of a host alone, so it can free each layer's weights as it packs them. */
+  if (self->choices->len == 1 && choice_at(self, 0)->backend->is_host)
+    tdl_planning_finish(self);
   return plan != NULL && compile_plan(self, plan, error) ? g_steal_pointer(&plan) : NULL;
 }
 
@@ -90,7 +93,7 @@ static gboolean add_pinned_plan(TdlPlanning *self, const TdlLayerMap *pins, GErr
 
 /* The user's map must be kept to. The model's own is followed where that can be done. */
 static gboolean add_chain(TdlPlanning *self, const TdlLayerMap *pins, GError **error) {
-  const TdlGraph *graph = graph_of(self);
+  const TdlGraph *graph = self->graph;
   if (pins == NULL) {
     g_autoptr(TdlLayerMap) wish = tdl_layer_map_of_graph(graph);
     if (wish != NULL)
@@ -140,6 +143,14 @@ static gboolean add_own_plans(TdlPlanning *self, const TdlLayerMap *pins, GError
   return TRUE;
 }
 
+static gboolean take_graph(TdlPlanning *self, const TidlInferOptions *options, GError **error) {
+  gboolean with_source = FALSE;
+  for (guint i = 0; i < self->choices->len; i++)
+    with_source |= choice_at(self, i)->backend->whole_models_only;
+  self->graph = tdl_model_take_graph(self->model, with_source, error);
+  return self->graph != NULL && tdl_model_apply_precision(self->model, options, self->graph, error);
+}
+
 TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options,
                               const TdlCompileOptions *dumping, GError **error) {
   g_autoptr(TdlPlanning) self = g_new(TdlPlanning, 1);
@@ -163,8 +174,8 @@ TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *opt
                                      self->left_out, error);
   if (self->choices == NULL)
     return NULL;
-  if (tdl_model_apply_precision(model, options, &self->rewritten, error) &&
-      add_chain(self, pins, error) && add_own_plans(self, pins, error))
+  if (take_graph(self, options, error) && add_chain(self, pins, error) &&
+      add_own_plans(self, pins, error))
     return g_steal_pointer(&self);
   g_prefix_error(error, "%s: ", tdl_model_name(model));
   return NULL;

@@ -16,7 +16,7 @@ typedef enum {
 
 typedef struct {
   TidlInferModel *model;
-  TdlGraph *rewritten;       /* The model's graph at its precision, or NULL for the file's own. */
+  TdlGraph *graph;           /* With its weights, until the last plan is made. */
   GPtrArray *choices;        /* TdlDeviceChoice, each with a plan. */
   GPtrArray *plans;          /* TdlPlan */
   GPtrArray *takeover_plans; /* TdlPlan */
@@ -38,3 +38,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlPlanning, tdl_planning_free)
 void tdl_planning_add_takeover_plans(TdlPlanning *self);
 /* Gives the host, which was not listed, a plan. Returns its choice. */
 const TdlDeviceChoice *tdl_planning_add_fallback(TdlPlanning *self, GError **error);
+/* Frees the weights that the programs do not need. No plan can be added after it. */
+void tdl_planning_finish(TdlPlanning *self);

@@ -1,4 +1,5 @@
 /* Adds inputs, constants and nodes, after checking them. */
+#include "base/memory.h"
 #include "graph/edit.h"
 #include "graph/ops/table.h"
 
@@ -31,12 +32,6 @@ TdlValue *tdl_graph_add_input(TdlGraph *graph, const char *name, const TdlType *
   return value;
 }
 
-static gboolean lies_within(GBytes *part, GBytes *whole) {
-  gsize size;
-  const guintptr start = (guintptr)g_bytes_get_data(whole, &size);
-  return (guintptr)g_bytes_get_data(part, NULL) - start < size;
-}
-
 static TdlValue *add_constant(TdlGraph *graph, const char *name, const TdlType *type, GBytes *bytes,
                               const TdlChannelQuant *channels) {
   if (!has_room(graph) || !accept_type(graph, type))
@@ -49,7 +44,7 @@ static TdlValue *add_constant(TdlGraph *graph, const char *name, const TdlType *
                           text, size, tdl_type_bytes(type));
   }
   /* A file can name the same bytes many times, so the folding budget counts the file only once. */
-  if (graph->source == NULL || !lies_within(bytes, graph->source))
+  if (graph->source == NULL || !tdl_bytes_lie_within(bytes, graph->source))
     graph->constant_bytes += size;
   return tdl_graph_new_constant(graph, name, type, bytes, channels);
 }

@@ -25,6 +25,8 @@ TdlElements tdl_output_elements(const TdlNode *node, const TdlTensor *output) {
 }
 
 double tdl_value_real(const TdlValue *value, gsize index) {
+  if (g_bytes_get_size(value->bytes) == 0)
+    return NAN;
   const TdlTensor tensor = tdl_value_tensor(value);
   const TdlElements elements = elements_of(&tensor, value->channels, TDL_ARITHMETIC_ONNX);
   return tdl_get_real(&elements, index);

@@ -10,7 +10,7 @@
 #define MAX_ORIGIN_BYTES 256
 #define MAX_NAME_BYTES 1024
 
-static void drop_constant_data(TdlValue *value) {
+void tdl_value_drop_data(TdlValue *value) {
   g_clear_pointer(&value->bytes, g_bytes_unref);
   g_clear_pointer(&value->aligned, g_free);
   if (value->channels != NULL) {
@@ -22,7 +22,7 @@ static void drop_constant_data(TdlValue *value) {
 
 static void free_value(gpointer data) {
   TdlValue *value = data;
-  drop_constant_data(value);
+  tdl_value_drop_data(value);
   g_ptr_array_unref(value->users);
   g_array_unref(value->user_inputs);
   g_free(value->name);
@@ -267,7 +267,7 @@ void tdl_graph_prune(TdlGraph *graph) {
   }
   for (guint i = 0; i < graph->values->len; i++)
     if (!is_used(graph->values->pdata[i]))
-      drop_constant_data(graph->values->pdata[i]);
+      tdl_value_drop_data(graph->values->pdata[i]);
 }
 
 static gboolean lies_aligned(const TdlValue *value) {

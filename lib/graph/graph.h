@@ -156,6 +156,8 @@ void tdl_graph_replace_uses(TdlGraph *graph, TdlValue *value, TdlValue *replacem
 void tdl_graph_remove_node(TdlGraph *graph, TdlNode *node);
 /* Removes the nodes that no output depends on, and drops the bytes of unused constants. */
 void tdl_graph_prune(TdlGraph *graph);
+/* Frees a constant's data, after which it is no constant. */
+void tdl_value_drop_data(TdlValue *value);
 
 /* A new graph of some nodes, given in running order; constants share their bytes. `inputs` and
  * `outputs` are the TdlValues of `graph` that become its boundary. */
@@ -187,7 +189,8 @@ TdlTensor tdl_value_tensor(const TdlValue *value);
 /* Makes the copy that the above may need, or returns FALSE if there is no memory for it. Call it
  * first if the constant may be large. */
 gboolean tdl_value_align(const TdlValue *value, GError **error);
-/* Element `index` of a constant as a real number, dequantised if need be. */
+/* Element `index` of a constant as a real number, dequantised if need be. The weights of an
+ * outline give NaN. */
 double tdl_value_real(const TdlValue *value, gsize index);
 
 /* The reference evaluator. An input that is left out has NULL data. Whatever the tensors hold,

@@ -31,4 +31,5 @@ lib_sources += files(
   'public_tensor.c',
   'tensor.c',
   'verify.c',
+  'weights.c',
 )

@@ -106,6 +106,7 @@ static TdlImported *read_with(const TdlImporter *importer, GBytes *bytes,
   imported->metadata = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
   imported->files =
       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+  imported->external_paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   if (!importer->read(bytes, options, imported, error)) {
     if (imported->has_open_state && error != NULL &&
         (*error)->code == TIDLINFER_ERROR_INVALID_MODEL)
@@ -154,6 +155,7 @@ void tdl_imported_free(TdlImported *imported) {
   g_clear_pointer(&imported->graph, tdl_graph_free);
   g_hash_table_unref(imported->metadata);
   g_hash_table_unref(imported->files);
+  g_clear_pointer(&imported->external_paths, g_hash_table_unref);
   g_free(imported->labels_file);
   g_strfreev(imported->output_names);
   g_free(imported);

@@ -32,6 +32,7 @@ typedef struct {
   GHashTable *metadata;
   /* From name to GBytes: the files of an archive that is appended to the model. */
   GHashTable *files;
+  GHashTable *external_paths; /* A set of the absolute paths that external data was read from. */
   /* The name among `files` that the metadata gives for the labels, or NULL. */
   char *labels_file;
   GStrv output_names;      /* Only with `boundary_only`. */

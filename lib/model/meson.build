@@ -15,4 +15,5 @@ lib_sources += files(
   'precision.c',
   'structure.c',
   'usual_size.c',
+  'weight_files.c',
 )

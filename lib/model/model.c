@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "graph/weights.h"
 #include "import/description/labels.h"
 #include "model/catalogue.h"
 #include "model/fixed_batch.h"
@@ -11,6 +12,7 @@
 #include "model/opaque.h"
 #include "model/options.h"
 #include "model/usual_size.h"
+#include "model/weight_files.h"
 
 /* A size at which a dynamic model is imported just to read its metadata. */
 #define TRIAL_SIZE "640x640"
@@ -19,6 +21,7 @@ struct _TidlInferModel {
   GObject parent;
   char *name;
   TdlImported *imported;
+  TdlWeightFiles *weights; /* NULL if the imported graph is whole. */
   TdlModelSources sources;
   gboolean is_quiet;
 
@@ -41,6 +44,7 @@ static void tidlinfer_model_finalize(GObject *object) {
   TidlInferModel *model = TIDLINFER_MODEL(object);
   g_free(model->name);
   g_clear_pointer(&model->sources.modelinfo_file, g_key_file_unref);
+  g_clear_pointer(&model->weights, tdl_weight_files_free);
   g_clear_pointer(&model->imported, tdl_imported_free);
   source_clear(&model->sources.modelinfo);
   source_clear(&model->sources.folder);
@@ -103,6 +107,7 @@ typedef struct {
   const char *folder;
   GArray *shapes;
   const TidlInferOptions *options;
+  TdlImportOptions *last; /* Gets the options of each import. */
 } ModelFile;
 
 static TdlImported *import_at(const ModelFile *file, const char *size, GError **error) {
@@ -115,6 +120,7 @@ static TdlImported *import_at(const ModelFile *file, const char *size, GError **
     options.width = g_array_index(sizes, TdlShape, 0).dims[0];
     options.height = g_array_index(sizes, TdlShape, 0).dims[1];
   }
+  *file->last = options;
   g_autoptr(TdlImported) imported =
       tdl_import_for_devices(file->bytes, &options, file->options, error);
   if (imported == NULL || options.width == 0 || imported->graph->inputs->len == 0)
@@ -197,7 +203,8 @@ static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, T
   TdlModelSources *sources = &model->sources;
   check_source(&sources->modelinfo, described, place);
   g_autoptr(GArray) shapes = tdl_options_shapes(options, "input-shapes");
-  if (!import(model, &(ModelFile){bytes, folder, shapes, options}, options, error))
+  TdlImportOptions used;
+  if (!import(model, &(ModelFile){bytes, folder, shapes, options, &used}, options, error))
     return FALSE;
 
   /* Whoever gives whole shapes feeds tensors, and can fill the batch. */
@@ -219,6 +226,8 @@ static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, T
   sources->stated = tdl_read_metadata(model->imported);
   check_source(&sources->metadata, sources->stated, NULL);
   read_source_labels(&sources->metadata, sources->stated);
+  if (model->weights != NULL && !tdl_weight_files_adopt(model->weights, model->imported, &used))
+    g_clear_pointer(&model->weights, tdl_weight_files_free);
   return TRUE;
 }
 
@@ -241,9 +250,14 @@ static void read_publisher(TdlModelSources *sources, const char *folder) {
   sources->is_multi_label = hints->is_multi_label;
 }
 
+static GBytes *read_model(TidlInferModel *model, const char *path, GError **error) {
+  model->weights = tdl_weight_files_open(path);
+  return tdl_read_model_file(path, error);
+}
+
 static gboolean load_file(TidlInferModel *model, const char *path, const TidlInferOptions *options,
                           GError **error) {
-  g_autoptr(GBytes) bytes = tdl_read_model_file(path, error);
+  g_autoptr(GBytes) bytes = read_model(model, path, error);
   if (bytes == NULL)
     return FALSE;
   g_autofree char *folder = g_path_get_dirname(path), *modelinfo = tdl_find_modelinfo(path);
@@ -265,7 +279,7 @@ static gboolean load_entry(TidlInferModel *model, TdlCatalogueEntry *entry,
     return FALSE;
   }
   g_autoptr(GBytes) bytes = entry->embedded != NULL ? g_bytes_ref(entry->embedded)
-                                                    : tdl_read_model_file(entry->model.path, error);
+                                                    : read_model(model, entry->model.path, error);
   if (bytes != NULL &&
       load(model, bytes, NULL, entry->description, "its catalogue entry", options, error))
     return TRUE;
@@ -332,6 +346,15 @@ const char *tdl_model_name(TidlInferModel *model) {
 
 const TdlGraph *tdl_model_graph(TidlInferModel *model) {
   return model->imported->graph;
+}
+
+TdlGraph *tdl_model_take_graph(TidlInferModel *model, gboolean with_source, GError **error) {
+  if (model->weights == NULL)
+    return tdl_graph_copy(model->imported->graph);
+  TdlGraph *graph = tdl_weight_files_take_graph(model->weights, error);
+  if (graph != NULL && !with_source)
+    tdl_graph_split_source(graph);
+  return graph;
 }
 
 const TdlModelSources *tdl_model_sources(TidlInferModel *model) {

@@ -11,7 +11,11 @@ TidlInferModel *tdl_model_new_from_graph(const char *name, TdlGraph *graph);
 
 /* The path or name as the user gave it, in UTF-8, for messages. */
 const char *tdl_model_name(TidlInferModel *model);
+/* It may be an outline, without the layers' weights. */
 const TdlGraph *tdl_model_graph(TidlInferModel *model);
+/* A whole graph, for the caller to free. All calls but the first may read the file again. The graph
+ * need not have a `source` unless that is asked for. */
+TdlGraph *tdl_model_take_graph(TidlInferModel *model, gboolean with_source, GError **error);
 
 /* One source of a model's description, as it was when the model was loaded. What is wrong with it
  * is kept for whoever makes a description, since the model runs on tensors all the same. */

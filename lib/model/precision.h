@@ -5,6 +5,6 @@
 
 #include "graph/graph.h"
 
-/* Stores a new graph to run in place of the model's own, or NULL if that is run as it is. */
+/* Changes `graph`, which is one that was taken from the model. */
 gboolean tdl_model_apply_precision(TidlInferModel *model, const TidlInferOptions *options,
-                                   TdlGraph **rewritten, GError **error);
+                                   TdlGraph *graph, GError **error);

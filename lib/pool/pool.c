@@ -42,6 +42,7 @@ TidlInferPool *tidlinfer_pool_new_replacing(TidlInferPool *old, TidlInferModel *
       tdl_threads_start(deployment, old ? old->deployment : NULL, scheduler, batch_size, error);
   if (threads == NULL)
     return NULL;
+  tdl_planning_finish(deployment->planning);
 
   TidlInferPool *pool = g_object_new(TIDLINFER_TYPE_POOL, NULL);
   pool->threads = threads;

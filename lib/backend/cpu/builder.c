@@ -36,15 +36,10 @@ void *tdl_builder_allocate(TdlBuilder *builder, guint64 size) {
   if (!tdl_builder_reserve(builder, size))
     return NULL;
   const gsize bytes = tdl_align_up((gsize)size + TDL_OVERREAD);
-  guint8 *memory = builder->slab;
-  if (bytes <= builder->slab_bytes) {
-    builder->slab += bytes;
-    builder->slab_bytes -= bytes;
-  } else if ((memory = tdl_aligned_alloc(bytes, &builder->graph->error)) != NULL) {
-    g_ptr_array_add(builder->program->memory, memory);
-  } else {
+  guint8 *memory = tdl_aligned_alloc(bytes, &builder->graph->error);
+  if (memory == NULL)
     return NULL;
-  }
+  g_ptr_array_add(builder->program->memory, memory);
   builder->program->base.weight_bytes += bytes;
   return memset(memory, 0, bytes);
 }

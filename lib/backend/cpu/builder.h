@@ -14,9 +14,6 @@ typedef struct {
   TdlCpuProgram *program;
   TdlSlot *slots;      /* By value id. */
   const TdlNode *node; /* Whose steps are being added. */
-  /* What is left of one block that holds most packed weights, and is faulted in at once. */
-  guint8 *slab;
-  gsize slab_bytes;
   guint64 reserved_bytes;
 } TdlBuilder;
 

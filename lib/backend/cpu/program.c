@@ -18,6 +18,13 @@ static TdlView rearrange(gpointer builder, const TdlView *view, TdlOrder order) 
   return tdl_builder_rearrange(builder, view, order);
 }
 
+/* The next layer's packed weights can then take their memory. */
+static void drop_packed_constants(const TdlNode *node) {
+  for (guint i = 0; i < node->n_inputs; i++)
+    if (node->inputs[i] != NULL && tdl_value_only_user(node->inputs[i]) == node)
+      tdl_value_drop_data(node->inputs[i]);
+}
+
 static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNode *node) {
   builder->node = node;
   const TdlSlot *slot = &builder->slots[node->outputs[0]->id];
@@ -32,6 +39,7 @@ static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNod
     break;
   case TDL_METHOD_LAYER:
     tdl_add_layer_steps(builder);
+    drop_packed_constants(node);
     break;
   case TDL_METHOD_ELEMENT_WISE:
     tdl_add_element_wise_steps(builder);
@@ -99,21 +107,6 @@ static void plan_memory(TdlBuilder *builder) {
   program->base.working_bytes = (gsize)total;
 }
 
-/* Packed weights are at least as large as the graph's, so all of the slab gets used. */
-static void make_slab(TdlBuilder *builder) {
-  guint64 bytes = 0;
-  TDL_FOR_EACH_NODE (node, builder->graph) {
-    const TdlLayerKind *kind = node->op == TDL_OP_CONV ? tdl_layer_kind(node) : NULL;
-    if (kind != NULL && kind != &tdl_dense_layer)
-      bytes += tdl_type_bytes(&node->inputs[1]->type) / (node->allows_half ? 2 : 1);
-  }
-  builder->slab = bytes <= TDL_MAX_TENSOR_BYTES ? tdl_aligned_alloc((gsize)bytes, NULL) : NULL;
-  if (builder->slab == NULL)
-    return;
-  builder->slab_bytes = (gsize)bytes;
-  g_ptr_array_add(builder->program->memory, builder->slab);
-}
-
 static void free_step(gpointer data) {
   TdlStep *step = data;
   if (step->clear != NULL)
@@ -153,7 +146,6 @@ TdlProgram *tdl_cpu_compile(TdlGraph *graph, const TdlKernels *kernels,
 
   g_autofree TdlSlot *slots = g_new0(TdlSlot, graph->values->len);
   TdlBuilder builder = {graph, new_program(graph, kernels, options->gang), slots};
-  make_slab(&builder);
   const TdlLayout layout = {graph, slots, tdl_cpu_method, place, copy, rearrange, &builder};
   tdl_lay_out(&layout);
   for (const TdlNode *node = graph->first; node != NULL && graph->error == NULL; node = node->next)

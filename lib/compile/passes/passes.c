@@ -14,7 +14,10 @@ void tdl_replace_node(TdlGraph *graph, TdlNode *node, TdlValue *replacement) {
   tdl_graph_insert_before(graph, NULL);
   g_ptr_array_add(suspects, node->outputs[0]);
   while (suspects->len > 0) {
-    const TdlValue *value = g_ptr_array_remove_index(suspects, suspects->len - 1);
+    TdlValue *value = g_ptr_array_remove_index(suspects, suspects->len - 1);
+    /* Or a pass that rewrites every layer's weights would hold them all twice. */
+    if (value != NULL && value->users->len == 0 && value->output_uses == 0)
+      tdl_value_drop_data(value);
     TdlNode *producer = value != NULL ? value->producer : NULL;
     if (producer == NULL || !is_unused(producer))
       continue;

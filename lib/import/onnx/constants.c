@@ -104,7 +104,7 @@ static GBytes *read_elements(const TdlOnnxStore *store, TdlSpan message, gint64 
 static GBytes *read_external(const TdlOnnxStore *store, TdlSpan message, gsize size,
                              GError **error) {
   if ((store->graph->external_bytes += size) <= TDL_MAX_MEMORY_BYTES)
-    return tdl_onnx_read_external(store->folder, message, size, error);
+    return tdl_onnx_read_external(store, message, size, error);
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
               "the external data is past the limit of %d GiB of memory",
               (int)(TDL_MAX_MEMORY_BYTES >> 30));

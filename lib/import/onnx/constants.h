@@ -24,8 +24,9 @@ typedef enum {
 typedef struct {
   TdlGraph *graph;
   GBytes *file;
-  const char *folder;  /* Of external data, or NULL. */
-  GHashTable *nibbles; /* The TdlValues that were widened from 4 bits to 8. */
+  const char *folder;         /* Of external data, or NULL. */
+  GHashTable *nibbles;        /* The TdlValues that were widened from 4 bits to 8. */
+  GHashTable *external_paths; /* Gets each file that is read. */
 } TdlOnnxStore;
 
 /* Refuses a type that we have no equal of, naming it and `what` has it. */
@@ -39,4 +40,5 @@ TdlValue *tdl_onnx_tensor(const TdlOnnxStore *store, const char *name, TdlSpan m
 TdlValue *tdl_onnx_sparse_tensor(const TdlOnnxStore *store, const char *name, TdlSpan message);
 
 /* Reads the `size` bytes that a TensorProto's external_data points to. */
-GBytes *tdl_onnx_read_external(const char *folder, TdlSpan message, gsize size, GError **error);
+GBytes *tdl_onnx_read_external(const TdlOnnxStore *store, TdlSpan message, gsize size,
+                               GError **error);

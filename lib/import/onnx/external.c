@@ -65,16 +65,20 @@ static GBytes *read_part(const char *path, guint64 offset, gsize size, GError **
   return REFUSE(TIDLINFER_ERROR_INVALID_MODEL, "its data file '%s' is truncated", shown);
 }
 
-GBytes *tdl_onnx_read_external(const char *folder, TdlSpan message, gsize size, GError **error) {
+GBytes *tdl_onnx_read_external(const TdlOnnxStore *store, TdlSpan message, gsize size,
+                               GError **error) {
   g_autofree char *location = find_entry(message, "location");
   guint64 offset = 0, length = size;
   if (location == NULL || !find_number(message, "offset", &offset) ||
       !find_number(message, "length", &length) || length != size)
     return REFUSE(TIDLINFER_ERROR_INVALID_MODEL,
                   "the location, offset or length of its external data is wrong");
-  if (folder == NULL)
+  if (store->folder == NULL)
     return REFUSE(TIDLINFER_ERROR_FILE,
                   "its data is in '%s', but the model was not loaded from a folder", location);
-  g_autofree char *path = resolve(folder, location, error);
-  return path != NULL ? read_part(path, offset, size, error) : NULL;
+  char *path = resolve(store->folder, location, error);
+  if (path == NULL)
+    return NULL;
+  g_hash_table_add(store->external_paths, path);
+  return read_part(path, offset, size, error);
 }

@@ -197,7 +197,8 @@ static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlIm
   g_autoptr(GHashTable) nibbles = g_hash_table_new(NULL, NULL);
   g_autoptr(GHashTable) searches = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-  TdlOnnxReader reader = {model, {graph, bytes, options->folder, nibbles}, searches, seen};
+  TdlOnnxReader reader = {
+      model, {graph, bytes, options->folder, nibbles, imported->external_paths}, searches, seen};
   g_autoptr(TdlOnnxScope) scope = tdl_onnx_scope_new(&reader);
   read_inputs(&reader, scope, options, &imported->has_open_state);
   if (options->boundary_only) {

@@ -1,5 +1,7 @@
 #include "import/onnx/scope.h"
 
+#include <string.h>
+
 #include "import/onnx/order.h"
 
 /* With neither a value nor an initializer, it is an input that a function's caller left out. */
@@ -7,6 +9,7 @@ typedef struct {
   TdlOnnxValue value;
   const TdlOnnxNamed *initializer; /* Read when it is first used. */
   const TdlOnnxCall *withheld_by;  /* The node that cannot give this output. */
+  guint uses;
 } Entry;
 
 struct _TdlOnnxScope {
@@ -99,6 +102,7 @@ TdlOnnxValue tdl_onnx_scope_find(TdlOnnxScope *scope, const char *name) {
   if (entry->initializer != NULL && entry->value.value == NULL)
     entry->value.value = (entry->initializer->sparse ? tdl_onnx_sparse_tensor : tdl_onnx_tensor)(
         &scope->reader->store, name, entry->initializer->message);
+  entry->uses++;
   return entry->value;
 }
 
@@ -190,6 +194,21 @@ static void convert_non_zero(TdlOnnxScope *scope, const TdlOnnxOperator *op, Tdl
   *output = *found;
 }
 
+/* A matrix product keeps its weights transposed. If the file names them once more they are read
+ * again, and then stay. */
+static void drop_untransposed(TdlOnnxScope *scope, const TdlOnnxCall *call) {
+  if (strstr(call->type, "MatMul") == NULL && !g_str_equal(call->type, "Gemm"))
+    return;
+  for (guint i = 0; i < call->inputs->len; i++) {
+    Entry *entry = g_hash_table_lookup(scope->entries, call->inputs->pdata[i]);
+    TdlValue *value = entry != NULL && entry->initializer != NULL ? entry->value.value : NULL;
+    if (value != NULL && entry->uses == 1 && value->users->len == 0) {
+      tdl_value_drop_data(value);
+      entry->value.value = NULL;
+    }
+  }
+}
+
 static void convert_node(TdlOnnxScope *scope, const TdlOnnxCall *call) {
   const guint n_inputs = call->inputs->len, n_outputs = call->outputs->len;
   g_autofree TdlOnnxValue *inputs = g_new0(TdlOnnxValue, n_inputs + n_outputs);
@@ -226,6 +245,8 @@ static void convert_node(TdlOnnxScope *scope, const TdlOnnxCall *call) {
   for (guint i = 0; i < n_outputs; i++)
     add_entry(scope, call->outputs->pdata[i],
               (Entry){outputs[i], .withheld_by = outputs[i].value == NULL ? call : NULL});
+  if (op != NULL)
+    drop_untransposed(scope, call);
 }
 
 static void check_operators(TdlOnnxScope *scope, const GArray *order) {

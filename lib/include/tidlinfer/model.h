@@ -7,7 +7,8 @@ G_BEGIN_DECLS
 /**
  * TidlInferModel:
  *
- * A model file, read and checked. It never changes, and no longer needs the file.
+ * A model file, read and checked. It never changes. Its first pool takes over its weights, and each
+ * later pool reads them again: that fails if the file was written to, or its external data changed.
  */
 #define TIDLINFER_TYPE_MODEL (tidlinfer_model_get_type())
 TIDLINFER_API
