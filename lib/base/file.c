@@ -38,7 +38,7 @@ static GBytes *read_descriptor(int fd, guint64 limit, guint64 offset, gsize most
                 "there is not enough memory to read the file");
     return NULL;
   }
-  g_autoptr(GBytes) block = g_bytes_new_with_free_func(data, size, tdl_aligned_free, data);
+  g_autoptr(GBytes) block = tdl_bytes_take(data, size);
   gsize done = 0;
   while (done < size) {
     const gssize count = pread(fd, data + done, size - done, (off_t)(offset + done));

@@ -17,6 +17,26 @@ void tdl_discard_pages(void *memory, gsize bytes) {
   advise(memory, bytes, 1, MADV_DONTNEED);
 }
 
+typedef struct {
+  void *memory;
+  gsize bytes;
+} Block;
+
+static void free_block(gpointer data) {
+  Block *block = data;
+  tdl_discard_pages(block->memory, block->bytes);
+  g_free(block->memory);
+  g_free(block);
+}
+
+GBytes *tdl_bytes_take(void *memory, gsize bytes) {
+  if (bytes < LARGE_BYTES)
+    return g_bytes_new_take(memory, bytes);
+  Block *block = g_new(Block, 1);
+  *block = (Block){memory, bytes};
+  return g_bytes_new_with_free_func(memory, bytes, free_block, block);
+}
+
 /* One call is far quicker than a fault for each page. Huge pages would be quicker still, but in a
  * virtual machine they often have to come from the host first, which takes ten times as long. */
 static void fault_in(guint8 *memory, gsize bytes) {

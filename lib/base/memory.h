@@ -18,6 +18,10 @@ gboolean tdl_has_memory(guint64 bytes, GError **error);
 /* Gives the system the whole pages among some bytes of a block, which are not read again. */
 void tdl_discard_pages(void *memory, gsize bytes);
 
+/* g_bytes_new_take() for weights. Their pages go back to the system with them: the heap would keep
+ * them as holes that are a little too small for the packed weights. */
+GBytes *tdl_bytes_take(void *memory, gsize bytes);
+
 static inline gboolean tdl_bytes_lie_within(GBytes *part, GBytes *whole) {
   gsize size;
   const guintptr start = (guintptr)g_bytes_get_data(whole, &size);

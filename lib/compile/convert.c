@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "compile/axes.h"
+#include "graph/axes.h"
 #include "simd/quantize.h"
 
 #define TILE_BYTES 16384

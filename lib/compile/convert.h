@@ -2,11 +2,7 @@
 #pragma once
 
 #include "compile/backend.h"
-
-/* Copies the elements of `shape`. Strides are in elements; those of the source may be 0 or
- * negative. The two must not overlap. */
-void tdl_copy_strided(const TdlShape *shape, gsize element_size, const void *source,
-                      const gssize *source_strides, void *target, const gssize *target_strides);
+#include "graph/copy.h"
 
 /* Gives the target the source's real values; the ports have one shape. Where the target port has
  * scale_per_frame, this picks a quantisation that covers the values and stores it in `target`. */

@@ -1,7 +1,6 @@
 lib_sources += files(
   'backend.c',
   'convert.c',
-  'copy.c',
   'half.c',
   'layer_map.c',
   'layout.c',

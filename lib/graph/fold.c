@@ -1,4 +1,6 @@
 /* Constant folding, within a budget. */
+#include "base/memory.h"
+#include "graph/copy.h"
 #include "graph/edit.h"
 #include "graph/ops/table.h"
 
@@ -29,11 +31,26 @@ static gboolean evaluate(const TdlNode *node, GBytes **bytes) {
   done = done && tdl_node_evaluate(node, inputs, outputs);
   for (guint i = 0; i < node->n_outputs; i++) {
     if (done)
-      bytes[i] = g_bytes_new_take(outputs[i].data, tdl_type_bytes(&outputs[i].type));
+      bytes[i] = tdl_bytes_take(outputs[i].data, tdl_type_bytes(&outputs[i].type));
     else
       g_free(outputs[i].data);
   }
   return done;
+}
+
+/* Importers transpose most of a transformer's weights, which need not be aligned for this. */
+static GBytes *transpose(const TdlValue *x, const int *perm, const TdlType *type) {
+  void *data = tdl_aligned_alloc(tdl_type_bytes(type), NULL);
+  if (data == NULL)
+    return NULL;
+  gssize strides[TDL_MAX_RANK], from[TDL_MAX_RANK], to[TDL_MAX_RANK];
+  tdl_shape_strides(&x->type.shape, strides);
+  tdl_shape_strides(&type->shape, to);
+  for (int axis = 0; axis < type->shape.rank; axis++)
+    from[axis] = strides[perm[axis]];
+  tdl_copy_strided(&type->shape, tdl_dtype_size(type->dtype), g_bytes_get_data(x->bytes, NULL),
+                   from, data, to);
+  return tdl_bytes_take(data, tdl_type_bytes(type));
 }
 
 /* Stores the bytes of each output, or returns FALSE and stores none. */
@@ -58,7 +75,12 @@ static gboolean compute(TdlGraph *graph, const TdlNodeSpec *spec, const TdlType 
     results[i].type = types[i];
     node.outputs[i] = &results[i];
   }
-  return tdl_graph_spend(graph, cost_of(&node)) && evaluate(&node, bytes);
+  if (!tdl_graph_spend(graph, cost_of(&node)))
+    return FALSE;
+  if (spec->op != TDL_OP_TRANSPOSE || x->channels != NULL || !tdl_same_elements(&x->type, types))
+    return evaluate(&node, bytes);
+  bytes[0] = transpose(x, spec->attrs.perm, types);
+  return bytes[0] != NULL;
 }
 
 /* After a move, index i of `axis` holds the input's channel (first + i * step / repeat) % count. */

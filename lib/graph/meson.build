@@ -2,6 +2,7 @@ lib_sources += files(
   'add.c',
   'budget.c',
   'build.c',
+  'copy.c',
   'demands.c',
   'dump.c',
   'elements.c',

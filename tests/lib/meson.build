@@ -33,6 +33,7 @@ lib_tests = [
   'processor',
   'requests',
   'stream',
+  'weights',
 ]
 
 threaded_tests = ['failover', 'partition', 'pool', 'requests', 'stream']

@@ -1,6 +1,7 @@
 /* Rewrites of convolutions and their weights. */
 #include <string.h>
 
+#include "base/memory.h"
 #include "compile/match.h"
 #include "compile/passes/passes.h"
 
@@ -51,7 +52,7 @@ static TdlValue *remap_weights(TdlGraph *graph, const TdlValue *weights, TdlShap
                size);
     }
   }
-  g_autoptr(GBytes) bytes = g_bytes_new_take(data, tdl_type_bytes(&type));
+  g_autoptr(GBytes) bytes = tdl_bytes_take(data, tdl_type_bytes(&type));
   if (weights->channels == NULL)
     return tdl_graph_add_constant(graph, weights->name, &type, bytes);
   return tdl_graph_add_channel_constant(graph, weights->name, &type, bytes,
@@ -351,7 +352,7 @@ static TdlValue *scale_weights(TdlGraph *graph, const TdlValue *weights, const T
     for (const gsize end = i + count / outputs; i < end; i++)
       data[i] *= scale;
   }
-  g_autoptr(GBytes) bytes = g_bytes_new_take(data, count * sizeof(float));
+  g_autoptr(GBytes) bytes = tdl_bytes_take(data, count * sizeof(float));
   return tdl_graph_add_constant(graph, weights->name, &weights->type, bytes);
 }
 

@@ -1,7 +1,7 @@
 /* Operators that move elements to places that are known beforehand. */
 #include "graph/ops/op.h"
 
-/* Importers transpose all of a model's weights, so bytes and floats get loops of their own. */
+/* Bytes and floats, which weights are, get loops of their own. */
 static void copy_strided(const TdlElements *y, gsize to, const TdlElements *x, gssize from,
                          gssize stride, gssize count) {
   if (x->dtype == TDL_F32) {

@@ -1,10 +1,10 @@
 /* tdl_copy_strided(): picks a routine for the two axes that matter most, and loops over the rest.
  */
-#include "compile/convert.h"
+#include "graph/copy.h"
 
 #include <string.h>
 
-#include "compile/axes.h"
+#include "graph/axes.h"
 #include "simd/unroll.h"
 
 #define VECTOR_BYTES 16
