@@ -33,9 +33,9 @@ endif
 checkers += {
   'cpu': executable('check-cpu', 'cpu.c', 'sets.c', link_with: emulated_kernels,
                     c_args: emulated_kernels.length() > 0 ? ['-DEMULATES_AVX512'] : [],
-                    dependencies: support_dep),
+                    dependencies: [support_dep, x86_emulator_dep]),
   'half': executable('check-half', 'half.c', 'half_bfloat16.c', 'half_float16.c',
-                     dependencies: support_dep),
+                     dependencies: [support_dep, x86_emulator_dep]),
   'names': executable('check-names', 'names.c', dependencies: support_dep),
   'pixels': executable('check-pixels', 'pixels.c', dependencies: support_dep),
 }
