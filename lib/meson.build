@@ -18,7 +18,6 @@ avx512_sources = []
 avx512vnni_sources = []
 avx512vbmi_sources = []
 avx512bf16_sources = []
-amx_sources = []
 neon_sources = []
 neonfp16_sources = []
 neondot_sources = []
@@ -58,8 +57,8 @@ if host_machine.cpu_family() == 'x86_64'
   newer_sets = {
     'avxvnni': [avxvnni_sources, avx2_args + ['-mavxvnni'], '{vex} vpdpbusd %ymm0, %ymm1, %ymm2'],
     'avx512bf16': [avx512bf16_sources, avx512bf16_args, 'vdpbf16ps %zmm0, %zmm1, %zmm2'],
-    'amx': [amx_sources, avx512bf16_args + ['-mamx-tile', '-mamx-int8', '-mamx-bf16'],
-            'tilerelease'],
+    # Its kernels are assembly within those of AVX-512.
+    'amx': [[], avx512bf16_args, 'tilerelease'],
   }
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets = {

@@ -17,6 +17,9 @@ endif
 subdir('tidl')
 subdir('kernels')
 subdir('conformance')
+if host_machine.cpu_family() == 'x86_64'
+  subdir('x86')
+endif
 subdir('fuzz')
 if gst_video_dep.found()
   subdir('elements')

@@ -5,9 +5,11 @@ conformance_tests = [
   'recorded',
 ]
 
+conformance_programs = {}
 foreach name : conformance_tests
-  test(name, executable('test-' + name, name + '.c', 'check.c', 'damage.c',
-                        dependencies: support_dep),
-       env: test_env, protocol: 'tap', args: '--keep-going', timeout: 300,
+  program = executable('test-' + name, name + '.c', 'check.c', 'damage.c',
+                       dependencies: [support_dep, name == 'random' ? x86_emulator_dep : []])
+  conformance_programs += {name: program}
+  test(name, program, env: test_env, protocol: 'tap', args: '--keep-going', timeout: 300,
        suite: name == 'random' ? ['conformance', 'threads'] : 'conformance')
 endforeach

@@ -2,6 +2,11 @@
  * 0.7 lacks. The build puts this before a file of kernels, whose table then runs anywhere. */
 #pragma once
 
+/* SIMDe has no tiles; emulators/x86 does those. */
+#include "built_isas.h"
+#undef TDL_BUILT_AMX
+#define TDL_BUILT_AMX 0
+
 #include <immintrin.h>
 #include <math.h>
 #include <stdint.h>

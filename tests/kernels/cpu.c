@@ -222,6 +222,20 @@ static void test_gemm(const TestKernelSet *tested) {
   }
 }
 
+/* AMX takes only products of some depth. */
+static void test_deep_gemm(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(20); i++) {
+    const int groups = i % 5 == 4 ? 2 : 1;
+    const ConvShape shape = {groups * between(20, 150),
+                             groups * between(1, 80),
+                             {between(1, 3), between(1, 3)},
+                             {random_window(), groups},
+                             8};
+    g_autofree char *kernel = g_strdup_printf("conv%dx%d", shape.size[0], shape.size[1]);
+    check_convolution(set->conv, shape, kernel);
+  }
+}
+
 static void test_winograd(const TestKernelSet *set) {
   for (int i = 0; i < repeats(12); i++) {
     ConvShape shape = {between(40, 70), between(40, 140), {3, 3}, {random_window(), 1}, 6};
@@ -425,6 +439,10 @@ int main(int argc, char **argv) {
     const TestKernelSet set = g_array_index(sets, TestKernelSet, i);
     if (set.conv != NULL) {
       add_case(set.conv->dot == 1 ? "gemm-f32" : "gemm-u8", (Case){test_gemm, set});
+      if (set.conv->has_tiles) {
+        add_case("deep-gemm-u8", (Case){test_deep_gemm, set});
+        continue;
+      }
       add_case(set.conv->dot == 1 ? "depthwise-f32" : "depthwise-u8", (Case){test_depthwise, set});
       if (set.conv->dot == 1)
         add_case("winograd", (Case){test_winograd, set});

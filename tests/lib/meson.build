@@ -49,7 +49,7 @@ endforeach
 test_json_dep = dependency('json-glib-1.0', required: false)
 if test_json_dep.found()
   reference_models = executable('test-reference_models', 'reference_models.c',
-                                dependencies: [support_dep, test_json_dep])
+                                dependencies: [support_dep, test_json_dep, x86_emulator_dep])
   test('reference_models', reference_models, env: test_env, protocol: 'tap', suite: 'lib', timeout: 900)
 endif
 

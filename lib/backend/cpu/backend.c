@@ -87,6 +87,8 @@ static void run_part(gpointer data, int part) {
       .error = &executable->error,
   };
   executable->step->run(executable->step, &share);
+  if (program->kernels.release != NULL)
+    program->kernels.release();
 }
 
 static void run_step(Executable *executable, const TdlStep *step) {

@@ -5,6 +5,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+
+#include "backend/cpu/x86/amx.h"
 #endif
 
 extern const TdlConvKernels tdl_float_c, tdl_integer_c;
@@ -51,6 +53,14 @@ TdlKernels tdl_kernels(TdlIsa isa) {
     if (__builtin_cpu_supports("avx512vbmi"))
       kernels.rows = &tdl_rows_vbmi;
   }
+#if TDL_BUILT_AMX
+  if (tdl_isa_allows(isa, TDL_ISA_AMX)) {
+    /* Of two sets that look alike, the earlier is chosen. */
+    kernels.integers[2] = tdl_integer_amx();
+    kernels.integers[4] = &tdl_integer_vnni;
+    kernels.release = amx_release;
+  }
+#endif
 #endif
 #ifdef TDL_HAVE_NEON
   if (tdl_isa_allows(isa, TDL_ISA_NEON))

@@ -107,6 +107,8 @@ struct _TdlConvKernels {
   gboolean splits_words;
   /* The kernels take this from each input before they multiply; the biases make up for it. */
   int input_shift;
+  /* AMX: its matrix kernels take 32 pixels at a time, and its other kernels are AVX-512's. */
+  gboolean has_tiles;
   TdlGemmKernel gemm[TDL_MAX_TILE_VECTORS]; /* By the number of vectors, less one. */
   void (*depthwise[TDL_N_DEPTHWISE_SHAPES])(const TdlDepthwiseArgs *args);
   /* Does nothing but multiply and add in registers. Returns how many it did. */
@@ -189,14 +191,18 @@ typedef struct {
   const TdlRowKernels *rows;
   /* Each list ends with NULL. A narrow set wastes less on a few channels, and an integer set whose
    * `dot` is 2 takes any weights. */
-  const TdlConvKernels *floats[3], *integers[5];
+  const TdlConvKernels *floats[3], *integers[6];
   /* An instruction's cost grows with its width, so narrow sets are about as fast as wide ones. */
   gboolean pays_by_lane;
   /* Ends with NULL. For float layers that allow 16 bits; half_kernels.h describes them. */
   const TdlHalfKernels *halves[4];
+  /* NULL, or what a thread calls when it has done its share of a step. */
+  void (*release)(void);
 } TdlKernels;
 
 TdlKernels tdl_kernels(TdlIsa isa);
+/* Only where tdl_isa_supported(TDL_ISA_AMX). */
+const TdlConvKernels *tdl_integer_amx(void);
 
 /* What the convolution kernels and the binary kernel can apply to their results. */
 gboolean tdl_activation_fuses(TdlUnaryKind kind);

@@ -9,7 +9,7 @@ const TdlConvKernels *tdl_choose_kernels(const TdlKernels *kernels,
   double lowest = 0;
   for (; *list != NULL; list++) {
     const TdlConvKernels *set = *list;
-    if (set->dot == 4 && !any_dot)
+    if ((set->dot == 4 && !any_dot) || (set->has_tiles && depthwise))
       continue;
     const int block = set->lanes * (depthwise ? set->dot : 1);
     const int vectors = tdl_divide_up(channels, block) * (block / set->lanes);

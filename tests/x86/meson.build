@@ -1,0 +1,33 @@
+# The instruction sets that this processor may lack, on emulators/x86. Where even that cannot run
+# a set, its cases do not exist, and check-x86 says why.
+emulated_env = test_variables + {'TIDLINFER_TEST_EMULATE': '1'}
+if cc.compiles('void f(void) { __asm__("tilerelease"); }', name: 'the assembler knows AMX')
+  test('x86', executable('check-x86', 'x86.c', dependencies: [support_dep, x86_emulator_dep]),
+       env: emulated_env, protocol: 'tap', suite: 'kernels', timeout: 300)
+endif
+
+emulated_cases = []
+foreach case : ['gemm-u8/avxvnni', 'depthwise-u8/avxvnni', 'gemm-u8/amx', 'deep-gemm-u8/amx']
+  emulated_cases += ['-p', '/cpu' / case]
+endforeach
+test('cpu-emulated', checkers['cpu'], args: emulated_cases, env: emulated_env, suite: 'kernels',
+     timeout: 300)
+test('random-emulated', conformance_programs['random'], args: ['-p', '/graphs'],
+     env: emulated_env + {'TIDLINFER_TEST_SEEDS': '5'}, suite: 'kernels', timeout: 300)
+if is_variable('reference_models')
+  test('models-emulated', reference_models, env: emulated_env, suite: 'kernels', timeout: 300,
+       args: ['-p', '/reference-models/cpu/avxvnni/vww96_i8_tflite',
+              '-p', '/reference-models/cpu/amx/vww96_i8_tflite'])
+endif
+
+# No later instruction may slip into what older processors run.
+qemu = find_program('qemu-x86_64', native: true, required: false)
+if qemu.found() and get_option('b_sanitize') == 'none'
+  foreach processor, isa : {'qemu64': 'c', 'Nehalem': 'sse4.1'}
+    foreach name : ['names', 'pixels']
+      test(name + '-' + processor, qemu, args: ['-cpu', processor, checkers[name]],
+           env: test_variables + {'TIDLINFER_TEST_BEST_ISA': isa}, protocol: 'tap',
+           suite: 'kernels', timeout: 300)
+    endforeach
+  endforeach
+endif
