@@ -192,6 +192,16 @@ static void test_blocks(void) {
   check_conv(TDL_SHAPE(1, 1, 2, 2000), TDL_SHAPE(140, 2000, 1, 1), plain, "conv1x1", 1);
 }
 
+/* AMX takes only products of more than 16 pixels and of some depth. */
+static void test_tiles(void) {
+  for (int i = 0; i < repeats(20); i++) {
+    const int inputs = between(12, 90), size = 1 + i % 2 * 2, stride = between(1, 2);
+    const TdlWindow window = {{stride, stride}, {1, 1}, {size / 2, size / 2}, {size / 2, size / 2}};
+    check_conv(TDL_SHAPE(1, between(9, 14), between(9, 20), inputs),
+               TDL_SHAPE(between(1, 80), inputs, size, size), window, " conv", 1);
+  }
+}
+
 /* Each pixel is a trial, and none may disturb another. Every weight of an output is the same, so
  * with a pixel of equal values the sum is the largest that any can be. */
 static void check_extremes(int inputs) {
@@ -278,6 +288,8 @@ static void add_set(const TdlHalfKernels *kernels) {
   add_case("pointwise", (Case){test_pointwise, kernels});
   add_case("windows", (Case){test_windows, kernels});
   add_case("blocks", (Case){test_blocks, kernels});
+  if (kernels->products.has_tiles)
+    add_case("tiles", (Case){test_tiles, kernels});
   add_case("extremes", (Case){test_extremes, kernels});
 }
 

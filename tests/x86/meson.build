@@ -12,6 +12,13 @@ foreach case : ['gemm-u8/avxvnni', 'depthwise-u8/avxvnni', 'gemm-u8/amx', 'deep-
 endforeach
 test('cpu-emulated', checkers['cpu'], args: emulated_cases, env: emulated_env, suite: 'kernels',
      timeout: 300)
+emulated_cases = []
+foreach case : ['pointwise/int16-avxvnni', 'pointwise/bfloat16-avx512bf16',
+                'extremes/bfloat16-avx512bf16', 'tiles/bfloat16-amx']
+  emulated_cases += ['-p', '/half' / case]
+endforeach
+test('half-emulated', checkers['half'], args: emulated_cases, env: emulated_env, suite: 'kernels',
+     timeout: 300)
 test('random-emulated', conformance_programs['random'], args: ['-p', '/graphs'],
      env: emulated_env + {'TIDLINFER_TEST_SEEDS': '5'}, suite: 'kernels', timeout: 300)
 if is_variable('reference_models')

@@ -190,8 +190,9 @@ static void test_release(void) {
   const TdlConvAttrs conv = {{.stride = {1, 1}, .dilation = {1, 1}}, 1};
   tdl_graph_add_output(
       graph, "y",
-      tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV, {.conv = conv}, TDL_INPUTS(x, weights),
-                                               .result = &type}));
+      tdl_graph_add_node(
+          graph,
+          &(TdlNodeSpec){TDL_OP_CONV, {.conv = conv}, TDL_INPUTS(x, weights), .result = &type}));
   g_autoptr(TdlTensor) input = test_tensor_new(&type);
   for (guint gang = 1; gang <= 2; gang++) {
     amx_configure(1);

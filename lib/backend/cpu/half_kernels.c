@@ -7,7 +7,7 @@
 #include "built_isas.h"
 
 extern const TdlHalfKernels tdl_half_sse41, tdl_half_avx2, tdl_half_avxvnni, tdl_half_vnni,
-    tdl_half_bf16, tdl_half_neonfp16;
+    tdl_half_bf16, tdl_half_amx, tdl_half_neonfp16;
 
 const TdlHalfSet tdl_half_sets[] = {
 #ifdef __x86_64__
@@ -20,6 +20,9 @@ const TdlHalfSet tdl_half_sets[] = {
 #endif
 #if TDL_BUILT_AVX512BF16
     {&tdl_half_bf16, TDL_ISA_AVX512_BF16},
+#endif
+#if TDL_BUILT_AMX
+    {&tdl_half_amx, TDL_ISA_AMX},
 #endif
 #if TDL_BUILT_NEONFP16
     {&tdl_half_neonfp16, TDL_ISA_NEON_FP16},

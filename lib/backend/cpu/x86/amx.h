@@ -7,10 +7,15 @@
 #define AMX_ROWS 16
 
 #define AMX_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile : :)
-#define AMX_LOAD(tile, from, stride) \
-  __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #tile : : "r"(from), "r"((gssize)(stride)) : "memory")
-#define AMX_STORE(tile, to, stride)                                                       \
-  __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,1)" : : "r"(to), "r"((gssize)(stride)) \
+#define AMX_LOAD(tile, from, stride)                  \
+  __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #tile \
+                   :                                  \
+                   : "r"(from), "r"((gssize)(stride)) \
+                   : "memory")
+#define AMX_STORE(tile, to, stride)                       \
+  __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,1)" \
+                   :                                      \
+                   : "r"(to), "r"((gssize)(stride))       \
                    : "memory")
 /* The including file names the instruction AMX_PRODUCT. */
 #define AMX_MULTIPLY(sums, pixels, weights) \

@@ -128,8 +128,7 @@ static void multiply_block(const Plan *plan, TileBlock *block, TileBlock *before
   const TdlGemmArgs *args = plan->args;
   const gssize line = plan->vectors * VEC_BYTES;
   const gint64 steps = (gint64)(plan->vectors + 1) / 2 * args->taps * plan->steps;
-  const int share =
-      PIXELS_AT_ONCE * (int)((BLOCK_PIXELS / PIXELS_AT_ONCE + steps - 1) / steps);
+  const int share = PIXELS_AT_ONCE * (int)((BLOCK_PIXELS / PIXELS_AT_ONCE + steps - 1) / steps);
   for (int vector = 0; vector < plan->vectors; vector += 2) {
     const gboolean is_wide = vector + 1 < plan->vectors;
     AMX_ZERO(0);
@@ -203,17 +202,17 @@ TDL_INLINE void finish_block(const Plan *plan, TileBlock *block, int pixels, con
     finish_pixels(plan, block, 1, vectors);
 }
 
-#define DEFINE_AMX_GEMM(vectors)                                                 \
+#define DEFINE_AMX_GEMM(vectors)                                                     \
   static void amx_finish_##vectors(const Plan *plan, TileBlock *block, int pixels) { \
-    finish_block(plan, block, pixels, vectors);                                  \
-  }                                                                              \
-  static void amx_gemm_##vectors(const TdlGemmArgs *args) {                      \
-    Sum unused[TDL_MAX_TILE_VECTORS];                                            \
-    Plan plan = {args, start_tile(unused, args, 0, 1, vectors), vectors};        \
-    if (make_plan(&plan))                                                        \
-      multiply_blocks(&plan, amx_finish_##vectors);                              \
-    else                                                                         \
-      gemm_##vectors(args);                                                      \
+    finish_block(plan, block, pixels, vectors);                                      \
+  }                                                                                  \
+  static void amx_gemm_##vectors(const TdlGemmArgs *args) {                          \
+    Sum unused[TDL_MAX_TILE_VECTORS];                                                \
+    Plan plan = {args, start_tile(unused, args, 0, 1, vectors), vectors};            \
+    if (make_plan(&plan))                                                            \
+      multiply_blocks(&plan, amx_finish_##vectors);                                  \
+    else                                                                             \
+      gemm_##vectors(args);                                                          \
   }
 
 DEFINE_AMX_GEMM(1)
@@ -235,12 +234,7 @@ static guint64 amx_spin(int rounds) {
   return (guint64)rounds * 4 * AMX_ROWS * AMX_ROWS * VEC_LANES * PRODUCTS_PER_LANE;
 }
 
-/* Turns a copy of the including file's table into AMX's. */
-static void use_tiles(TdlConvKernels *set) {
-  void (*const kernels[])(const TdlGemmArgs *) = {amx_gemm_1, amx_gemm_2, amx_gemm_3, amx_gemm_4};
-  for (gsize i = 0; i < G_N_ELEMENTS(kernels); i++)
-    set->gemm[i].run = kernels[i];
-  set->name = "amx";
-  set->spin = amx_spin;
-  set->has_tiles = TRUE;
-}
+#define AMX_GEMM(vectors) \
+  { amx_gemm_##vectors, BLOCK_PIXELS }
+#define AMX_GEMM_KERNELS \
+  { AMX_GEMM(1), AMX_GEMM(2), AMX_GEMM(3), AMX_GEMM(4) }

@@ -15,7 +15,11 @@
 static gpointer make_amx_set(gpointer unused) {
   static TdlConvKernels set;
   set = CONV_KERNELS;
-  use_tiles(&set);
+  static const TdlGemmKernel kernels[] = AMX_GEMM_KERNELS;
+  memcpy(set.gemm, kernels, sizeof kernels);
+  set.name = "amx";
+  set.spin = amx_spin;
+  set.has_tiles = TRUE;
   return &set;
 }
 
