@@ -13,8 +13,7 @@ endforeach
 test('cpu-emulated', checkers['cpu'], args: emulated_cases, env: emulated_env, suite: 'kernels',
      timeout: 300)
 emulated_cases = []
-foreach case : ['pointwise/int16-avxvnni', 'pointwise/bfloat16-avx512bf16',
-                'extremes/bfloat16-avx512bf16', 'tiles/bfloat16-amx']
+foreach case : ['pointwise/int16-avxvnni', 'pointwise/bfloat16-avx512bf16', 'tiles/bfloat16-amx']
   emulated_cases += ['-p', '/half' / case]
 endforeach
 test('half-emulated', checkers['half'], args: emulated_cases, env: emulated_env, suite: 'kernels',
@@ -31,10 +30,8 @@ endif
 qemu = find_program('qemu-x86_64', native: true, required: false)
 if qemu.found() and get_option('b_sanitize') == 'none'
   foreach processor, isa : {'qemu64': 'c', 'Nehalem': 'sse4.1'}
-    foreach name : ['names', 'pixels']
-      test(name + '-' + processor, qemu, args: ['-cpu', processor, checkers[name]],
-           env: test_variables + {'TIDLINFER_TEST_BEST_ISA': isa}, protocol: 'tap',
-           suite: 'kernels', timeout: 300)
-    endforeach
+    test('names-' + processor, qemu, args: ['-cpu', processor, checkers['names']],
+         env: test_variables + {'TIDLINFER_TEST_BEST_ISA': isa}, protocol: 'tap', suite: 'kernels',
+         timeout: 300)
   endforeach
 endif

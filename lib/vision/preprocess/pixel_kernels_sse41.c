@@ -145,7 +145,8 @@ static void interleave(guint8 *packed, guint8 *const pixels[3], int count) {
                        _mm_blendv_epi8(_mm_blendv_epi8(spread[i], spread[(i + 1) % 3], second),
                                        spread[(i + 2) % 3], third));
   }
-  tdl_pixel_kernels_c.interleave(packed, rest, count);
+  for (int i = 0; i < 3 * count; i++)
+    packed[i] = rest[i % 3][i / 3];
 }
 
 void tdl_pixel_kernels_add_sse41(TdlPixelKernels *kernels) {
