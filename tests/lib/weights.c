@@ -100,6 +100,7 @@ static void test_held_once(gconstpointer storage) {
 #else
   enum { BLOCKS = 8, WEIGHT_KIB = LAYER_BYTES * 3 * BLOCKS / 1024 };
   const char *path = save_model("large.onnx", BLOCKS, GPOINTER_TO_INT(storage));
+  mallopt(M_PERTURB, 0); /* Meson has freed memory written over, which brings its pages back. */
   malloc_trim(0);
   const long before = resident_kib("VmRSS:");
   g_autoptr(TidlInferModel) model = tidlinfer_model_load(path, NULL, NULL);
