@@ -3,26 +3,30 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
+import textwrap
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import ours
 import peers
 import report
-import resnet
+from report import DEFAULT, HALF, TUNED, US
 
-HERE = Path(__file__).resolve().parent
-DATA = Path(os.environ.get("TIDLINFER_TEST_DATA", HERE.parents[2] / "shared" / "data"))
+import models
+from models import DATA, HERE, Model
+
 ALL_CORES = os.sched_getaffinity(0)
-ONE_CORE = {min(ALL_CORES)}
-UNSCALED = ("mobilenet_v2_f32_onnx", "resnet18_f32_onnx")
-LEAST_MACS = 20e6
-US = report.US
+ONE_CORE = {max(ALL_CORES)}
+UNSCALED = ("mobilenet_v2_f32_onnx",)
+# For the measures that start a process in each round.
+FEW_ROUNDS = 3
+Loaded = dict[str, list[peers.Infer]]
 
 
 @dataclass
@@ -40,11 +44,6 @@ class Bench:
         if done.returncode != 0:
             sys.exit(f"{program} failed: {done.stderr}")
         return done.stdout
-
-    def engine(self, model: Path, *options: str) -> dict:
-        """Half of the command's time goes to `ms`, and half to `fps`."""
-        arguments = ["bench", model, "--json", "--seconds", 2 * self.seconds, *options]
-        return json.loads(self.output_of("tools/tidlinfer", *arguments))
 
     def frames_a_second(self, *what) -> float:
         frames = self.build / "bench" / "frames.nv12"
@@ -65,55 +64,68 @@ class Bench:
         return float(self.output_of("tests/bench/bench-frames", frames, 2 * self.seconds, *what))
 
     def interleave(
-        self, measure: str, model: Path, engines: dict[str, Callable[[], float]]
+        self, measure: str, model: Model, engines: dict[str, Callable[[], float]], rounds: int
     ) -> None:
         figures = {name: [] for name in engines}
-        self.figures.setdefault(measure, {})[model.parent.name] = figures
-        for _ in range(self.rounds):
+        self.figures.setdefault(measure, {})[model] = figures
+        for _ in range(rounds):
             for name, run in engines.items():
                 time.sleep(0.03)  # A peer's threads spin for a while after its last frame.
                 figures[name].append(run())
-        medians = ", ".join(f"{name} {statistics.median(x):.3g}" for name, x in figures.items())
-        print(f"{model.parent.name}, {measure}: {medians}", file=sys.stderr)
+        best = ", ".join(f"{name} {report.best(measure, x):.3g}" for name, x in figures.items())
+        print(f"{model.name}, {measure}: {best}", file=sys.stderr)
 
-    def peer_runs(self, model: Path, measure, threads: int, streams: int, extra=lambda: 0) -> dict:
-        return {
-            name: lambda infers=infers: measure(infers, self.seconds) + extra()
-            for name, infers in peers.load_all(model, threads, streams).items()
-        }
+    def time_engines(self, measure: str, model: Model, loaded: Loaded, timer) -> None:
+        runs = {name: partial(timer, infers, self.seconds) for name, infers in loaded.items()}
+        self.interleave(measure, model, runs, self.rounds)
 
 
-def one_core(bench: Bench, model: Path) -> None:
+def one_core(bench: Bench, model: Model) -> None:
+    os.sched_setaffinity(0, ALL_CORES)
+    tuned = models.tuned_copy(bench.build, model) if model.is_tuned else None
     os.sched_setaffinity(0, ONE_CORE)
-    runs = bench.peer_runs(model, peers.median_ms, 1, 1)
-    bench.interleave("one-core", model, {US: lambda: bench.engine(model)["ms"], **runs})
+    loaded = {US: ours.load(bench.build, model.path, 1, precision="model")}
+    loaded |= peers.load_all(model.path, 1, 1)
+    default = peers.openvino_default_precision()
+    if model.is_float:
+        loaded[HALF] = ours.load(bench.build, model.path, 1, precision="half")
+    if model.is_float and "OpenVINO" in loaded and default != "f32":
+        loaded["OpenVINO" + DEFAULT] = peers.warmed_up(
+            peers.load_openvino(model.path, 1, 1, default)
+        )
+    if tuned is not None:
+        loaded[TUNED] = ours.load(bench.build, tuned, 1)
+    bench.time_engines("one-core", model, loaded, peers.median_ms)
 
 
-def latency(bench: Bench, model: Path) -> None:
-    runs = bench.peer_runs(model, peers.median_ms, len(ALL_CORES), 1)
-    hint = "--performance-hint=latency"
-    bench.interleave("latency", model, {US: lambda: bench.engine(model, hint)["ms"], **runs})
+def latency(bench: Bench, model: Model) -> None:
+    loaded = {US: ours.load(bench.build, model.path, 1, performance_hint="latency")}
+    loaded |= peers.load_all(model.path, len(ALL_CORES), 1)
+    bench.time_engines("latency", model, loaded, peers.median_ms)
 
 
-def throughput(bench: Bench, model: Path) -> None:
-    runs = bench.peer_runs(model, peers.frames_a_second, 1, len(ALL_CORES))
-    bench.interleave("throughput", model, {US: lambda: bench.engine(model)["fps"], **runs})
+def throughput(bench: Bench, model: Model) -> None:
+    loaded = {US: ours.load(bench.build, model.path, len(ALL_CORES))}
+    loaded |= peers.load_all(model.path, 1, len(ALL_CORES))
+    bench.time_engines("throughput", model, loaded, peers.frames_a_second)
 
 
-def scaling(bench: Bench, model: Path) -> None:
-    runs = {
-        US: lambda: bench.engine(model)["fps"],
-        "one core": lambda: bench.engine(model, "--device=cpu.0")["fps"],
-    }
-    bench.interleave("scaling", model, runs)
+def profile(bench: Bench, model: Model) -> None:
+    """The largest share of the time that a step without a kernel takes."""
+    arguments = ["--device=cpu.0", "--seconds", bench.seconds, "--profile", "--json"]
+    steps = json.loads(bench.output_of("tools/tidlinfer", "bench", model.path, *arguments))
+    shares = [x["share"] for x in steps["profile"]["nodes"] if x["kernel"].endswith("_reference")]
+    bench.figures.setdefault("profile", {})[model] = {US: [max(shares, default=0)]}
 
 
-def frame_to_results(bench: Bench, model: Path) -> None:
+def frame_to_results(bench: Bench, model: Model) -> None:
     """A peer is charged only for scaling and inference, not for normalising or decoding."""
+    if not model.is_small:
+        return
     os.sched_setaffinity(0, ONE_CORE)
-    values = json.loads(bench.output_of("tools/tidlinfer", "inspect", model, "--json"))[
-        "description"
-    ]
+    options = [f"--normalize={word}" for word in normalize_word(model)]
+    inspected = bench.output_of("tools/tidlinfer", "inspect", model.path, "--json", *options)
+    values = json.loads(inspected)["description"]
     width, height = values["input-size"]["value"].split("x")
     letterboxed = values["fit"]["value"].startswith("letterbox")
     caps = f"video/x-raw,format=RGB,width={width},height={height}"
@@ -127,117 +139,105 @@ def frame_to_results(bench: Bench, model: Path) -> None:
     def frame_ms(*elements: str) -> float:
         return 1000 / bench.frames_a_second("pipeline", *elements)
 
-    runs = bench.peer_runs(model, peers.median_ms, 1, 1, lambda: frame_ms(*scaler))
-    bench.interleave("frame", model, {US: lambda: frame_ms(*element(model)), **runs})
+    def scale_and_infer(infers: list[peers.Infer]) -> float:
+        return frame_ms(*scaler) + peers.median_ms(infers, bench.seconds)
+
+    runs = {US: lambda: frame_ms(*element(model))}
+    for name, infers in peers.load_all(model.path, 1, 1).items():
+        runs[name] = partial(scale_and_infer, infers)
+    bench.interleave("frame", model, runs, FEW_ROUNDS)
 
 
-def normalize_word(model: Path) -> list[str]:
+def normalize_word(model: Model) -> list[str]:
     """The word for `normalize`, if the model's file does not show its scaling."""
-    return ["imagenet"] if model.parent.name in UNSCALED else []
+    return ["imagenet"] if model.name in UNSCALED else []
 
 
-def element(model: Path) -> list[str]:
-    return ["tidlinfer", f"model={model}", *(f"normalize={word}" for word in normalize_word(model))]
+def element(model: Model) -> list[str]:
+    return [
+        "tidlinfer",
+        f"model={model.path}",
+        *(f"normalize={word}" for word in normalize_word(model)),
+    ]
 
 
-def pipeline(bench: Bench, model: Path) -> None:
+def pipeline(bench: Bench, model: Model) -> None:
+    if not model.is_small:
+        return
     runs = {
         US: lambda: bench.frames_a_second("pipeline", *element(model)),
-        "pool alone": lambda: bench.frames_a_second("pool", model, *normalize_word(model)),
+        "pool alone": lambda: bench.frames_a_second("pool", model.path, *normalize_word(model)),
     }
-    bench.interleave("pipeline", model, runs)
+    bench.interleave("pipeline", model, runs, FEW_ROUNDS)
 
 
-def start_up(bench: Bench, model: Path) -> None:
+def start_up(bench: Bench, model: Model) -> None:
     """Each in a new process, less what that process holds before it opens the model."""
-    if model.suffix != ".onnx":
+    if model.path.suffix != ".onnx":
         return
     os.sched_setaffinity(0, ONE_CORE)
 
     programs = {
-        US: [bench.build / "tests/bench/bench-start", model],
-        "ONNX Runtime": [sys.executable, HERE / "peers.py", model],
+        US: [bench.build / "tests/bench/bench-start", model.path],
+        "ONNX Runtime": [sys.executable, HERE / "peers.py", model.path],
     }
     memory = {name: [] for name in programs}
-    bench.figures.setdefault("memory", {})[model.parent.name] = memory
+    bench.figures.setdefault("memory", {})[model] = memory
 
     def load_ms(name: str) -> float:
         ms, kib = map(float, subprocess.check_output(programs[name]).split())
         memory[name].append(kib)
         return ms
 
-    bench.interleave("load", model, {name: lambda name=name: load_ms(name) for name in programs})
+    bench.interleave("load", model, {name: partial(load_ms, name) for name in programs}, FEW_ROUNDS)
 
 
 MEASURES = {
     "one-core": one_core,
     "throughput": throughput,
     "latency": latency,
-    "scaling": scaling,
     "frame": frame_to_results,
     "pipeline": pipeline,
     "start-up": start_up,
+    "profile": profile,
 }
 
 
-def measure_all(bench: Bench, name: str, models: list[Path]) -> report.Figures:
-    for model in models:
+def measure_all(bench: Bench, name: str, chosen: list[Model]) -> report.Figures:
+    for model in chosen:
         MEASURES[name](bench, model)
     return bench.figures
-
-
-def find_models(build: Path) -> list[Path]:
-    if not (DATA / "models").is_dir():
-        sys.exit(f"There are no models in {DATA}; set TIDLINFER_TEST_DATA to the data's folder.")
-    models = []
-    for path in sorted(DATA.glob("models/*/info.json")):
-        info = json.loads(path.read_text())
-        if info["macs"] > LEAST_MACS:
-            models.append(path.with_name(info["file"]))
-    path = build / "bench" / "resnet18_f32_onnx" / "model.onnx"
-    try:
-        if not path.exists():
-            resnet.build(path)
-        models.append(path)
-    except OSError as error:
-        print(f"ResNet-18 is left out, since its weights did not come: {error}", file=sys.stderr)
-    return models
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help="part of a model's name")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", action="append", choices=[*MEASURES, "preprocessing"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.12, help="for each engine in each round")
+    parser.add_argument("--only", action="append", choices=MEASURES)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.08, help="for each engine in each round")
     parser.add_argument("--docs", action="store_true", help="rewrite the docs' tables and chart")
     args = parser.parse_args()
     if args.docs and (args.models or args.only):
         parser.error("the docs show a whole run")
 
     bench = Bench(args.build.resolve(), args.rounds, args.seconds)
-    models = find_models(bench.build)
-    models = [m for m in models if any(part in m.parent.name for part in args.models or [""])]
-    if not models:
+    known = models.exported_models(bench.build / "bench" / "models") + models.small_models()
+    chosen = [model for model in known if any(part in model.name for part in args.models or [""])]
+    if not chosen:
         parser.error("no model has such a name")
     for name in (name for name in MEASURES if name in (args.only or MEASURES)):
         # A process each, since OpenVINO keeps to the cores that it found at its first use.
         with ProcessPoolExecutor(1) as process:
-            bench.figures = process.submit(measure_all, bench, name, models).result()
-    if "preprocessing" in (args.only or ["preprocessing"]):
-        case = "NV12 1920x1080 to 416x416 float32, stretch"
-        runs = [
-            json.loads(bench.output_of("tests/bench/bench-preprocess", case))
-            for _ in range(bench.rounds)
-        ]
-        columns = {US: "ms", "videoconvertscale": "videoconvertscale_ms"}
-        times = {name: [run[key] for run in runs] for name, key in columns.items()}
-        bench.figures["preprocessing"] = {case: times}
+            bench.figures = process.submit(measure_all, bench, name, chosen).result()
 
     devices = json.loads(bench.output_of("tools/tidlinfer", "devices", "--json"))
     machine = f"{len(ALL_CORES)} cores of {devices[0]['devices'][0]['description']}"
-    text = report.tables(bench.figures, f"Measured on {machine}, against {peers.versions()}.")
+    caption = (
+        f"Measured on {machine}, against {peers.versions()}. "
+        f"OpenVINO's default precision is {peers.openvino_default_precision()} there."
+    )
+    text = report.tables(bench.figures, textwrap.fill(caption, 100))
     print(text)
     if args.docs:
         report.write_docs(HERE.parents[1] / "docs", text, bench.figures, machine)

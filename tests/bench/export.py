@@ -169,7 +169,7 @@ def d_fine_n(photos: Path, folder: Path) -> None:
 
 
 def dynamic_int8(source: str, _photos: Path, folder: Path) -> None:
-    quantization.quantize_dynamic(folder.with_name(source) / "model.onnx", folder / "model.onnx")
+    quantization.quantize_dynamic(folder.parents[1] / source / "model.onnx", folder / "model.onnx")
 
 
 def static_int8(source: str, name: str, side: int, photos: Path, folder: Path) -> None:
@@ -179,7 +179,7 @@ def static_int8(source: str, name: str, side: int, photos: Path, folder: Path) -
         def get_next(self):
             return next(feeds, None)
 
-    model = folder.with_name(source) / "model.onnx"
+    model = folder.parents[1] / source / "model.onnx"
     quantization.quantize_static(model, folder / "model.onnx", Reader())
 
 
@@ -226,16 +226,16 @@ def main() -> None:
         if (root / name).exists():
             continue
         print(f"Exporting {name}", file=sys.stderr, flush=True)
-        # An export that is cut short leaves no model, and the exporters' litter goes with it.
+        # An export that is cut short leaves no model, and the exporters' other files go with it.
         work = root / "unfinished"
         shutil.rmtree(work, ignore_errors=True)
-        folder = root / f"{name}.part"
-        for path in (work, folder):
-            path.mkdir(parents=True, exist_ok=True)
+        folder = work / name
+        folder.mkdir(parents=True)
         os.chdir(work)
         torch.manual_seed(0)
         MODELS[name](photos, folder)
         folder.rename(root / name)
+        os.chdir(root)
         shutil.rmtree(work)
 
 

@@ -1,4 +1,4 @@
-"""ONNX Runtime, OpenVINO and LiteRT, each at its best settings and the model's own precision."""
+"""ONNX Runtime, OpenVINO and LiteRT, each at its best settings."""
 
 import statistics
 import sys
@@ -43,7 +43,14 @@ def load_onnxruntime(path: Path, threads: int, streams: int) -> list[Infer]:
     return [lambda: session.run(None, feed)] * streams
 
 
-def load_openvino(path: Path, threads: int, streams: int) -> list[Infer]:
+def openvino_default_precision() -> str:
+    """The other two keep to the model's own."""
+    import openvino
+
+    return openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+
+
+def load_openvino(path: Path, threads: int, streams: int, precision: str = "f32") -> list[Infer]:
     import openvino
 
     settings = {
@@ -52,8 +59,7 @@ def load_openvino(path: Path, threads: int, streams: int) -> list[Infer]:
         "NUM_STREAMS": streams,
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,
-        # It would otherwise run float models in bfloat16 where the processor has that.
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
     }
     model = openvino.Core().compile_model(str(path), "CPU", settings)
     inputs = [
@@ -103,17 +109,20 @@ def versions() -> str:
     return ", ".join(f"{name} {version(package)}" for name, package, _, _ in PEERS)
 
 
+def warmed_up(infers: list[Infer]) -> list[Infer]:
+    for infer in infers:
+        infer()
+    return infers
+
+
 def load_all(path: Path, threads: int, streams: int) -> dict[str, list[Infer]]:
-    """Return each peer that can run the model, warmed up."""
+    """Return each peer that can run the model, in the model's own precision."""
     loaded = {}
     for name, _, load, suffixes in PEERS:
         if path.suffix not in suffixes:
             continue
         try:
-            infers = load(path, threads, streams)
-            for infer in infers * 3:
-                infer()
-            loaded[name] = infers
+            loaded[name] = warmed_up(load(path, threads, streams))
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
             print(f"{name} cannot run {path.parent.name}: {cause}", file=sys.stderr)
@@ -124,7 +133,7 @@ def times_of(infer: Infer, seconds: float) -> list[float]:
     times = []
     now = time.perf_counter()
     end = now + seconds
-    while now < end or len(times) < 3:
+    while now < end:
         infer()
         before, now = now, time.perf_counter()
         times.append(now - before)
