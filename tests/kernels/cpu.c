@@ -137,6 +137,7 @@ typedef struct {
   int inputs, outputs, size[2];
   TdlConvAttrs attrs;
   int least_output; /* Rows and columns. */
+  int output[2];    /* Exactly these, unless 0. */
 } ConvShape;
 
 static TdlValue *random_weights(TdlGraph *graph, const TdlConvKernels *set, TdlShape shape) {
@@ -160,6 +161,9 @@ static void check_convolution(const TdlConvKernels *set, ConvShape shape, const 
     const int span = (shape.size[axis] - 1) * window->dilation[axis] + 1 -
                      window->pad_before[axis] - window->pad_after[axis];
     in[axis] = MAX(span, 1) + shape.least_output + between(0, axis == 0 ? 4 : 24);
+    if (shape.output[axis] > 0)
+      in[axis] = span + (shape.output[axis] - 1) * window->stride[axis] +
+                 between(0, window->stride[axis] - 1);
     out[axis] = (in[axis] - span) / window->stride[axis] + 1;
   }
   const TdlDType dtype = is_float ? TDL_F32 : TDL_U8;
@@ -236,12 +240,42 @@ static void test_deep_gemm(const TestKernelSet *set) {
   }
 }
 
+/* Weights that no cache holds, so that each sum is taken in several blocks. */
+static void test_deep_sums(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(2); i++) {
+    const int size = 1 + i % 2;
+    ConvShape shape = {
+        between(1030, 1100) / size, between(205, 220), {size, size}, {plain_window, 1}, 1};
+    shape.attrs.window.stride[1] = 3;
+    check_convolution(set->conv, shape, size == 1 ? "conv1x1" : "conv2x2");
+  }
+}
+
 static void test_winograd(const TestKernelSet *set) {
-  for (int i = 0; i < repeats(12); i++) {
-    ConvShape shape = {between(40, 70), between(40, 140), {3, 3}, {random_window(), 1}, 6};
-    for (int axis = 0; axis < 2; axis++)
-      shape.attrs.window.stride[axis] = shape.attrs.window.dilation[axis] = 1;
-    check_convolution(set->conv, shape, "winograd3x3");
+  /* Sizes at which each form is the quickest. */
+  static const struct {
+    const char *kernel;
+    int least_channels, most_channels, stride, output[2][2];
+  } forms[] = {{"winograd2x2s1", 60, 90, 1, {{2, 2}, {15, 40}}},
+               {"winograd4x4s1", 25, 70, 1, {{11, 12}, {14, 30}}},
+               {"winograd2x2s2", 125, 140, 2, {{8, 8}, {27, 30}}}};
+  for (int i = 0; i < repeats(6); i++) {
+    const int form = (int[]){0, 1, 2, 1, 0, 1}[i % 6];
+    ConvShape shape = {between(forms[form].least_channels, forms[form].most_channels),
+                       between(forms[form].least_channels, forms[form].most_channels),
+                       {3, 3},
+                       {random_window(), 1}};
+    TdlWindow *window = &shape.attrs.window;
+    const int turned = between(0, 1);
+    for (int axis = 0; axis < 2; axis++) {
+      const int *range = forms[form].output[axis ^ turned];
+      shape.output[axis] = between(range[0], range[1]);
+      window->stride[axis] = forms[form].stride;
+      window->dilation[axis] = 1;
+      window->pad_after[axis] =
+          MIN(window->pad_after[axis], shape.output[axis] + 1 - window->pad_before[axis]);
+    }
+    check_convolution(set->conv, shape, forms[form].kernel);
   }
 }
 
@@ -255,8 +289,9 @@ static void test_depthwise(const TestKernelSet *tested) {
       TdlWindow *window = &shape.attrs.window;
       g_autofree char *kernel = g_strdup_printf("depthwise%dx%ds%d", size, size, stride);
       if (kind == TDL_DEPTHWISE_ANY) {
-        shape.size[0] = between(1, 7);
-        shape.size[1] = 2 * between(1, 3);
+        shape.size[0] = between(1, 9);
+        shape.size[1] = i % 2 ? 2 * between(1, 3) : between(7, 13);
+        window->pad_before[1] = between(0, shape.size[1]);
         kernel[strlen("depthwise")] = '\0';
       } else {
         window->stride[1] = stride;
@@ -444,8 +479,10 @@ int main(int argc, char **argv) {
         continue;
       }
       add_case(set.conv->dot == 1 ? "depthwise-f32" : "depthwise-u8", (Case){test_depthwise, set});
-      if (set.conv->dot == 1)
+      if (set.conv->dot == 1) {
+        add_case("deep-sums", (Case){test_deep_sums, set});
         add_case("winograd", (Case){test_winograd, set});
+      }
       continue;
     }
     add_case("unary", (Case){test_unary, set});

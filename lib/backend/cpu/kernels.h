@@ -41,6 +41,13 @@ typedef struct {
   guintptr upcoming;
   int upcoming_bytes;
   const TdlEpilogue *epilogue;
+  /* The same for the next call's weights, which a kernel may fetch between its multiplications. */
+  guintptr ahead;
+  int ahead_bytes;
+  /* Float kernels. The sums go on from what the output holds, and the biases are skipped. */
+  gboolean resumes;
+  /* Float kernels. The output and residual are in no near cache. */
+  gboolean far_output;
 } TdlGemmArgs;
 
 typedef struct {
@@ -82,17 +89,43 @@ typedef enum {
   TDL_N_DEPTHWISE_SHAPES,
 } TdlDepthwiseShape;
 
-/* Winograd's F(2x2, 3x3) makes 2x2 pixels from 16 products, each in a plane of its own. */
+/* The tiles of output pixels in which Winograd's algorithms take a 3x3 window. A tile has a product
+ * for each input pixel under it, and each of those lies in a plane of its own, in row order. */
+typedef enum {
+  TDL_WINOGRAD_2X2,
+  TDL_WINOGRAD_4X4,
+  TDL_WINOGRAD_2X2_STRIDE_2,
+  TDL_N_WINOGRAD_FORMS,
+} TdlWinogradForm;
+
+#define TDL_MAX_WINOGRAD_TILE 4
+#define TDL_MAX_WINOGRAD_SPAN 6
+/* Tiles of four interpolate at 0 and at plus and minus these. They leave a quarter of the worst
+ * rounding error of the usual 1 and 2, and their powers are exact. */
+#define TDL_WINOGRAD_A (21.0f / 32)
+#define TDL_WINOGRAD_B (49.0f / 32)
+
+/* A run of tiles along a row, to be transformed into whole vectors of the planes. */
 typedef struct {
-  const guint8 *sums;
-  gssize plane_stride;
+  const guint8 *rows[TDL_MAX_WINOGRAD_SPAN]; /* First pixels; a row of padding holds zeros. */
+  gssize pixel_stride;
+  int left, width; /* The first tile's first column, and where the padding starts again. */
+  guint8 *planes;
+  gssize plane_stride, tile_stride;
+  int tiles, channels;
+} TdlWinogradInputs;
+
+/* The same run, from its sums to `rows` by `pixels` of the output. */
+typedef struct {
+  const guint8 *planes;
+  gssize plane_stride, tile_stride;
   const float *biases;
-  /* The pixels in row order. An output outside the image is NULL, and so is an absent residual. */
-  guint8 *outputs[4];
-  const guint8 *residuals[4];
-  int channels;
+  guint8 *outputs[TDL_MAX_WINOGRAD_TILE];
+  const guint8 *residuals[TDL_MAX_WINOGRAD_TILE]; /* May be NULL. */
+  gssize output_stride, residual_stride;
+  int rows, pixels, channels;
   const TdlEpilogue *epilogue;
-} TdlWinogradArgs;
+} TdlWinogradOutputs;
 
 typedef struct _TdlConvKernels TdlConvKernels;
 
@@ -113,10 +146,9 @@ struct _TdlConvKernels {
   void (*depthwise[TDL_N_DEPTHWISE_SHAPES])(const TdlDepthwiseArgs *args);
   /* Does nothing but multiply and add in registers. Returns how many it did. */
   guint64 (*spin)(int rounds);
-  /* Float only. The first transforms 4x4 pixels, in row order, and writes whole vectors. */
-  void (*to_winograd)(const guint8 *const *pixels, int channels, guint8 *planes,
-                      gssize plane_stride);
-  void (*from_winograd)(const TdlWinogradArgs *args);
+  /* Float only. */
+  void (*to_winograd[TDL_N_WINOGRAD_FORMS])(const TdlWinogradInputs *args);
+  void (*from_winograd[TDL_N_WINOGRAD_FORMS])(const TdlWinogradOutputs *args);
 };
 
 /* Rows of contiguous elements. An input whose `repeats` is set has one element for each row. */

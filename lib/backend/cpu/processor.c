@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 static char *read_text(const char *folder, const char *name) {
   g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -78,4 +79,17 @@ char *tdl_processor_name(void) {
   g_autofree char *info = read_text("/proc", "cpuinfo");
   g_autofree char *line = find_line(info, "model name");
   return g_utf8_make_valid(line != NULL ? line + strspn(line, " \t:") : "CPU", -1);
+}
+
+gsize tdl_processor_cache_bytes(void) {
+  /* Asking can take a trip to the hypervisor. */
+  static gint known;
+  if (g_atomic_int_get(&known) == 0) {
+    long bytes = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    g_atomic_int_set(&known, (gint)CLAMP(bytes, 512 << 10, 2 << 20));
+  }
+  return (gsize)g_atomic_int_get(&known);
 }

@@ -19,6 +19,8 @@ double tdl_processor_quota(const char *groups, const char *mount);
 /* The cores that this process may use: its affinity, capped by its control group's quota. */
 int tdl_processor_count(void);
 char *tdl_processor_name(void);
+/* The size of a core's second-level cache, or a modest guess. */
+gsize tdl_processor_cache_bytes(void);
 
 /* Makes this thread treat denormal floats as zero, since they can be a hundred times slower.
  * Returns the modes as they were. */

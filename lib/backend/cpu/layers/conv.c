@@ -5,6 +5,7 @@
 
 #include "backend/cpu/layers/layer.h"
 #include "backend/cpu/panels.h"
+#include "backend/cpu/processor.h"
 #include "backend/cpu/weights.h"
 #include "compile/convert.h"
 
@@ -16,11 +17,18 @@
 /* A multiple of every tile's rows. */
 #define CHUNK_MULTIPLE 24
 #define OUTPUTS_AT_ONCE 16
+/* Weights of this size do not stay in the second-level cache, so each chunk fetches them again. A
+ * chunk then has as many pixels as that cache takes, and float sums are taken in blocks of words.
+ */
+#define STREAMED_WEIGHT_BYTES (tdl_processor_cache_bytes() * 2 / 5)
+#define STREAMED_CHUNK_BYTES (tdl_processor_cache_bytes() * 3 / 8)
+#define MOST_BLOCK_WORDS 512
+#define FAR_OUTPUT_BYTES (tdl_processor_cache_bytes() / 2)
 
 typedef struct {
   void (*kernel)(const TdlGemmArgs *args);
   const guint8 *packed;
-  int group, first_channel, channels;
+  int group, first_channel, channels, line_bytes;
 } Panel;
 
 typedef struct {
@@ -35,13 +43,14 @@ typedef struct {
   guint8 input_zero;
   int weight_offset;
 
-  gboolean looks_ahead, staged;
+  gboolean looks_ahead, staged, streams_weights, far_output;
   int staged_width;
   gsize pixel_bias_offset; /* In scratch, after the staged rows. */
   int band, chunk;         /* Output rows, and pixels. */
 
   const gint32 *pixel_offsets, *tap_offsets;
   int taps, tap_inputs, depth;
+  int tap_blocks; /* The blocks in each tap, or 0 if a sum is taken at once. */
   gssize group_stride;
   int n_panels;
   const Panel *panels;
@@ -92,8 +101,10 @@ static void stage_rows(const Conv *conv, const TdlLayerJob *job, int y, int rows
   }
 }
 
-/* `args` has the pixels, with the output and residual at their first channel. */
-static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmArgs *args) {
+/* `args` has the pixels, with the output and residual at their first channel, and the words of
+ * each sum from `word` on. */
+static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmArgs *args,
+                       int word) {
   const int first = tdl_share_start(conv->n_panels, job->part, job->parts);
   const int end = tdl_share_start(conv->n_panels, job->part + 1, job->parts);
   gint32 *pixel_bias = (gint32 *)(job->scratch + conv->pixel_bias_offset);
@@ -107,7 +118,14 @@ static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmAr
       conv->row_kernels->sum_pixels(&call, conv->tap_inputs, conv->weight_offset, pixel_bias);
       call.pixel_bias = pixel_bias;
     }
-    call.panel = panel->packed;
+    call.panel = panel->packed + (gsize)word * panel->line_bytes;
+    if (args->ahead_bytes > 0) {
+      const int words = args->taps * args->depth;
+      const Panel *next = i + 1 < end ? panel + 1 : &conv->panels[first];
+      const int next_word = i + 1 < end ? word : (word + words) % (conv->taps * conv->depth);
+      call.ahead = (guintptr)next->packed + (gsize)next_word * next->line_bytes;
+      call.ahead_bytes = (words + 1) * next->line_bytes;
+    }
     call.channels = panel->channels;
     call.output = args->output + offset;
     call.residual = args->residual != NULL ? args->residual + offset : NULL;
@@ -118,6 +136,27 @@ static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmAr
     const int start = conv->panels[first].first_channel;
     tdl_layer_translate(conv->row_kernels, conv->table, args->output + start, args->output_stride,
                         args->pixels, conv->panels[end - 1].first_channel + call.channels - start);
+  }
+}
+
+static void run_blocks(const Conv *conv, const TdlLayerJob *job, const TdlGemmArgs *args) {
+  static const TdlEpilogue unfinished = {.activation = {TDL_UNARY_NONE}};
+  const int blocks = conv->taps * conv->tap_blocks;
+  TdlGemmArgs block = *args;
+  block.taps = 1;
+  block.upcoming_bytes /= blocks;
+  for (int i = 0, word = 0; i < blocks; i++, word += block.depth) {
+    const int tap = i / conv->tap_blocks, start = word - tap * conv->depth;
+    const int lines = tdl_divide_up(conv->depth, 16);
+    const int end = 16 * tdl_share_start(lines, i % conv->tap_blocks + 1, conv->tap_blocks);
+    block.depth = MIN(end, conv->depth) - start;
+    block.input = args->input + start * sizeof(float);
+    block.tap_offsets = conv->tap_offsets + tap;
+    block.resumes = i > 0;
+    block.epilogue = i + 1 < blocks ? &unfinished : args->epilogue;
+    block.residual = i + 1 < blocks ? NULL : args->residual;
+    run_panels(conv, job, &block, word);
+    block.upcoming += (gsize)block.upcoming_bytes * block.pixels;
   }
 }
 
@@ -145,7 +184,8 @@ static void run_conv(const TdlLayer *layer, const TdlLayerJob *job) {
                       .depth = conv->depth,
                       .output_stride = job->output.pixel_stride,
                       .residual_stride = job->residual.pixel_stride,
-                      .epilogue = &conv->epilogue};
+                      .epilogue = &conv->epilogue,
+                      .far_output = conv->far_output && job->output.ring == G_MAXINT};
   for (int y = job->first_row, rows; y < job->end_row; y += rows) {
     rows = MIN(MIN(job->end_row - y, conv->band), tdl_rows_before_wrap(&job->output, y));
     if (conv->staged) {
@@ -164,7 +204,11 @@ static void run_conv(const TdlLayer *layer, const TdlLayerJob *job) {
       if (job->residual.data != NULL)
         args.residual = tdl_row(&job->residual, y) + done * args.residual_stride;
       look_ahead(conv, job, y + rows, done, &args);
-      run_panels(conv, job, &args);
+      args.ahead_bytes = conv->streams_weights || (y == 0 && done == 0);
+      if (conv->tap_blocks > 0)
+        run_blocks(conv, job, &args);
+      else
+        run_panels(conv, job, &args, 0);
     }
   }
 }
@@ -180,6 +224,16 @@ static void size_bands(Conv *conv, const TdlLayerSpec *spec, gsize weight_bytes)
       (double)out[1] * conv->element_size;
   const int budget = weight_bytes <= SMALL_WEIGHT_BYTES ? SMALL_CHUNK_BYTES : LARGE_CHUNK_BYTES;
   conv->chunk = MAX((int)(budget / pixel_bytes / CHUNK_MULTIPLE), 2) * CHUNK_MULTIPLE;
+  conv->streams_weights = weight_bytes >= STREAMED_WEIGHT_BYTES;
+  if (conv->streams_weights) {
+    const int *kernel = spec->node->inputs[1]->type.shape.dims;
+    const int blocks = conv->operand_size == 4 ? tdl_divide_up(kernel[1], MOST_BLOCK_WORDS) : 1;
+    const gsize held = (gsize)conv->input_channels * conv->operand_size / blocks *
+                       MIN(stride[0], kernel[2]) * MIN(stride[1], kernel[3]);
+    conv->chunk =
+        CLAMP((int)(STREAMED_CHUNK_BYTES / held / CHUNK_MULTIPLE), 2, 20) * CHUNK_MULTIPLE;
+    conv->looks_ahead = FALSE;
+  }
   /* A staged band copies the rows that it shares with the next again, so it should have several. */
   const int least = conv->staged ? 2 * (conv->layer.extent - 1) / stride[0] : 1;
   const int pixels = conv->staged ? conv->chunk : 8 * conv->chunk;
@@ -210,6 +264,9 @@ static gboolean make_offsets(TdlBuilder *builder, Conv *conv, const TdlLayerSpec
   conv->taps = kernel[2] * kernel[3] / merged;
   conv->tap_inputs = merged * kernel[1];
   conv->depth = tdl_divide_up(conv->tap_inputs, dot);
+  if (dot == 1 && conv->streams_weights && conv->taps * conv->depth > MOST_BLOCK_WORDS &&
+      conv->depth >= MOST_BLOCK_WORDS / 4)
+    conv->tap_blocks = tdl_divide_up(conv->depth, MOST_BLOCK_WORDS);
 
   const int pixels = conv->band * conv->output_width;
   gint32 *offsets = tdl_builder_allocate(builder, ((guint64)pixels + conv->taps) * sizeof(gint32));
@@ -280,8 +337,8 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
     const TdlPanel panel = tdl_panel(set, group_outputs, i % per_group);
     const int first = i / per_group * group_outputs + panel.first_channel;
     const gsize line = (gsize)panel.vectors * set->lanes * 4;
-    panels[i] =
-        (Panel){set->gemm[panel.vectors - 1].run, packed, i / per_group, first, panel.channels};
+    panels[i] = (Panel){
+        set->gemm[panel.vectors - 1].run, packed, i / per_group, first, panel.channels, (int)line};
     memcpy(packed, weights->biases + first, panel.channels * sizeof(guint32));
     if (!weights->is_float)
       memcpy(packed + line, weights->scales + first, panel.channels * sizeof(float));
@@ -329,6 +386,7 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
                       rows_are_adjacent(&spec->input, in[3]) &&
                       conv->layer.extent >= conv->layer.stride &&
                       tdl_type_bytes(&node->inputs[0]->type) > LARGE_CHUNK_BYTES;
+  conv->far_output = tdl_type_bytes(&node->outputs[0]->type) > FAR_OUTPUT_BYTES;
   size_bands(conv, spec, tdl_type_bytes(&node->inputs[1]->type));
   if (!make_offsets(builder, conv, spec, set->dot) ||
       !pack_panels(builder, conv, node, &weights, set))

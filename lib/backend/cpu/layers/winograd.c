@@ -1,65 +1,132 @@
-/* Float 3x3 convolution by Winograd's F(2x2, 3x3): 16 matrix products give each tile of 2x2 pixels,
- * where the plain sum takes 36. Larger tiles would save more, but lose digits. */
+/* Float 3x3 convolution by Winograd's algorithms. Where the plain sum takes 36 matrix products for
+ * 2x2 pixels, they take 16, or 25 at stride 2, or 9 within a tile of 4x4. The price is two
+ * transforms and larger weights. */
 #include <string.h>
 
 #include "backend/cpu/layers/layer.h"
 #include "backend/cpu/panels.h"
 #include "backend/cpu/weights.h"
+#include "compile/convert.h"
 #include "compile/match.h"
 
-#define PLANES 16
-/* The transformed inputs of a chunk of tiles stay in the second-level cache. */
-#define CHUNK_BYTES (192 << 10)
-/* A multiple of every kernel's rows. */
-#define CHUNK_MULTIPLE 24
-/* Weights grow by 16/9. With fewer tiles than this, fetching large ones takes what is saved. */
-#define FEW_TILES 25
-#define LARGE_WEIGHT_BYTES (1 << 20)
+/* What a chunk of tiles and the weights can count on in the second-level cache. */
+#define CACHE_BYTES (900 << 10)
+/* Past this size weights come from main memory, and how much of it they take matters. */
+#define LARGE_WEIGHT_BYTES (4 << 20)
+#define MOST_FACTORS 6
+#define MOST_LANES (TDL_OVERREAD / sizeof(float) * TDL_MAX_TILE_VECTORS)
+
+#define A TDL_WINOGRAD_A
+#define B TDL_WINOGRAD_B
+/* One over the product of a point's distances from the other four. */
+#define AT_0 (1 / ((double)A * A * B * B))
+#define AT_A (0.5 / ((double)A * A * (A * A - B * B)))
+#define AT_B (0.5 / ((double)B * B * (B * B - A * A)))
+
+/* An algorithm along one axis. Each factor is a blend of the three weights. The first products have
+ * one each, and the rest share the last. */
+typedef struct {
+  int tile, stride, factors;
+  double blends[MOST_FACTORS][3];
+} Form;
+
+static const Form forms[TDL_N_WINOGRAD_FORMS] = {
+    [TDL_WINOGRAD_2X2] = {2, 1, 4, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
+    [TDL_WINOGRAD_4X4] = {4,
+                          1,
+                          6,
+                          {{AT_0, 0, 0},
+                           {AT_A, (AT_A * A), (AT_A * A * A)},
+                           {AT_A, (AT_A * -A), (AT_A * A * A)},
+                           {AT_B, (AT_B * B), (AT_B * B * B)},
+                           {AT_B, (AT_B * -B), (AT_B * B * B)},
+                           {0, 0, 1}}},
+    [TDL_WINOGRAD_2X2_STRIDE_2] = {2, 2, 4, {{1, 0, 0}, {1, 0, 1}, {0, 0, 1}, {0, 1, 0}}},
+};
 
 typedef struct {
   TdlLayer layer;
   const TdlConvKernels *set;
+  TdlWinogradForm form;
   TdlEpilogue epilogue;
   int input_size[2], output_size[2], pad[2], inputs, outputs;
   int tiles_across, tiles, chunk, n_panels;
   gboolean shares_panels; /* Threads take panels rather than tiles. */
-  /* Scratch holds the planes of inputs, with a pixel for each tile, and then those of sums. */
-  gssize input_pixel, input_plane, sum_pixel, sum_plane;
+  gboolean streams_weights;
+  /* Scratch is a row of slots, each a plane with a pixel for each tile. A product's sums go in the
+   * slot of inputs that the one before has finished with. */
+  gssize input_pixel, sum_pixel, slot;
   const gint32 *pixel_offsets;
-  const guint8 *zeros, *packed; /* For each panel, that of each plane. */
+  const guint8 *zeros, *packed; /* For each pair of factors, its panels. */
   const float *biases;
 } Winograd;
+
+static int span_of(const Form *form) {
+  return (form->tile - 1) * form->stride + 3;
+}
+
+/* The time for a layer, in that of a multiply-add. `form` is NULL for the plain sum. The constants
+ * are fitted to the layers of ResNet, YOLO and RT-DETR. */
+static double cost_of(const TdlNode *node, const Form *form) {
+  const int *kernel = node->inputs[1]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
+  const double outputs = MAX(kernel[0], 16), filters = outputs * kernel[1];
+  if (form == NULL)
+    return 9 * filters * (1.08 * out[2] * out[3] + 4);
+  const double tiles =
+      (double)tdl_divide_up(out[2], form->tile) * tdl_divide_up(out[3], form->tile);
+  const double transforms = 18 * (outputs + MAX(kernel[1], 16));
+  const double weights = filters * form->factors * form->factors;
+  /* Fetching a weight takes about 15. Four times the memory must bring more than a small gain. */
+  const int fetch = form->tile == 4 && weights * sizeof(float) > LARGE_WEIGHT_BYTES ? 40 : 15;
+  return tiles * span_of(form) * span_of(form) * (filters + transforms) + fetch * weights;
+}
+
+/* NULL if the plain sum is quicker. */
+static const Form *best_form(const TdlNode *node) {
+  const Form *best = NULL;
+  for (const Form *form = forms; form < forms + TDL_N_WINOGRAD_FORMS; form++)
+    if (form->stride == node->attrs.conv.window.stride[0] &&
+        cost_of(node, form) < cost_of(node, best))
+      best = form;
+  return best;
+}
 
 static gboolean takes_winograd(const TdlNode *node) {
   if (node->op != TDL_OP_CONV || !tdl_is_float(node->inputs[0]))
     return FALSE;
   const TdlWindow *window = &node->attrs.conv.window;
-  const int *kernel = node->inputs[1]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
+  const int *kernel = node->inputs[1]->type.shape.dims;
   for (int axis = 0; axis < 2; axis++)
-    if (kernel[2 + axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
+    if (kernel[2 + axis] != 3 || window->stride[axis] != window->stride[0] ||
+        window->dilation[axis] != 1)
       return FALSE;
-  const double tiles = (double)tdl_divide_up(out[2], 2) * tdl_divide_up(out[3], 2);
-  const double filters = (double)kernel[0] * kernel[1];
-  /* The transforms of a tile cost as much as about 100 products for each channel. */
-  const double cost = tiles * (PLANES * filters + 100.0 * (kernel[0] + kernel[1]));
-  const gsize bytes = tdl_type_bytes(&node->inputs[1]->type);
-  return node->attrs.conv.groups == 1 && cost < 0.85 * 9 * filters * out[2] * out[3] &&
-         (tiles >= FEW_TILES || bytes < LARGE_WEIGHT_BYTES) && bytes < TDL_MAX_TENSOR_BYTES / 64 &&
-         tdl_conv_has_kernel(node);
+  return node->attrs.conv.groups == 1 &&
+         tdl_type_bytes(&node->inputs[1]->type) < TDL_MAX_TENSOR_BYTES / 64 &&
+         best_form(node) != NULL && tdl_conv_has_kernel(node);
 }
 
-static void transform_tiles(const Winograd *conv, const TdlLayerJob *job, int first, int count) {
-  for (int i = 0; i < count; i++) {
-    const int top = (first + i) / conv->tiles_across * 2 - conv->pad[0];
-    const int left = (first + i) % conv->tiles_across * 2 - conv->pad[1];
-    const guint8 *pixels[PLANES], **pixel = pixels;
-    for (int y = top; y < top + 4; y++)
-      for (int x = left; x < left + 4; x++)
-        *pixel++ = (guint)y < (guint)conv->input_size[0] && (guint)x < (guint)conv->input_size[1]
-                       ? job->input.data + y * job->input.row_stride + x * job->input.pixel_stride
-                       : conv->zeros;
-    conv->set->to_winograd(pixels, conv->inputs, job->scratch + i * conv->input_pixel,
-                           conv->input_plane);
+/* The tiles and panels that are being worked on. */
+typedef struct {
+  int first, end, first_panel, end_panel;
+  gboolean far_weights;
+} Chunk;
+
+static void transform_tiles(const Winograd *conv, const TdlLayerJob *job, const Chunk *chunk) {
+  const Form *form = &forms[conv->form];
+  TdlWinogradInputs args = {.pixel_stride = job->input.pixel_stride,
+                            .width = conv->input_size[1],
+                            .plane_stride = conv->slot,
+                            .tile_stride = conv->input_pixel,
+                            .channels = conv->inputs};
+  for (int tile = chunk->first; tile < chunk->end; tile += args.tiles) {
+    const int across = tile % conv->tiles_across, step = form->tile * form->stride;
+    for (int i = 0, y = tile / conv->tiles_across * step - conv->pad[0]; i < span_of(form);
+         i++, y++)
+      args.rows[i] = (guint)y < (guint)conv->input_size[0] ? tdl_row(&job->input, y) : conv->zeros;
+    args.left = across * step - conv->pad[1];
+    args.tiles = MIN(chunk->end - tile, conv->tiles_across - across);
+    args.planes = job->scratch + conv->slot + (tile - chunk->first) * conv->input_pixel;
+    conv->set->to_winograd[conv->form](&args);
   }
 }
 
@@ -67,46 +134,76 @@ static gssize panel_bytes(const Winograd *conv, int channels) {
   return (gssize)(1 + conv->inputs) * channels * (gssize)sizeof(float);
 }
 
-static void multiply_planes(const Winograd *conv, guint8 *scratch, TdlPanel panel, int count) {
-  const int width = panel.vectors * conv->set->lanes;
-  const guint8 *packed = conv->packed + PLANES * panel_bytes(conv, panel.first_channel);
-  for (int plane = 0; plane < PLANES; plane++)
-    conv->set->gemm[panel.vectors - 1].run(&(TdlGemmArgs){
-        .input = scratch + plane * conv->input_plane,
-        .pixel_offsets = conv->pixel_offsets,
-        .tap_offsets = &(gint32){0},
-        .pixels = count,
-        .taps = 1,
-        .depth = conv->inputs,
-        .panel = packed + plane * panel_bytes(conv, width),
-        .output = scratch + PLANES * conv->input_plane + plane * conv->sum_plane,
-        .output_stride = conv->sum_pixel,
-        .channels = width,
-        .epilogue = &(TdlEpilogue){.activation = {TDL_UNARY_NONE}},
-    });
+static gssize plane_weight_bytes(const Winograd *conv) {
+  return panel_bytes(conv, tdl_divide_up(conv->outputs, conv->set->lanes) * conv->set->lanes);
 }
 
-static void finish_tiles(const Winograd *conv, const TdlLayerJob *job, TdlPanel panel, int first,
-                         int count) {
-  const gssize channel = panel.first_channel * (gssize)sizeof(float);
-  for (int i = 0; i < count; i++) {
-    TdlWinogradArgs args = {.sums = job->scratch + PLANES * conv->input_plane + i * conv->sum_pixel,
-                            .plane_stride = conv->sum_plane,
-                            .biases = conv->biases + panel.first_channel,
-                            .channels = panel.channels,
-                            .epilogue = &conv->epilogue};
-    const int top = (first + i) / conv->tiles_across * 2,
-              left = (first + i) % conv->tiles_across * 2;
-    for (int cell = 0; cell < 4; cell++) {
-      const int y = top + cell / 2, x = left + cell % 2;
-      if (y >= conv->output_size[0] || x >= conv->output_size[1])
-        continue;
-      args.outputs[cell] = tdl_row(&job->output, y) + x * job->output.pixel_stride + channel;
-      if (job->residual.data != NULL)
-        args.residuals[cell] =
-            tdl_row(&job->residual, y) + x * job->residual.pixel_stride + channel;
+static const guint8 *weights_of(const Winograd *conv, int plane) {
+  const Form *form = &forms[conv->form];
+  const int span = span_of(form), last = form->factors - 1;
+  const int pair = MIN(plane / span % span, last) * form->factors + MIN(plane % span, last);
+  return conv->packed + pair * plane_weight_bytes(conv);
+}
+
+static void multiply_planes(const Winograd *conv, const TdlLayerJob *job, const Chunk *chunk) {
+  const int planes = span_of(&forms[conv->form]) * span_of(&forms[conv->form]);
+  const int start = tdl_panel(conv->set, conv->outputs, chunk->first_panel).first_channel;
+  TdlGemmArgs args = {.pixel_offsets = conv->pixel_offsets,
+                      .tap_offsets = &(gint32){0},
+                      .pixels = chunk->end - chunk->first,
+                      .taps = 1,
+                      .depth = conv->inputs,
+                      .output_stride = conv->sum_pixel,
+                      .epilogue = &(TdlEpilogue){.activation = {TDL_UNARY_NONE}}};
+  if (conv->slot * planes > CACHE_BYTES)
+    args.upcoming_bytes = (int)conv->input_pixel / (chunk->end_panel - chunk->first_panel);
+  for (int plane = 0; plane < planes; plane++) {
+    guint8 *sums = job->scratch + plane * conv->slot;
+    const guint8 *weights = weights_of(conv, plane);
+    args.input = sums + conv->slot;
+    args.upcoming = (guintptr)args.input + conv->slot;
+    for (int i = chunk->first_panel; i < chunk->end_panel; i++) {
+      const TdlPanel panel = tdl_panel(conv->set, conv->outputs, i);
+      args.channels = panel.vectors * conv->set->lanes;
+      args.panel = weights + panel_bytes(conv, panel.first_channel);
+      args.output = sums + panel.first_channel * sizeof(float);
+      if (chunk->far_weights) {
+        args.ahead_bytes = (int)panel_bytes(conv, args.channels);
+        args.ahead = i + 1 < chunk->end_panel
+                         ? (guintptr)args.panel + args.ahead_bytes
+                         : (guintptr)weights_of(conv, plane + 1) + panel_bytes(conv, start);
+      }
+      conv->set->gemm[panel.vectors - 1].run(&args);
+      args.upcoming += (gsize)args.upcoming_bytes * args.pixels;
     }
-    conv->set->from_winograd(&args);
+  }
+}
+
+static void finish_tiles(const Winograd *conv, const TdlLayerJob *job, const Chunk *chunk) {
+  const int size = forms[conv->form].tile;
+  const int channel = tdl_panel(conv->set, conv->outputs, chunk->first_panel).first_channel;
+  const TdlPanel last = tdl_panel(conv->set, conv->outputs, chunk->end_panel - 1);
+  const gssize at = channel * (gssize)sizeof(float);
+  TdlWinogradOutputs args = {.plane_stride = conv->slot,
+                             .tile_stride = conv->sum_pixel,
+                             .biases = conv->biases + channel,
+                             .output_stride = job->output.pixel_stride,
+                             .residual_stride = job->residual.pixel_stride,
+                             .channels = last.first_channel + last.channels - channel,
+                             .epilogue = &conv->epilogue};
+  for (int tile = chunk->first, count; tile < chunk->end; tile += count) {
+    const int top = tile / conv->tiles_across * size, across = tile % conv->tiles_across;
+    const int left = across * size;
+    count = MIN(chunk->end - tile, conv->tiles_across - across);
+    args.planes = job->scratch + (tile - chunk->first) * conv->sum_pixel + at;
+    args.rows = MIN(size, conv->output_size[0] - top);
+    args.pixels = MIN(count * size, conv->output_size[1] - left);
+    for (int i = 0; i < args.rows; i++) {
+      args.outputs[i] = tdl_row(&job->output, top + i) + left * args.output_stride + at;
+      if (job->residual.data != NULL)
+        args.residuals[i] = tdl_row(&job->residual, top + i) + left * args.residual_stride + at;
+    }
+    conv->set->from_winograd[conv->form](&args);
   }
 }
 
@@ -117,46 +214,60 @@ static void run_winograd(const TdlLayer *layer, const TdlLayerJob *job) {
   shared[0] = tdl_share_start(shared[1], job->part, job->parts);
   shared[1] = tdl_share_start(shared[1], job->part + 1, job->parts);
 
-  for (int first = tiles[0], count; first < tiles[1]; first += count) {
-    count = tiles[1] - first < conv->chunk + CHUNK_MULTIPLE / 2 ? tiles[1] - first : conv->chunk;
-    transform_tiles(conv, job, first, count);
-    for (int i = panels[0]; i < panels[1]; i++) {
-      const TdlPanel panel = tdl_panel(conv->set, conv->outputs, i);
-      multiply_planes(conv, job->scratch, panel, count);
-      finish_tiles(conv, job, panel, first, count);
-    }
+  for (Chunk chunk = {0, tiles[0], panels[0], panels[1]}; chunk.end < tiles[1];) {
+    chunk.first = chunk.end;
+    chunk.end = tiles[1] - chunk.first <= conv->chunk * 3 / 2 ? tiles[1] : chunk.end + conv->chunk;
+    chunk.far_weights = conv->streams_weights || chunk.first == tiles[0];
+    transform_tiles(conv, job, &chunk);
+    multiply_planes(conv, job, &chunk);
+    finish_tiles(conv, job, &chunk);
   }
 }
 
-static void transform_weights(float *x, gssize step) {
-  const float a = x[0], b = x[step], c = x[2 * step];
-  x[step] = (a + c + b) * 0.5f;
-  x[2 * step] = (a + c - b) * 0.5f;
-  x[3 * step] = c;
+static void blend(float *restrict to, const float *restrict from, gsize step, const double *by,
+                  int count) {
+  const float a = (float)by[0], b = (float)by[1], c = (float)by[2];
+  for (int i = 0; i < count; i++)
+    to[i] = a * from[i] + b * from[step + i] + c * from[2 * step + i];
 }
 
 static void pack_panel(const Winograd *conv, const TdlWeights *weights, TdlPanel panel,
                        guint8 *packed) {
+  const Form *form = &forms[conv->form];
   const int width = panel.vectors * conv->set->lanes;
-  const gssize plane = panel_bytes(conv, width) / (gssize)sizeof(float);
-  float *line = (float *)(packed + PLANES * panel_bytes(conv, panel.first_channel));
+  const gssize plane = plane_weight_bytes(conv) / (gssize)sizeof(float);
+  float *line = (float *)(packed + panel_bytes(conv, panel.first_channel));
+  float filters[9 * MOST_LANES] = {0}, row[3 * MOST_LANES];
   for (gsize input = 0; input < (gsize)conv->inputs; input++) {
     line += width; /* The first line is the kernel's biases, which stay zero. */
-    float filters[TDL_OVERREAD / sizeof(float) * TDL_MAX_TILE_VECTORS][PLANES];
-    for (int lane = 0; lane < panel.channels; lane++) {
-      const gsize first = (gsize)(panel.first_channel + lane) * weights->depth + 9 * input;
-      for (gsize row = 0; row < 3; row++) {
-        memcpy(&filters[lane][4 * row], weights->floats + (first + 3 * row) * sizeof(float),
-               3 * sizeof(float));
-        transform_weights(&filters[lane][4 * row], 1);
-      }
-      for (int column = 0; column < 4; column++)
-        transform_weights(&filters[lane][column], 4);
+    const gsize first = (gsize)panel.first_channel * weights->depth + 9 * input;
+    tdl_copy_strided(&TDL_SHAPE(panel.channels, 9), sizeof(float),
+                     weights->floats + first * sizeof(float), (gssize[]){weights->depth, 1},
+                     filters, (gssize[]){1, width});
+    for (int y = 0; y < form->factors; y++) {
+      blend(row, filters, (gsize)3 * width, form->blends[y], 3 * width);
+      for (int x = 0; x < form->factors; x++)
+        blend(line + (y * form->factors + x) * plane, row, width, form->blends[x], width);
     }
-    for (int i = 0; i < PLANES; i++)
-      for (int lane = 0; lane < panel.channels; lane++)
-        line[i * plane + lane] = filters[lane][i];
   }
+}
+
+/* Weights that do not stay in the cache are fetched for each chunk, so chunks must then be large.
+ */
+static void size_chunks(Winograd *conv, int gang) {
+  const int span = span_of(&forms[conv->form]);
+  const int rows = conv->set->gemm[tdl_panel(conv->set, conv->outputs, 0).vectors - 1].rows;
+  const gssize pixel = MAX(conv->input_pixel, conv->sum_pixel), tile = pixel * span * span;
+  const gssize room = CACHE_BYTES - (gssize)conv->layer.weight_bytes;
+  conv->streams_weights = room < tile * rows;
+  if (conv->streams_weights)
+    conv->chunk = conv->layer.weight_bytes > LARGE_WEIGHT_BYTES ? 48 : 24;
+  else
+    conv->chunk = (int)CLAMP(room / 2 / tile, rows, 48) / rows * rows;
+  conv->shares_panels =
+      conv->streams_weights && conv->n_panels % gang == 0 && conv->tiles < conv->chunk * gang;
+  /* An odd number of lines, so that the planes do not all fall in one set of the cache. */
+  conv->slot = MIN(conv->chunk * 3 / 2, conv->tiles) * pixel | TDL_PORT_ALIGNMENT;
 }
 
 static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
@@ -164,6 +275,7 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlKernels *kernels = &builder->program->kernels;
   const int *in = node->inputs[0]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const int *pad = node->attrs.conv.window.pad_before;
+  const Form *form = best_form(node);
   g_autofree Winograd *conv = g_new(Winograd, 1);
   *conv = (Winograd){
       .layer = {.run = run_winograd,
@@ -171,37 +283,31 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
                 .band = TDL_ALL_ROWS,
                 .splits_within_rows = TRUE},
       .set = tdl_choose_kernels(kernels, kernels->floats, out[1], FALSE, TRUE),
+      .form = (TdlWinogradForm)(form - forms),
       .epilogue = tdl_conv_epilogue(node),
       .input_size = {in[2], in[3]},
       .output_size = {out[2], out[3]},
       .pad = {pad[0], pad[1]},
       .inputs = in[1],
       .outputs = out[1],
-      .tiles_across = tdl_divide_up(out[3], 2),
-      .tiles = tdl_divide_up(out[2], 2) * tdl_divide_up(out[3], 2),
+      .tiles_across = tdl_divide_up(out[3], form->tile),
+      .tiles = tdl_divide_up(out[2], form->tile) * tdl_divide_up(out[3], form->tile),
       .input_pixel = (gssize)tdl_align_up(in[1] * sizeof(float)),
+      .sum_pixel = (gssize)tdl_align_up(out[1] * sizeof(float)),
   };
-  const int lanes = conv->set->lanes;
   conv->n_panels = tdl_count_panels(conv->set, out[1]);
-  conv->chunk =
-      CHUNK_MULTIPLE * (int)CLAMP(CHUNK_BYTES / PLANES / CHUNK_MULTIPLE / conv->input_pixel, 1, 2);
-  conv->sum_pixel =
-      (gssize)sizeof(float) * lanes * MIN(tdl_divide_up(out[1], lanes), TDL_MAX_TILE_VECTORS);
-  /* A line more, so that the planes do not all fall in one set of the cache. */
-  const int most_tiles = conv->chunk + CHUNK_MULTIPLE / 2;
-  conv->input_plane = (most_tiles * conv->input_pixel + TDL_PORT_ALIGNMENT) | TDL_PORT_ALIGNMENT;
-  conv->sum_plane = (gssize)tdl_align_up(most_tiles * conv->sum_pixel) | TDL_PORT_ALIGNMENT;
-  conv->layer.scratch_bytes = PLANES * (conv->input_plane + conv->sum_plane);
-  const guint64 bytes = (guint64)PLANES * panel_bytes(conv, tdl_divide_up(out[1], lanes) * lanes);
-  conv->layer.weight_bytes = (gsize)bytes;
-  conv->shares_panels = conv->n_panels % builder->program->gang == 0 &&
-                        conv->tiles < 2 * CHUNK_MULTIPLE * builder->program->gang;
+  conv->layer.weight_bytes = (gsize)plane_weight_bytes(conv) * form->factors * form->factors;
+  size_chunks(conv, builder->program->gang);
+  const guint64 scratch_bytes = (guint64)conv->slot * (span_of(form) * span_of(form) + 1);
+  conv->layer.scratch_bytes = (gsize)scratch_bytes;
 
-  guint8 *packed = tdl_builder_allocate(builder, bytes);
+  const int most_tiles = conv->chunk * 3 / 2;
+  guint8 *packed = tdl_builder_allocate(builder, conv->layer.weight_bytes);
   float *biases = tdl_builder_allocate(builder, out[1] * sizeof(float));
   gint32 *offsets = tdl_builder_allocate(builder, most_tiles * sizeof(gint32));
-  conv->zeros = tdl_builder_allocate(builder, conv->input_pixel);
-  if (!tdl_builder_fits(builder, (guint64)PLANES * conv->input_plane))
+  conv->zeros = tdl_builder_allocate(builder, (guint64)(in[3] - 1) * spec->input.pixel_stride +
+                                                  conv->input_pixel);
+  if (!tdl_builder_fits(builder, scratch_bytes))
     return NULL;
   g_auto(TdlWeights) weights;
   if (!tdl_weights_read(&weights, node, &builder->graph->error))
@@ -213,7 +319,8 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
   conv->packed = packed;
   conv->biases = memcpy(biases, weights.biases, out[1] * sizeof(float));
   conv->pixel_offsets = offsets;
-  conv->layer.kernel = g_strdup_printf("winograd3x3_f32_%s", conv->set->name);
+  conv->layer.kernel = g_strdup_printf("winograd%dx%ds%d_f32_%s", form->tile, form->tile,
+                                       form->stride, conv->set->name);
   return &((Winograd *)g_steal_pointer(&conv))->layer;
 }
 

@@ -8,12 +8,30 @@ typedef vf Sum;
 #define NEEDS_PRODUCT_REGISTER 0
 #include "backend/cpu/templates/gemm.h"
 
+TDL_INLINE void fetch_tile(guintptr pixel, gssize stride, const int rows, const int vectors) {
+  for (int row = 0; row < rows; row++, pixel += stride) {
+    TDL_UNROLL
+    for (gssize at = 0; at < vectors * VEC_BYTES; at += CACHE_LINE)
+      __builtin_prefetch((const void *)(pixel + at), 0, 3);
+  }
+}
+
 TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
                                     int vectors) {
   const guint8 *biases = args->panel;
+  const guint8 *output = args->output + first * args->output_stride;
+  const guint8 *start = args->resumes ? output : biases;
+  const gssize stride = args->resumes ? args->output_stride : 0;
   TDL_UNROLL
   for (int i = 0; i < rows * vectors; i++)
-    sums[i] = vf_load(biases + i % vectors * VEC_BYTES);
+    sums[i] = vf_load(start + i / vectors * stride + i % vectors * VEC_BYTES);
+  if (args->far_output) {
+    fetch_tile((guintptr)output + args->resumes * rows * stride, args->output_stride, rows,
+               vectors);
+    if (args->residual != NULL)
+      fetch_tile((guintptr)args->residual + first * args->residual_stride, args->residual_stride,
+                 rows, vectors);
+  }
   return biases + vectors * VEC_BYTES;
 }
 
@@ -142,7 +160,70 @@ TDL_INLINE void depthwise(const TdlDepthwiseArgs *args, const int size, const in
     depthwise_run(args, done, 1, size, stride);
 }
 
-static void depthwise_any(const TdlDepthwiseArgs *args) {
+/* Adds `size` neighbouring taps of one row to a run of pixels, whose first column is `left`. */
+TDL_INLINE void depthwise_taps(vf *sums, const TdlDepthwiseArgs *args, const guint8 *row, int left,
+                               const guint8 *weights, const int size, const int stride) {
+  const gssize input_stride = args->input_stride;
+  const guint width = args->input_width;
+  gssize at = left * input_stride;
+  vf taps[4];
+  TDL_UNROLL
+  for (int tap = 0; tap < size; tap++)
+    taps[tap] = vf_load(weights + tap * VEC_BYTES);
+  TDL_UNROLL
+  for (int column = 0; column < (MAX_DEPTHWISE_PIXELS - 1) * stride + size; column++) {
+    if (G_LIKELY((guint)(left + column) < width)) {
+      const vf x = vf_load(row + at);
+      TDL_UNROLL
+      for (int tap = 0; tap < size; tap++) {
+        const int from = column - tap;
+        if (from >= 0 && from % stride == 0 && from / stride < MAX_DEPTHWISE_PIXELS)
+          sums[from / stride] = vf_fma(x, taps[tap], sums[from / stride]);
+      }
+    }
+    at += input_stride;
+    TDL_OPAQUE(at);
+  }
+}
+
+/* A window of any size goes in pieces of a few taps. The last run of a row may be longer than what
+ * is left of it. */
+TDL_INLINE void depthwise_in_pieces(const TdlDepthwiseArgs *args, const int stride) {
+  for (int first = 0; first < args->pixels; first += MAX_DEPTHWISE_PIXELS) {
+    const guint8 *weights = args->weights;
+    for (int channel = 0; channel < args->channels; channel += VEC_LANES) {
+      const gssize offset = channel * (gssize)sizeof(float);
+      vf sums[MAX_DEPTHWISE_PIXELS];
+      TDL_UNROLL
+      for (int pixel = 0; pixel < MAX_DEPTHWISE_PIXELS; pixel++)
+        sums[pixel] = vf_load(weights);
+      weights += VEC_BYTES;
+      for (int y = 0; y < args->height; y++, weights += args->width * VEC_BYTES) {
+        const guint8 *row = args->rows[y] + offset;
+        for (int tap = 0; tap < args->width && args->rows[y] != args->padding_row;) {
+          const int left = first * stride - args->pad_left + tap * args->dilation;
+          const int rest = args->dilation == 1 ? args->width - tap : 1;
+          const int size = rest < 3 ? 1 : rest % 3 == 0 ? 3 : 4;
+          if (size == 4)
+            depthwise_taps(sums, args, row, left, weights + tap * VEC_BYTES, 4, stride);
+          else if (size == 3)
+            depthwise_taps(sums, args, row, left, weights + tap * VEC_BYTES, 3, stride);
+          else
+            depthwise_taps(sums, args, row, left, weights + tap * VEC_BYTES, 1, stride);
+          tap += size;
+        }
+      }
+      activate(sums, MAX_DEPTHWISE_PIXELS, &args->epilogue->activation);
+      TDL_UNROLL
+      for (int pixel = 0; pixel < MAX_DEPTHWISE_PIXELS; pixel++)
+        if (first + pixel < args->pixels)
+          vf_store_up_to(args->output + (first + pixel) * args->output_stride + offset, sums[pixel],
+                         args->channels - channel);
+    }
+  }
+}
+
+static void depthwise_by_pixels(const TdlDepthwiseArgs *args) {
   for (int pixel = 0; pixel < args->pixels; pixel++) {
     const guint8 *weights = args->weights;
     for (int channel = 0; channel < args->channels; channel += VEC_LANES) {
@@ -165,7 +246,16 @@ static void depthwise_any(const TdlDepthwiseArgs *args) {
   }
 }
 
+static void depthwise_any(const TdlDepthwiseArgs *args) {
+  if (args->stride == 1)
+    depthwise_in_pieces(args, 1);
+  else if (args->stride == 2)
+    depthwise_in_pieces(args, 2);
+  else
+    depthwise_by_pixels(args);
+}
+
 #include "backend/cpu/templates/winograd.h"
 
-#define MORE_CONV_KERNELS .to_winograd = to_winograd, .from_winograd = from_winograd
+#define MORE_CONV_KERNELS WINOGRAD_KERNELS
 #include "backend/cpu/templates/conv_table.h"

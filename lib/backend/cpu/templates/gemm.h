@@ -5,6 +5,7 @@
 #include "backend/cpu/templates/template.h"
 
 #define MAX_TILE_ROWS 8
+#define CACHE_LINE 64
 
 /* Sets the sums to the biases, and returns the panel's weights. */
 TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
@@ -16,7 +17,46 @@ TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int r
 /* A header with another gemm_tile(), and the TILE_ROWS that suit it. */
 #include OWN_GEMM_TILE
 #else
-TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, const int vectors) {
+#define UNROLLED_WORDS 4
+
+TDL_INLINE void multiply_line(Sum *sums, const guint8 *const *pixels, gssize at,
+                              const guint8 *weights, const int rows, const int vectors) {
+  Sum line[TDL_MAX_TILE_VECTORS];
+  TDL_UNROLL
+  for (int v = 0; v < vectors; v++)
+    line[v] = (Sum)vf_load(weights + v * VEC_BYTES);
+  TDL_UNROLL
+  for (int row = 0; row < rows; row++) {
+    TDL_UNROLL
+    for (int v = 0; v < vectors; v++)
+      sums[row * vectors + v] = multiply_add(sums[row * vectors + v], pixels[row] + at, line[v]);
+  }
+}
+
+TDL_INLINE void multiply_lines(Sum *sums, const guint8 *const *pixels, gssize at,
+                               const guint8 *weights, const int rows, const int vectors) {
+  /* AVX-512 can multiply by a float in memory, but Intel's cores split that in two if the address
+   * is a sum of registers. */
+  if (vectors == 1 && PRODUCTS_PER_LANE == 1 && VEC_REGISTERS == 32) {
+    TDL_UNROLL
+    for (int row = 0; row < rows; row++) {
+      const guint8 *words = pixels[row] + at;
+      TDL_OPAQUE(words);
+      TDL_UNROLL
+      for (gssize word = 0; word < UNROLLED_WORDS; word++)
+        multiply_line(sums + row, &words, 4 * word, weights + word * VEC_BYTES, 1, 1);
+    }
+    return;
+  }
+  TDL_UNROLL
+  for (gssize word = 0; word < UNROLLED_WORDS; word++)
+    multiply_line(sums, pixels, at + 4 * word, weights + word * vectors * VEC_BYTES, rows, vectors);
+}
+
+/* A whole tile also fetches what lies from `ahead` to `ahead_end`, or as much as it has time for.
+ * All at once, those lines would take the buffers through which its own weights come. */
+TDL_INLINE void multiply_tile(const TdlGemmArgs *args, int first, const int rows, const int vectors,
+                              const gboolean whole, guintptr ahead, guintptr ahead_end) {
   Sum sums[MAX_TILE_ROWS * TDL_MAX_TILE_VECTORS];
   const guint8 *weights = start_tile(sums, args, first, rows, vectors);
   const guint8 *pixels[MAX_TILE_ROWS];
@@ -26,39 +66,56 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
     TDL_OPAQUE(pixels[row]);
   }
 
+  const gssize line = vectors * VEC_BYTES;
   const gint32 *tap = args->tap_offsets, *const taps_end = tap + args->taps;
   do {
     gssize at = *tap;
-    const gssize end = at + (gssize)4 * args->depth;
-    do {
-      Sum line[TDL_MAX_TILE_VECTORS];
-      TDL_UNROLL
-      for (int v = 0; v < vectors; v++)
-        line[v] = (Sum)vf_load(weights + v * VEC_BYTES);
-      weights += vectors * VEC_BYTES;
-      TDL_UNROLL
-      for (int row = 0; row < rows; row++) {
+    const gssize last = at + (gssize)4 * (args->depth - UNROLLED_WORDS);
+    while (whole && at <= last) {
+      if (ahead < ahead_end) {
         TDL_UNROLL
-        for (int v = 0; v < vectors; v++)
-          sums[row * vectors + v] =
-              multiply_add(sums[row * vectors + v], pixels[row] + at, line[v]);
+        for (gssize done = 0; done < line; done += CACHE_LINE, ahead += CACHE_LINE)
+          __builtin_prefetch((const void *)ahead, 0, 2);
       }
-      at += 4;
+      multiply_lines(sums, pixels, at, weights, rows, vectors);
+      at += (gssize)4 * UNROLLED_WORDS;
+      weights += UNROLLED_WORDS * line;
       TDL_OPAQUE(at);
       TDL_OPAQUE(weights);
-    } while (at != end);
+    }
+    while (at != last + (gssize)4 * UNROLLED_WORDS) {
+      multiply_line(sums, pixels, at, weights, rows, vectors);
+      at += 4;
+      weights += line;
+      TDL_OPAQUE(at);
+      TDL_OPAQUE(weights);
+    }
   } while (++tap != taps_end);
   finish_tile(sums, args, first, rows, vectors);
+}
+
+TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, const int vectors) {
+  multiply_tile(args, first, rows, vectors, FALSE, 0, 0);
 }
 #endif
 
 TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors) {
   guintptr upcoming = args->upcoming;
+#ifndef OWN_GEMM_TILE
+  guintptr ahead = args->ahead;
+  const int share = args->ahead_bytes > 0 ? args->ahead_bytes / MAX(args->pixels / rows, 1) : 0;
+#endif
   int done = 0;
   for (; done + rows <= args->pixels; done += rows) {
-    for (; upcoming < args->upcoming + (gsize)(done + rows) * args->upcoming_bytes; upcoming += 64)
+    for (; upcoming < args->upcoming + (gsize)(done + rows) * args->upcoming_bytes;
+         upcoming += CACHE_LINE)
       __builtin_prefetch((const void *)upcoming, 0, 2);
+#ifdef OWN_GEMM_TILE
     gemm_tile(args, done, rows, vectors);
+#else
+    multiply_tile(args, done, rows, vectors, TRUE, ahead, ahead + share);
+    ahead += share;
+#endif
   }
   if (rows > 4 && done + 4 <= args->pixels) {
     gemm_tile(args, done, 4, vectors);
