@@ -36,7 +36,7 @@ def read_kernels(triple, libraries):
     """Maps each matrix kernel's name to its instructions, by address."""
     kernels = defaultdict(dict)
     file = function = ""
-    options = ["-d", "--no-show-raw-insn", f"--triple={triple}", "--mattr=+neon,+dotprod"]
+    options = ["-d", "--no-show-raw-insn", f"--triple={triple}", "--mattr=+neon,+dotprod,+fullfp16"]
     for line in llvm("objdump", *options, *libraries).splitlines():
         if found := re.search(r"(?:arm|portable)_(\w+)\.c\.o\)?:\s+file format", line):
             file = found[1]
@@ -84,8 +84,8 @@ def check_kernel(triple, name, code):
     loops = list(inner_loops(code))
     spilled = [line for loop in loops for line in spills(loop)]
     yield bool(loops) and not spilled, f"{name}: {len(loops)} loops, {len(spilled)} spills"
-    # The Cortex-A72 has no dot product.
-    if loops and "neondot" not in name:
+    # The Cortex-A72 has no dot product, and no float16.
+    if loops and "neondot" not in name and "fp16" not in name:
         reached, peak = rate(triple, max(loops, key=lambda loop: len(multiply_adds(loop))))
         figures = f"{reached:.2f} of {peak:.2f} multiply-adds a cycle, {reached / peak:.0%}"
         if triple == TRIPLES["aarch64"] or name.endswith("gemm_2"):
@@ -114,6 +114,8 @@ def main():
         for name in (f"{kernel_set}/gemm_{width}" for kernel_set in sets for width in widths)
         for result in check_kernel(triple, name, kernels[name])
     ]
+    for name in (name for name in kernels if name.startswith("half_neonfp16/")):
+        results += check_kernel(triple, name, kernels[name])
     results += check_the_checks(triple, kernels["float_neon/gemm_2"])
     print(f"1..{len(results)}")
     for number, (passed, text) in enumerate(results, 1):

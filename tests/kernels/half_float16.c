@@ -16,7 +16,8 @@ static vh vh_load(const guint8 *from) {
 #define load_inputs vh_load
 #define vh_zero() ((vh){{0}})
 
-static G_GNUC_NO_INLINE vh vh_fma(vh sum, vh weights, Inputs inputs, int lane) {
+#define vh_add_product(sum, weights, inputs, lane) ((sum) = add_product(sum, weights, inputs, lane))
+static G_GNUC_NO_INLINE vh add_product(vh sum, vh weights, Inputs inputs, int lane) {
   const float x = tdl_half_to_float(inputs.lanes[lane]);
   for (int i = 0; i < 8; i++)
     sum.lanes[i] = tdl_float_to_half(tdl_half_to_float(sum.lanes[i]) +

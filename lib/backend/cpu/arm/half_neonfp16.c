@@ -10,7 +10,9 @@ static inline vh vh_load(const guint8 *from) {
 
 #define load_inputs vh_load
 #define vh_zero() vreinterpretq_f16_u8(vdupq_n_u8(0))
-#define vh_fma vfmaq_laneq_f16
+/* Given the intrinsic, gcc copies the lane to a register of its own, and spills the sums. */
+#define vh_add_product(sum, weights, inputs, lane) \
+  __asm__ volatile("fmla %0.8h, %1.8h, %2.h[" #lane "]" : "+w"(sum) : "w"(weights), "x"(inputs))
 
 static inline void vh_widen(vh x, vf *floats) {
   floats[0] = vcvt_f32_f16(vget_low_f16(x));

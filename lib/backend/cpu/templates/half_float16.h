@@ -4,7 +4,7 @@
  * type `vh` of 2 * VEC_LANES halves and the type `Inputs` of 8, with these on them:
  *
  * - vh_load(from), vh_zero() and load_inputs(from);
- * - vh_fma(sum, weights, inputs, i), which adds the weights times input i and rounds once;
+ * - vh_add_product(sum, weights, inputs, i), which adds weights times input i, rounding once;
  * - vh_widen(x, floats), which stores two vf, and narrow_scaled() as in half_narrow.h. */
 #pragma once
 
@@ -30,13 +30,13 @@ TDL_INLINE void store_halves(guint8 *row, int width, int channel, vf first, vf s
 
 #include "backend/cpu/templates/half_narrow.h"
 
-#define ADD_INPUT(i)                                                              \
-  TDL_UNROLL                                                                      \
-  for (int v = 0; v < vectors; v++, weights += VEC_BYTES) {                       \
-    const vh line = vh_load(weights);                                             \
-    TDL_UNROLL                                                                    \
-    for (int row = 0; row < rows; row++)                                          \
-      sums[row * vectors + v] = vh_fma(sums[row * vectors + v], line, x[row], i); \
+#define ADD_INPUT(i)                                            \
+  TDL_UNROLL                                                    \
+  for (int v = 0; v < vectors; v++, weights += VEC_BYTES) {     \
+    const vh line = vh_load(weights);                           \
+    TDL_UNROLL                                                  \
+    for (int row = 0; row < rows; row++)                        \
+      vh_add_product(sums[row * vectors + v], line, x[row], i); \
   }
 
 /* Returns the weights that follow the run's. */
@@ -136,7 +136,7 @@ static guint64 spin(int rounds) {
   for (int round = 0; round < rounds; round++) {
     TDL_UNROLL
     for (int i = 0; i < SUMS; i++)
-      sums[i] = vh_fma(sums[i], sums[(i + 1) % SUMS], x, 0);
+      vh_add_product(sums[i], sums[(i + 1) % SUMS], x, 0);
   }
   TDL_UNROLL
   for (int i = 0; i < SUMS; i++) {
