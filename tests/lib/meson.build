@@ -30,6 +30,7 @@ lib_tests = [
   'partition',
   'passes',
   'pool',
+  'precision',
   'processor',
   'requests',
   'stream',
