@@ -202,6 +202,17 @@ static void test_tiles(void) {
   }
 }
 
+/* The sizes are those at which each form is the quickest. The sums of a tile of four are blended
+ * with factors of up to 3.6 along each axis. */
+static void test_winograd(void) {
+  const TdlWindow same = {{1, 1}, {1, 1}, {1, 1}, {1, 1}},
+                  halving = {{2, 2}, {1, 1}, {1, 1}, {1, 1}};
+  set.gain = 2;
+  check_conv(TDL_SHAPE(1, 23, 22, 77), TDL_SHAPE(75, 77, 3, 3), same, "winograd4x4s1", 8);
+  check_conv(TDL_SHAPE(1, 6, 10, 131), TDL_SHAPE(125, 131, 3, 3), same, "winograd2x2s1", 2);
+  check_conv(TDL_SHAPE(1, 23, 24, 255), TDL_SHAPE(252, 255, 3, 3), halving, "winograd2x2s2", 2);
+}
+
 /* Each pixel is a trial, and none may disturb another. Every weight of an output is the same, so
  * with a pixel of equal values the sum is the largest that any can be. */
 static void check_extremes(int inputs) {
@@ -290,6 +301,8 @@ static void add_set(const TdlHalfKernels *kernels) {
   add_case("blocks", (Case){test_blocks, kernels});
   if (kernels->products.has_tiles)
     add_case("tiles", (Case){test_tiles, kernels});
+  if (kernels->is_precise)
+    add_case("winograd", (Case){test_winograd, kernels});
   add_case("extremes", (Case){test_extremes, kernels});
 }
 

@@ -102,7 +102,8 @@ static void multiply_block(const HalfConv *conv, const TdlLayerJob *job, Block b
                       .depth = conv->depth,
                       .output_stride = job->output.pixel_stride,
                       .residual_stride = job->residual.pixel_stride,
-                      .epilogue = &conv->epilogue};
+                      .epilogue = &conv->epilogue,
+                      .far_output = job->output.ring == G_MAXINT};
   if (conv->fetches_input && job->input.ring == G_MAXINT) {
     args.upcoming = unread_input(conv, job, block);
     args.upcoming_bytes = tdl_divide_up(
@@ -112,8 +113,8 @@ static void multiply_block(const HalfConv *conv, const TdlLayerJob *job, Block b
     const Panel *panel = &conv->panels[i], *next = &conv->panels[i + 1 < end ? i + 1 : first];
     const gssize channel = panel->first_channel * (gssize)sizeof(float);
     if (conv->fetches_weights) {
-      args.upcoming = (guintptr)next->packed;
-      args.upcoming_bytes = tdl_divide_up(next->bytes, args.pixels);
+      args.ahead = (guintptr)next->packed;
+      args.ahead_bytes = next->bytes;
     }
     args.panel = panel->packed;
     args.channels = panel->channels;
@@ -324,12 +325,13 @@ static double float_cost(const TdlKernels *kernels, const TdlNode *node) {
 const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlNode *node) {
   static const TdlLayerKind half_conv_layer = {.build = build_half_conv};
   const TdlLayerKind *kind = tdl_layer_kind(node);
-  if (!node->allows_half || kernels->halves[0] == NULL || node->op != TDL_OP_CONV || kind == NULL ||
-      node->attrs.conv.groups != 1 || !tdl_is_float(node->inputs[0]) ||
-      node->inputs[1]->type.shape.dims[1] > TDL_MAX_HALF_INPUTS)
+  if (kind == NULL || kernels->halves[0] == NULL || !tdl_conv_allows_half(node))
     return kind;
-  return cost_of(quickest_set(kernels, node), node) <
-                 0.95 * float_cost(kernels, node) * (kind == &tdl_winograd_layer ? 0.5 : 1)
-             ? &half_conv_layer
-             : kind;
+  const double cost = cost_of(quickest_set(kernels, node), node);
+  if (kind != &tdl_winograd_layer)
+    return cost < 0.95 * float_cost(kernels, node) ? &half_conv_layer : kind;
+  /* In the terms of Winograd's estimate, which counts the fetching of weights. */
+  const int *out = node->outputs[0]->type.shape.dims;
+  return cost * (1.08 * out[2] * out[3] + 8) < tdl_winograd_cost(kernels, node) ? &half_conv_layer
+                                                                                : kind;
 }

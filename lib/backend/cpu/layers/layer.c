@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backend/cpu/half_kernels.h"
 #include "compile/match.h"
 
 gboolean tdl_is_plain_arg_max(const TdlNode *node) {
@@ -14,6 +15,12 @@ gboolean tdl_is_plain_arg_max(const TdlNode *node) {
 gboolean tdl_is_depthwise(const TdlNode *conv) {
   const int *kernel = conv->inputs[1]->type.shape.dims;
   return kernel[1] == 1 && kernel[0] == conv->attrs.conv.groups && kernel[0] > 1;
+}
+
+gboolean tdl_conv_allows_half(const TdlNode *node) {
+  return node->allows_half && node->op == TDL_OP_CONV && node->attrs.conv.groups == 1 &&
+         tdl_is_float(node->inputs[0]) &&
+         node->inputs[1]->type.shape.dims[1] <= TDL_MAX_HALF_INPUTS;
 }
 
 TdlLayer tdl_convolving_layer(const TdlNode *conv,

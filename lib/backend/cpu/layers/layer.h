@@ -73,6 +73,11 @@ const TdlLayerKind *tdl_layer_kind(const TdlNode *node);
 /* The same, or the 16-bit convolution where the node allows it and these kernels make it faster. */
 const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlNode *node);
 
+/* Whether the 16-bit kernels may take the products of a node that has a layer. */
+gboolean tdl_conv_allows_half(const TdlNode *node);
+/* The time of a node that tdl_winograd_layer takes, in that of a float32 multiply-add. */
+double tdl_winograd_cost(const TdlKernels *kernels, const TdlNode *node);
+
 /* Whether it is an ARG_REDUCE in the one form that has kernels. */
 gboolean tdl_is_plain_arg_max(const TdlNode *node);
 gboolean tdl_is_depthwise(const TdlNode *conv);

@@ -3,6 +3,7 @@
  * transforms and larger weights. */
 #include <string.h>
 
+#include "backend/cpu/half_kernels.h"
 #include "backend/cpu/layers/layer.h"
 #include "backend/cpu/panels.h"
 #include "backend/cpu/weights.h"
@@ -46,7 +47,8 @@ static const Form forms[TDL_N_WINOGRAD_FORMS] = {
 
 typedef struct {
   TdlLayer layer;
-  const TdlConvKernels *set;
+  const TdlConvKernels *transforms, *set; /* The second takes the products. */
+  const TdlHalfKernels *half;             /* NULL, or the 16-bit set whose products those are. */
   TdlWinogradForm form;
   TdlEpilogue epilogue;
   int input_size[2], output_size[2], pad[2], inputs, outputs;
@@ -54,8 +56,9 @@ typedef struct {
   gboolean shares_panels; /* Threads take panels rather than tiles. */
   gboolean streams_weights;
   /* Scratch is a row of slots, each a plane with a pixel for each tile. A product's sums go in the
-   * slot of inputs that the one before has finished with. */
-  gssize input_pixel, sum_pixel, slot;
+   * slot of inputs that the one before has finished with. In 16 bits its inputs are narrowed into
+   * the last slot, and its sums take their place. */
+  gssize input_pixel, operand_pixel, sum_pixel, slot;
   const gint32 *pixel_offsets;
   const guint8 *zeros, *packed; /* For each pair of factors, its panels. */
   const float *biases;
@@ -65,9 +68,9 @@ static int span_of(const Form *form) {
   return (form->tile - 1) * form->stride + 3;
 }
 
-/* The time for a layer, in that of a multiply-add. `form` is NULL for the plain sum. The constants
- * are fitted to the layers of ResNet, YOLO and RT-DETR. */
-static double cost_of(const TdlNode *node, const Form *form) {
+/* The time for a layer, in that of a multiply-add. `form` is NULL for the plain sum, and `half` for
+ * float32. The constants are fitted to the layers of ResNet, YOLO and RT-DETR. */
+static double cost_of(const TdlNode *node, const Form *form, const TdlHalfKernels *half) {
   const int *kernel = node->inputs[1]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const double outputs = MAX(kernel[0], 16), filters = outputs * kernel[1];
   if (form == NULL)
@@ -75,20 +78,38 @@ static double cost_of(const TdlNode *node, const Form *form) {
   const double tiles =
       (double)tdl_divide_up(out[2], form->tile) * tdl_divide_up(out[3], form->tile);
   const double transforms = 18 * (outputs + MAX(kernel[1], 16));
-  const double weights = filters * form->factors * form->factors;
-  /* Fetching a weight takes about 15. Four times the memory must bring more than a small gain. */
-  const int fetch = form->tile == 4 && weights * sizeof(float) > LARGE_WEIGHT_BYTES ? 40 : 15;
-  return tiles * span_of(form) * span_of(form) * (filters + transforms) + fetch * weights;
+  const double products = half != NULL ? tdl_half_cost(half, 1, kernel[1], kernel[0], 1) : filters;
+  const double words = filters * form->factors * form->factors / (half != NULL ? 2 : 1);
+  /* Fetching a word takes about 15. Four times the memory must bring more than a small gain. */
+  const gboolean is_bulky = form->tile == 4 && words * sizeof(float) > LARGE_WEIGHT_BYTES;
+  const int fetch = !is_bulky ? 15 : half != NULL ? 20 : 40;
+  return tiles * span_of(form) * span_of(form) * (products + transforms) + fetch * words;
 }
 
-/* NULL if the plain sum is quicker. */
-static const Form *best_form(const TdlNode *node) {
-  const Form *best = NULL;
+typedef struct {
+  const Form *form; /* NULL if the plain sum is quicker. */
+  const TdlHalfKernels *half;
+  double cost;
+} Choice;
+
+static Choice cheaper(Choice best, const TdlNode *node, const TdlHalfKernels *half) {
   for (const Form *form = forms; form < forms + TDL_N_WINOGRAD_FORMS; form++)
-    if (form->stride == node->attrs.conv.window.stride[0] &&
-        cost_of(node, form) < cost_of(node, best))
-      best = form;
+    if (form->stride == node->attrs.conv.window.stride[0] && cost_of(node, form, half) < best.cost)
+      best = (Choice){form, half, cost_of(node, form, half)};
   return best;
+}
+
+/* Without `kernels` it considers only float32. */
+static Choice choose(const TdlNode *node, const TdlKernels *kernels) {
+  Choice best = cheaper((Choice){.cost = cost_of(node, NULL, NULL)}, node, NULL);
+  for (int i = 0; kernels != NULL && tdl_conv_allows_half(node) && kernels->halves[i] != NULL; i++)
+    if (kernels->halves[i]->is_precise)
+      best = cheaper(best, node, kernels->halves[i]);
+  return best;
+}
+
+double tdl_winograd_cost(const TdlKernels *kernels, const TdlNode *node) {
+  return choose(node, kernels).cost;
 }
 
 static gboolean takes_winograd(const TdlNode *node) {
@@ -102,7 +123,7 @@ static gboolean takes_winograd(const TdlNode *node) {
       return FALSE;
   return node->attrs.conv.groups == 1 &&
          tdl_type_bytes(&node->inputs[1]->type) < TDL_MAX_TENSOR_BYTES / 64 &&
-         best_form(node) != NULL && tdl_conv_has_kernel(node);
+         choose(node, NULL).form != NULL && tdl_conv_has_kernel(node);
 }
 
 /* The tiles and panels that are being worked on. */
@@ -110,6 +131,10 @@ typedef struct {
   int first, end, first_panel, end_panel;
   gboolean far_weights;
 } Chunk;
+
+static guint8 *input_plane(const Winograd *conv, const TdlLayerJob *job, int plane) {
+  return job->scratch + (plane + (conv->half == NULL)) * conv->slot;
+}
 
 static void transform_tiles(const Winograd *conv, const TdlLayerJob *job, const Chunk *chunk) {
   const Form *form = &forms[conv->form];
@@ -125,13 +150,15 @@ static void transform_tiles(const Winograd *conv, const TdlLayerJob *job, const 
       args.rows[i] = (guint)y < (guint)conv->input_size[0] ? tdl_row(&job->input, y) : conv->zeros;
     args.left = across * step - conv->pad[1];
     args.tiles = MIN(chunk->end - tile, conv->tiles_across - across);
-    args.planes = job->scratch + conv->slot + (tile - chunk->first) * conv->input_pixel;
-    conv->set->to_winograd[conv->form](&args);
+    args.planes = input_plane(conv, job, 0) + (tile - chunk->first) * conv->input_pixel;
+    conv->transforms->to_winograd[conv->form](&args);
   }
 }
 
 static gssize panel_bytes(const Winograd *conv, int channels) {
-  return (gssize)(1 + conv->inputs) * channels * (gssize)sizeof(float);
+  const gssize rows = conv->half != NULL ? (gssize)tdl_half_panel_rows(conv->half, 1, conv->inputs)
+                                         : 1 + conv->inputs;
+  return rows * channels * (gssize)sizeof(float);
 }
 
 static gssize plane_weight_bytes(const Winograd *conv) {
@@ -152,7 +179,8 @@ static void multiply_planes(const Winograd *conv, const TdlLayerJob *job, const 
                       .tap_offsets = &(gint32){0},
                       .pixels = chunk->end - chunk->first,
                       .taps = 1,
-                      .depth = conv->inputs,
+                      .depth = conv->half != NULL ? tdl_half_depth(conv->half, conv->inputs)
+                                                  : conv->inputs,
                       .output_stride = conv->sum_pixel,
                       .epilogue = &(TdlEpilogue){.activation = {TDL_UNARY_NONE}}};
   if (conv->slot * planes > CACHE_BYTES)
@@ -160,8 +188,15 @@ static void multiply_planes(const Winograd *conv, const TdlLayerJob *job, const 
   for (int plane = 0; plane < planes; plane++) {
     guint8 *sums = job->scratch + plane * conv->slot;
     const guint8 *weights = weights_of(conv, plane);
-    args.input = sums + conv->slot;
+    args.input = input_plane(conv, job, plane);
     args.upcoming = (guintptr)args.input + conv->slot;
+    if (conv->half != NULL) {
+      guint8 *narrowed = job->scratch + planes * conv->slot;
+      conv->half->narrow_pixels(&(TdlNarrowArgs){args.input, narrowed, conv->input_pixel,
+                                                 conv->operand_pixel, args.pixels, conv->inputs,
+                                                 args.depth});
+      args.input = narrowed;
+    }
     for (int i = chunk->first_panel; i < chunk->end_panel; i++) {
       const TdlPanel panel = tdl_panel(conv->set, conv->outputs, i);
       args.channels = panel.vectors * conv->set->lanes;
@@ -203,7 +238,7 @@ static void finish_tiles(const Winograd *conv, const TdlLayerJob *job, const Chu
       if (job->residual.data != NULL)
         args.residuals[i] = tdl_row(&job->residual, top + i) + left * args.residual_stride + at;
     }
-    conv->set->from_winograd[conv->form](&args);
+    conv->transforms->from_winograd[conv->form](&args);
   }
 }
 
@@ -231,12 +266,11 @@ static void blend(float *restrict to, const float *restrict from, gsize step, co
     to[i] = a * from[i] + b * from[step + i] + c * from[2 * step + i];
 }
 
-static void pack_panel(const Winograd *conv, const TdlWeights *weights, TdlPanel panel,
-                       guint8 *packed) {
+/* Makes a panel of floats for each pair of factors, `plane` floats apart. */
+static void transform_weights(const Winograd *conv, const TdlWeights *weights, TdlPanel panel,
+                              float *line, gssize plane) {
   const Form *form = &forms[conv->form];
   const int width = panel.vectors * conv->set->lanes;
-  const gssize plane = plane_weight_bytes(conv) / (gssize)sizeof(float);
-  float *line = (float *)(packed + panel_bytes(conv, panel.first_channel));
   float filters[9 * MOST_LANES] = {0}, row[3 * MOST_LANES];
   for (gsize input = 0; input < (gsize)conv->inputs; input++) {
     line += width; /* The first line is the kernel's biases, which stay zero. */
@@ -250,6 +284,28 @@ static void pack_panel(const Winograd *conv, const TdlWeights *weights, TdlPanel
         blend(line + (y * form->factors + x) * plane, row, width, form->blends[x], width);
     }
   }
+}
+
+static gboolean pack_panel(const Winograd *conv, const TdlWeights *weights, TdlPanel panel,
+                           guint8 *packed, GError **error) {
+  packed += panel_bytes(conv, panel.first_channel);
+  if (conv->half == NULL) {
+    transform_weights(conv, weights, panel, (float *)packed,
+                      plane_weight_bytes(conv) / (gssize)sizeof(float));
+    return TRUE;
+  }
+  const int pairs = forms[conv->form].factors * forms[conv->form].factors;
+  const int width = panel.vectors * conv->set->lanes;
+  const gssize plane = (gssize)(1 + conv->inputs) * width;
+  g_autofree float *floats = tdl_try_alloc(plane, pairs * sizeof(float), error);
+  if (floats == NULL)
+    return FALSE;
+  transform_weights(conv, weights, panel, floats, plane);
+  for (int i = 0; i < pairs; i++)
+    conv->half->narrow_panel(
+        &(TdlNarrowPanelArgs){floats + i * plane, packed + i * plane_weight_bytes(conv), width, 1,
+                              conv->inputs, tdl_half_depth(conv->half, conv->inputs)});
+  return TRUE;
 }
 
 /* Weights that do not stay in the cache are fetched for each chunk, so chunks must then be large.
@@ -275,14 +331,16 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlKernels *kernels = &builder->program->kernels;
   const int *in = node->inputs[0]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const int *pad = node->attrs.conv.window.pad_before;
-  const Form *form = best_form(node);
+  const Choice choice = choose(node, kernels);
+  const Form *form = choice.form;
   g_autofree Winograd *conv = g_new(Winograd, 1);
   *conv = (Winograd){
       .layer = {.run = run_winograd,
-                .arithmetic = "float32",
+                .arithmetic = choice.half != NULL ? choice.half->arithmetic : "float32",
                 .band = TDL_ALL_ROWS,
                 .splits_within_rows = TRUE},
-      .set = tdl_choose_kernels(kernels, kernels->floats, out[1], FALSE, TRUE),
+      .transforms = tdl_choose_kernels(kernels, kernels->floats, out[1], FALSE, TRUE),
+      .half = choice.half,
       .form = (TdlWinogradForm)(form - forms),
       .epilogue = tdl_conv_epilogue(node),
       .input_size = {in[2], in[3]},
@@ -295,6 +353,9 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
       .input_pixel = (gssize)tdl_align_up(in[1] * sizeof(float)),
       .sum_pixel = (gssize)tdl_align_up(out[1] * sizeof(float)),
   };
+  conv->set = choice.half != NULL ? &choice.half->products : conv->transforms;
+  conv->operand_pixel =
+      choice.half != NULL ? tdl_half_pixel_bytes(choice.half, in[1]) : conv->input_pixel;
   conv->n_panels = tdl_count_panels(conv->set, out[1]);
   conv->layer.weight_bytes = (gsize)plane_weight_bytes(conv) * form->factors * form->factors;
   size_chunks(conv, builder->program->gang);
@@ -313,14 +374,17 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
   if (!tdl_weights_read(&weights, node, &builder->graph->error))
     return NULL;
   for (int i = 0; i < conv->n_panels; i++)
-    pack_panel(conv, &weights, tdl_panel(conv->set, out[1], i), packed);
+    if (!pack_panel(conv, &weights, tdl_panel(conv->set, out[1], i), packed,
+                    &builder->graph->error))
+      return NULL;
   for (int i = 0; i < most_tiles; i++)
-    offsets[i] = (gint32)(i * conv->input_pixel);
+    offsets[i] = (gint32)(i * conv->operand_pixel);
   conv->packed = packed;
   conv->biases = memcpy(biases, weights.biases, out[1] * sizeof(float));
   conv->pixel_offsets = offsets;
-  conv->layer.kernel = g_strdup_printf("winograd%dx%ds%d_f32_%s", form->tile, form->tile,
-                                       form->stride, conv->set->name);
+  conv->layer.kernel =
+      g_strdup_printf("winograd%dx%ds%d_%s_%s", form->tile, form->tile, form->stride,
+                      choice.half != NULL ? choice.half->type : "f32", conv->set->name);
   return &((Winograd *)g_steal_pointer(&conv))->layer;
 }
 

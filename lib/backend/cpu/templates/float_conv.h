@@ -8,14 +8,6 @@ typedef vf Sum;
 #define NEEDS_PRODUCT_REGISTER 0
 #include "backend/cpu/templates/gemm.h"
 
-TDL_INLINE void fetch_tile(guintptr pixel, gssize stride, const int rows, const int vectors) {
-  for (int row = 0; row < rows; row++, pixel += stride) {
-    TDL_UNROLL
-    for (gssize at = 0; at < vectors * VEC_BYTES; at += CACHE_LINE)
-      __builtin_prefetch((const void *)(pixel + at), 0, 3);
-  }
-}
-
 TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
                                     int vectors) {
   const guint8 *biases = args->panel;

@@ -3,6 +3,14 @@
 
 #include "backend/cpu/templates/activation.h"
 
+TDL_INLINE void fetch_tile(guintptr pixel, gssize stride, const int rows, const int vectors) {
+  for (int row = 0; row < rows; row++, pixel += stride) {
+    TDL_UNROLL
+    for (gssize at = 0; at < vectors * VEC_BYTES; at += CACHE_LINE)
+      __builtin_prefetch((const void *)(pixel + at), 0, 3);
+  }
+}
+
 TDL_INLINE void add_residual(vf *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {
   const guint8 *residual = args->residual + first * args->residual_stride;
   TDL_UNROLL

@@ -5,7 +5,6 @@
 #include "backend/cpu/templates/template.h"
 
 #define MAX_TILE_ROWS 8
-#define CACHE_LINE 64
 
 /* Sets the sums to the biases, and returns the panel's weights. */
 TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,

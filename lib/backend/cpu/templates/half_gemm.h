@@ -102,12 +102,28 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, Fetch *fetch, cons
 
 TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors) {
   const guint words = (guint)(args->taps * args->depth);
-  Fetch fetch = {args->upcoming, ((guint)args->upcoming_bytes * rows + words - 1) / words};
-  if (fetch.step == 0)
-    fetch.next = (guintptr)args;
+  const guint tiles = (guint)(args->pixels + rows - 1) / rows;
+  /* The next weights are fetched with each word if there are any, and the next input otherwise. */
+  Fetch fetch = {(guintptr)args};
+  guint burst = (guint)args->upcoming_bytes * rows;
+  if (args->ahead_bytes > 0) {
+    fetch = (Fetch){args->ahead, ((guint)args->ahead_bytes / tiles + words - 1) / words};
+  } else if (burst > 0) {
+    fetch = (Fetch){args->upcoming, (burst + words - 1) / words};
+    burst = 0;
+  }
   int done = 0;
-  for (; done + rows <= args->pixels; done += rows)
+  for (guintptr next = args->upcoming, end = next; done + rows <= args->pixels; done += rows) {
+    for (end += burst; next < end; next += CACHE_LINE)
+      __builtin_prefetch((const void *)next, 0, 2);
+    if (args->far_output)
+      fetch_tile((guintptr)args->output + done * args->output_stride, args->output_stride, rows,
+                 vectors);
+    if (args->far_output && args->residual != NULL)
+      fetch_tile((guintptr)args->residual + done * args->residual_stride, args->residual_stride,
+                 rows, vectors);
     gemm_tile(args, done, &fetch, rows, vectors);
+  }
   if (rows > 4 && done + 4 <= args->pixels) {
     gemm_tile(args, done, &fetch, 4, vectors);
     done += 4;

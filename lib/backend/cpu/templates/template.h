@@ -17,6 +17,7 @@
 
 #define TDL_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 
+#define CACHE_LINE 64
 #define VEC_BYTES ((gssize)sizeof(vf))
 
 /* A set may have quicker ways for these cases. */
