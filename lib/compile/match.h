@@ -79,9 +79,9 @@ static inline TdlValue *tdl_add_again(TdlGraph *graph, const TdlNode *node, TdlV
   return tdl_graph_add_node(graph, &spec);
 }
 
-/* A copy of the node's inputs, with room for the four that a CONV can have. */
+/* A copy of the node's inputs, with room for the five that a CONV can have. */
 static inline TdlValue **tdl_copy_inputs(const TdlNode *node) {
-  TdlValue **inputs = g_new0(TdlValue *, MAX(node->n_inputs, 4));
+  TdlValue **inputs = g_new0(TdlValue *, MAX(node->n_inputs, 5));
   for (guint i = 0; i < node->n_inputs; i++)
     inputs[i] = node->inputs[i];
   return inputs;

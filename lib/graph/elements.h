@@ -107,6 +107,11 @@ static inline double tdl_get_real(const TdlElements *x, gsize index) {
 
 /* Rounds towards zero and saturates; NaN gives 0. */
 gint64 tdl_saturate(double value, TdlDType dtype);
+/* From a computed scale and zero point of uint8. */
+static inline TdlQuant tdl_quant_of_pair(const float *pair) {
+  return (TdlQuant){pair[0], (gint32)tdl_saturate(pair[1], TDL_U8)};
+}
+
 /* Rounds a distance from the zero point, and stores it with saturation. NaN counts as 0. */
 void tdl_set_steps(const TdlElements *y, gsize index, double steps);
 /* The same, kept within the range of an activation that tdl_unary_is_clamp() accepts. */

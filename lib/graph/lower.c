@@ -38,12 +38,12 @@ static TdlValue *lower_dense(TdlGraph *graph, const TdlNode *node) {
                              .groups = 1,
                              .was_dense = !node->attrs.was_matmul,
                              .was_matmul = node->attrs.was_matmul};
-  TdlValue *y =
-      tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV,
-                                               {.conv = conv},
-                                               node->activation,
-                                               TDL_INPUTS(x, weights, tdl_node_input(node, 2)),
-                                               .result = result});
+  TdlValue *inputs[] = {x, weights, tdl_node_input(node, 2), NULL,
+                        tdl_node_input(node, TDL_COMPUTED_QUANT)};
+  TdlValue *y = tdl_graph_add_node(
+      graph,
+      &(TdlNodeSpec){
+          TDL_OP_CONV, {.conv = conv}, node->activation, inputs, MAX(node->n_inputs, 3), result});
   if (rows > 1)
     y = tdl_add_transpose(graph, y, (int[]){0, 2, 3, 1});
   return tdl_add_reshape(graph, y, result->shape);

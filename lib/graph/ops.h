@@ -13,12 +13,13 @@
 
 typedef enum {
   /* x [N,C,H,W], weights [M,C/groups,KH,KW], optional bias [M], optional residual of the output's
-   * shape. Integer inputs that are not quantised give an exact int32 result. */
+   * shape. An x of integers that are not quantised gives an exact int32 result. An optional fifth
+   * input, float32 [2], is a computed scale and zero point that stand for those of an 8-bit x. */
   TDL_OP_CONV,
   /* x, weights [M,C/groups,KH,KW], optional bias. Input cell i and tap t add to output cell
    * i * stride - pad_before + t * dilation. Padding may be negative. */
   TDL_OP_CONV_TRANSPOSE,
-  /* x [...,K], weights [M,K], optional bias [M]; gives [...,M]. */
+  /* x [...,K], weights [M,K], optional bias [M], and CONV's optional fifth; gives [...,M]. */
   TDL_OP_DENSE,
   /* a [...,M,K], b [...,K,N]. Both have rank 2 or more, and the leading axes broadcast. */
   TDL_OP_MATMUL,
@@ -36,6 +37,8 @@ typedef enum {
   /* Float or quantised x to the node's result type. */
   TDL_OP_QUANTIZE,
   TDL_OP_DEQUANTIZE,
+  /* Float32 x to plain uint8, by a computed scale and zero point, which are float32 [2]. */
+  TDL_OP_DYNAMIC_QUANTIZE,
   /* The same stored values under the node's result quantisation, which may be none. */
   TDL_OP_REINTERPRET,
   /* 8-bit x, and a table of 256 bytes that its bits index. The result has the table's type. */
@@ -79,6 +82,9 @@ typedef enum {
   TDL_OP_OPAQUE,
   TDL_N_OPS,
 } TdlOp;
+
+/* The index of the computed scale and zero point among the inputs of a CONV or DENSE. */
+#define TDL_COMPUTED_QUANT 4
 
 typedef enum {
   TDL_UNARY_NONE,         /* x */

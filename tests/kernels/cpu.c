@@ -251,6 +251,95 @@ static void test_deep_sums(const TestKernelSet *set) {
   }
 }
 
+/* ONNX's DynamicQuantizeLinear, but for a blank input. Returns the bytes less their zero point. */
+static TdlValue *quantize_dynamically(TdlGraph *graph, TdlValue *x, TdlValue **scale) {
+  TdlValue *zero = tdl_add_scalar(graph, TDL_F32, 0);
+  TdlValue *low = tdl_add_reduce(graph, TDL_REDUCE_MIN, x, 15);
+  TdlValue *high = tdl_add_reduce(graph, TDL_REDUCE_MAX, x, 15);
+  *scale = tdl_add_binary(graph, TDL_BINARY_DIV, tdl_add_binary(graph, TDL_BINARY_SUB, high, low),
+                          tdl_add_scalar(graph, TDL_F32, 255));
+  TdlValue *reals[] = {tdl_add_binary(graph, TDL_BINARY_SUB, zero, low), x}, *stored[2];
+  for (int i = 0; i < 2; i++) {
+    TdlValue *steps = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_ROUND},
+                                    tdl_add_binary(graph, TDL_BINARY_DIV, reals[i], *scale));
+    steps = tdl_add_binary(graph, TDL_BINARY_ADD, steps, i == 0 ? zero : stored[0]);
+    stored[i] = tdl_add_cast(graph, tdl_add_cast(graph, steps, TDL_U8), TDL_F32);
+  }
+  return tdl_add_binary(graph, TDL_BINARY_SUB, stored[1], stored[0]);
+}
+
+/* Layers on bytes that give floats, spelled as exporters do: with fixed scales, and computed. */
+static void test_real_results(const TestKernelSet *tested) {
+  const TdlConvKernels *set = tested->conv;
+  for (int i = 0; i < repeats(24); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const gboolean dynamic = i % 2;
+    const int inputs = between(2, 40), outputs = between(1, 6 * set->lanes), size = between(1, 3);
+    const TdlConvAttrs conv = {size > 1 ? random_window() : plain_window, 1};
+    TdlValue *x = add_image(graph, dynamic ? TDL_F32 : TDL_U8, inputs, 5, between(5, 12)), *scale;
+    TdlValue *weights = random_weights(graph, set, TDL_SHAPE(outputs, inputs, size, size));
+    const float weight_scale = weights->type.quant.scale;
+    if (dynamic)
+      weights = tdl_add_reinterpret(graph, weights, (TdlQuant){1, weights->type.quant.zero_point});
+    x = dynamic ? quantize_dynamically(graph, x, &scale) : tdl_add_dequantize(graph, x);
+    weights = tdl_add_dequantize(graph, weights);
+    TdlValue *y =
+        tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV, {conv}, TDL_INPUTS(x, weights)});
+    if (dynamic) {
+      scale = tdl_add_binary(graph, TDL_BINARY_MUL, scale,
+                             tdl_add_scalar(graph, TDL_F32, weight_scale));
+      y = tdl_add_cast(graph, tdl_add_cast(graph, y, TDL_I32), TDL_F32);
+      y = tdl_add_binary(graph, TDL_BINARY_MUL, y, scale);
+    }
+    y = tdl_add_binary(graph, TDL_BINARY_ADD, y,
+                       random_constant(graph, (TdlType){TDL_F32, TDL_SHAPE(outputs, 1, 1)}, 1));
+    const int *dims = y->type.shape.dims;
+    for (int step = between(0, 2); step < 3; step += between(1, 2))
+      y = step == 1 ? tdl_add_unary(graph, (TdlUnary){i % 3 ? TDL_UNARY_GELU : TDL_UNARY_SILU}, y)
+                    : tdl_add_binary(graph, TDL_BINARY_ADD, y,
+                                     add_image(graph, TDL_F32, outputs, dims[2], dims[3]));
+    g_autofree char *name = g_strdup_printf("conv%dx%d_u8f32_%s ", size, size, set->name);
+    check(graph, channels_last(graph, y), (Expectation){name, 2, 1e-5});
+  }
+}
+
+static TdlValue *add_matrices(TdlGraph *graph, TdlDType dtype, TdlShape shape, gboolean turned) {
+  const int last = shape.rank - 1, rows = shape.dims[last - 1], columns = shape.dims[last];
+  shape.dims[last - turned] = columns;
+  shape.dims[last - !turned] = rows;
+  const TdlType type = random_type(dtype, shape, uniform(0.005, 0.02));
+  TdlValue *x = tdl_graph_add_input(graph, "x", &type);
+  return turned ? tdl_add_transpose(graph, x, last == 1 ? (int[]){1, 0} : (int[]){0, 2, 1}) : x;
+}
+
+/* Both operands are computed. */
+static void test_integer_matmul(const TestKernelSet *tested) {
+  const TdlConvKernels *set = tested->conv;
+  for (int i = 0; i < repeats(36); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int rows = between(1, 20), depth = between(1, 90), columns = between(1, 6 * set->lanes);
+    const gboolean is_dense = i % 3 == 0, to_float = i % 3 == 1;
+    const TdlDType dtype = between(0, 1) ? TDL_U8 : TDL_I8;
+    TdlValue *a = add_matrices(graph, dtype, TDL_SHAPE(1 + i % 2, rows, depth), between(0, 3) == 0);
+    TdlValue *b = add_matrices(graph, dtype,
+                               is_dense ? TDL_SHAPE(columns, depth)
+                                        : TDL_SHAPE(between(1, 2), depth, columns),
+                               between(0, 1));
+    const TdlType result = random_type(to_float ? TDL_F32 : TDL_U8, (TdlShape){0}, 0.1f);
+    TdlNodeSpec spec = {TDL_OP_MATMUL, .inputs = (TdlValue *[]){a, b, NULL}, .n_inputs = 2,
+                        &result};
+    g_autofree gint32 *sums = g_new(gint32, columns);
+    for (int column = 0; column < columns; column++)
+      sums[column] = between(-50000, 50000);
+    TdlValue *with_bias[] = {a, b, tdl_add_array(graph, TDL_I32, TDL_SHAPE(columns), sums)};
+    if (is_dense)
+      spec =
+          (TdlNodeSpec){TDL_OP_DENSE, .activation = random_activation(TRUE), with_bias, 3, &result};
+    g_autofree char *name = g_strdup_printf("matmul_%s_%s ", to_float ? "u8f32" : "u8", set->name);
+    check(graph, tdl_graph_add_node(graph, &spec), (Expectation){name, 0, to_float ? 3e-7 : 0});
+  }
+}
+
 static void test_winograd(const TestKernelSet *set) {
   /* Sizes at which each form is the quickest. */
   static const struct {
@@ -370,6 +459,28 @@ static void test_along_axes(const TestKernelSet *set) {
   }
 }
 
+static void test_conversions(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(40); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *x = add_rows(graph, i % 4 == 0 ? TDL_U8 : TDL_F32, between(1, 3), between(1, 300));
+    if (i % 4 == 1) {
+      TdlValue *low = tdl_add_reduce(graph, TDL_REDUCE_MIN, x, 15);
+      TdlValue *ends[] = {low, tdl_add_reduce(graph, TDL_REDUCE_MAX, x, 15)};
+      check(graph, tdl_add_concat(graph, ends, 2, 0), (Expectation){"range_f32", 5});
+      continue;
+    }
+    /* The operators around them keep the conversions from moving to the ports. Roots give NaN. */
+    if (i % 4 == 0) {
+      x = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_NEG}, tdl_add_dequantize(graph, x));
+      check(graph, x, (Expectation){" dequantize_"});
+      continue;
+    }
+    x = tdl_add_unary(graph, (TdlUnary){i % 4 == 2 ? TDL_UNARY_NEG : TDL_UNARY_SQRT}, x);
+    const TdlQuant quant = {i % 8 == 2 ? 1e-30f : uniform(0.01, 0.1), between(0, 255)};
+    check(graph, tdl_add_quantize(graph, x, TDL_U8, quant), (Expectation){" quantize_", 9});
+  }
+}
+
 static void test_dense(const TestKernelSet *set) {
   for (int i = 0; i < repeats(20); i++) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
@@ -474,6 +585,10 @@ int main(int argc, char **argv) {
     const TestKernelSet set = g_array_index(sets, TestKernelSet, i);
     if (set.conv != NULL) {
       add_case(set.conv->dot == 1 ? "gemm-f32" : "gemm-u8", (Case){test_gemm, set});
+      if (set.conv->dot > 1) {
+        add_case("real-results", (Case){test_real_results, set});
+        add_case("matmul-u8", (Case){test_integer_matmul, set});
+      }
       if (set.conv->has_tiles) {
         add_case("deep-gemm-u8", (Case){test_deep_gemm, set});
         continue;
@@ -488,6 +603,7 @@ int main(int argc, char **argv) {
     add_case("unary", (Case){test_unary, set});
     add_case("binary", (Case){test_binary, set});
     add_case("along-axes", (Case){test_along_axes, set});
+    add_case("conversions", (Case){test_conversions, set});
     add_case("dense", (Case){test_dense, set});
     add_case("arg-max", (Case){test_arg_max, set});
     add_case("look-up", (Case){test_look_up, set});

@@ -74,7 +74,13 @@ static const Case cases[] = {
     {"transposed-far-apart", "y = ConvTranspose(x, w, b) strides=[5000,1]", "conv_transpose"},
 
     {"integer-conv", INTEGER_CONV "r = Relu(c); ~r; y = Identity(r~)", "conv+clip", STEP},
-    {"real-result", INTEGER_CONV "y = Relu(c)", "dequantize conv+clip"},
+    {"real-result", INTEGER_CONV "y = Relu(c)", "conv+clip"},
+    {"dynamic",
+     "q, s, z = DynamicQuantizeLinear(x); k = Mul(s, w8_scale); c = ConvInteger(q, w8, z);"
+     "f = Cast(c) to=1; m = Mul(f, k); a = Add(m, channels); y = Tanh(a)",
+     "reduce reduce min max sub div equal where sub div round add clip concat dynamic_quantize "
+     "clip "
+     "concat conv+tanh"},
     {"table", "~x; g = Sigmoid(x~); ~g; m = Mul(x~, g~); ~m; y = Identity(m~)", "lookup"},
     {"integer-moves", "~x; p = MaxPool(x~) kernel_shape=[2,2]; ~p; y = Identity(p~)", "pool"},
     {"whole-numbers", "m = Mul(x, six); r = Round(m); c = Cast(r) to=2; y = Cast(c) to=1",
@@ -89,7 +95,7 @@ static const Case cases[] = {
     {"deep-integer-conv",
      "r = Round(x); t = Tile(r, repeats); c = Cast(t) to=3; v = Tile(w8, repeats); s = "
      "ConvInteger(c, v); y = Cast(s) to=1",
-     "round clip conv"},
+     "round cast lookup conv"},
     {"sixteen-bits",
      "n = Neg(x); q = QuantizeLinear(n, step, point16); y = DequantizeLinear(q, step, point16)",
      "neg div round clip mul"},

@@ -63,6 +63,8 @@ static void evaluate_twice(const TdlNode *node) {
 static void suit_shape(TdlOp op, guint input, int size, TdlShape *shape) {
   if (op == TDL_OP_LOOKUP && input == 1)
     *shape = TDL_SHAPE(256);
+  else if (op == TDL_OP_DYNAMIC_QUANTIZE && input == 1)
+    *shape = TDL_SHAPE(2);
   else if (op == TDL_OP_CONV || op == TDL_OP_CONV_TRANSPOSE)
     *shape = input == 2 ? TDL_SHAPE(2) : TDL_SHAPE(2, 1 + roll(2), 1 + roll(size + 1), 1 + roll(3));
   else if (op == TDL_OP_NMS)

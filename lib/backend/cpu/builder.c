@@ -84,6 +84,12 @@ TdlView tdl_builder_rearrange(TdlBuilder *builder, const TdlView *view, TdlOrder
   return copy;
 }
 
+TdlView tdl_builder_row_major(TdlBuilder *builder, const TdlValue *value) {
+  const TdlView view = tdl_builder_view(builder, value);
+  return tdl_view_is_row_major(&view) ? view
+                                      : tdl_builder_rearrange(builder, &view, TDL_ORDER_ROW_MAJOR);
+}
+
 gpointer tdl_builder_add_step(TdlBuilder *builder, gsize size,
                               void (*run)(const TdlStep *, const TdlShare *)) {
   TdlStep *step = g_malloc0(size);

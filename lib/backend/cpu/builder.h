@@ -28,6 +28,8 @@ TdlView tdl_builder_new_view(TdlBuilder *builder, const TdlType *type, TdlOrder 
 TdlView tdl_builder_view(TdlBuilder *builder, const TdlValue *value);
 /* A dense copy of a view. That of a constant is made now, and otherwise by a step. */
 TdlView tdl_builder_rearrange(TdlBuilder *builder, const TdlView *view, TdlOrder order);
+/* A value's view, or else a copy of it, that is row-major. */
+TdlView tdl_builder_row_major(TdlBuilder *builder, const TdlValue *value);
 void tdl_builder_copy(TdlBuilder *builder, const TdlView *from, const TdlView *to);
 
 /* Appends a zeroed step of `size` bytes, which must then be given at least one stage. */
@@ -44,7 +46,13 @@ void tdl_add_layer_steps(TdlBuilder *builder);
 void tdl_add_element_wise_steps(TdlBuilder *builder);
 void tdl_add_along_axes_steps(TdlBuilder *builder);
 void tdl_add_matmul_steps(TdlBuilder *builder);
+void tdl_add_integer_matmul_steps(TdlBuilder *builder);
 void tdl_add_reference_steps(TdlBuilder *builder);
+/* Where the node and a later one find the least and the largest of all of a tensor, does both. */
+gboolean tdl_add_range_steps(TdlBuilder *builder);
+
+/* Whether it is a MATMUL or DENSE of bytes that tdl_add_integer_matmul_steps() can run. */
+gboolean tdl_is_integer_matmul(const TdlNode *node);
 
 /* The clamp of a node with a uint8 output: its activation, which only clamps, in stored values. */
 TdlEpilogue tdl_byte_epilogue(const TdlNode *node);

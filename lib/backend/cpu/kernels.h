@@ -20,6 +20,16 @@ typedef struct {
   guint8 zero, min, max;
 } TdlEpilogue;
 
+/* Has an integer kernel store float32: (sum - zero * weight_sums) * scale * the channel's scale +
+ * biases, plus the residual. It applies no epilogue. The arrays start at the panel's first channel.
+ */
+typedef struct {
+  const guint32 *weight_sums;
+  const float *biases;
+  gint32 zero;
+  float scale;
+} TdlRealResults;
+
 /* One panel of a matrix product, over many pixels. A pixel's inputs are `taps` runs of `depth`
  * 32-bit words; a word is a float, or the integer kernels' `dot` inputs. */
 typedef struct {
@@ -32,7 +42,7 @@ typedef struct {
   guint8 *output;
   gssize output_stride;
   int channels; /* To store; they reach into the tile's last vector. */
-  /* Float kernels; may be NULL. */
+  /* For float results; may be NULL. */
   const guint8 *residual;
   gssize residual_stride;
   /* Integer kernels; may be NULL. Added to all sums of each pixel. */
@@ -48,6 +58,7 @@ typedef struct {
   gboolean resumes;
   /* Float kernels. The output and residual are in no near cache. */
   gboolean far_output;
+  const TdlRealResults *reals; /* Integer kernels; NULL for bytes. */
 } TdlGemmArgs;
 
 typedef struct {
@@ -203,6 +214,11 @@ typedef struct {
   void (*blend_arg_max)(const TdlRowArgs *args, float a_weight, float b_weight, int zero);
 
   /* uint8. */
+  /* From float32, where NaN gives the zero point, and back. */
+  void (*quantize)(const TdlRowArgs *args, TdlQuant quant);
+  void (*dequantize)(const TdlRowArgs *args, TdlQuant quant);
+  /* Widens `range`, a least and a largest value, to take in the float32 rows. It ignores NaN. */
+  void (*find_range)(const TdlRowArgs *args, float *range);
   void (*look_up)(const TdlRowArgs *args, const guint8 *table);
   void (*add_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);
   void (*multiply_bytes)(const TdlRowArgs *args, const TdlByteArithmetic *arithmetic);

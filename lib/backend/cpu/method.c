@@ -46,6 +46,8 @@ static gboolean has_element_wise_kernel(const TdlNode *node) {
     return has_binary_kernel(node);
   case TDL_OP_QUANTIZE:
     return tdl_is_float(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]);
+  case TDL_OP_DYNAMIC_QUANTIZE:
+    return TRUE;
   case TDL_OP_DEQUANTIZE:
     return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_float(node->outputs[0]);
   default:
@@ -78,6 +80,8 @@ TdlMethod tdl_cpu_method(const TdlNode *node) {
     return TDL_METHOD_VIEW;
   if (tdl_layer_kind(node) != NULL)
     return TDL_METHOD_LAYER;
+  if (tdl_is_integer_matmul(node))
+    return TDL_METHOD_MATMUL;
   if (has_element_wise_kernel(node))
     return TDL_METHOD_ELEMENT_WISE;
   if (has_kernel_along_axes(node))

@@ -8,6 +8,11 @@
 static void lower_dense(TdlGraph *graph) {
   for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
     next = node->next;
+    if (node->op == TDL_OP_MATMUL && tdl_is_quantized_byte(node->inputs[0]))
+      tdl_graph_lower_node(graph, node);
+  }
+  for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
+    next = node->next;
     if (node->op == TDL_OP_DENSE && tdl_value_is_constant(node->inputs[1]))
       tdl_graph_lower_node(graph, node);
   }
@@ -102,9 +107,9 @@ static TdlValue *fuse_residual(TdlGraph *graph, const TdlNode *add, int side) {
       !tdl_shape_equal(&residual->type.shape, &conv->outputs[0]->type.shape) ||
       (conv->activation.kind != TDL_UNARY_NONE && add->activation.kind != TDL_UNARY_NONE))
     return NULL;
-  TdlNodeSpec spec = {
-      TDL_OP_CONV, conv->attrs, conv->activation,
-      TDL_INPUTS(conv->inputs[0], conv->inputs[1], tdl_node_input(conv, 2), residual)};
+  g_autofree TdlValue **inputs = tdl_copy_inputs(conv);
+  inputs[3] = residual;
+  TdlNodeSpec spec = {TDL_OP_CONV, conv->attrs, conv->activation, inputs, MAX(conv->n_inputs, 4)};
   spec.attrs.conv.residual_first = conv->activation.kind == TDL_UNARY_NONE;
   if (spec.attrs.conv.residual_first)
     spec.activation = add->activation;
@@ -115,7 +120,10 @@ static TdlValue *fuse_residual(TdlGraph *graph, const TdlNode *add, int side) {
 static TdlValue *fuse_epilogue(TdlGraph *graph, TdlNode *node) {
   if (tdl_cpu_method(node) != TDL_METHOD_ELEMENT_WISE || !tdl_all_values(node, tdl_is_float))
     return NULL;
-  if (node->op == TDL_OP_UNARY && tdl_activation_fuses(node->attrs.unary.kind))
+  /* An integer layer applies any function that has a kernel. */
+  const TdlNode *layer = tdl_made_by(node->inputs[0], TDL_OP_CONV);
+  if (node->op == TDL_OP_UNARY && (tdl_activation_fuses(node->attrs.unary.kind) ||
+                                   (layer != NULL && !tdl_is_float(layer->inputs[0]))))
     return fuse_activation(graph, node->inputs[0], node->attrs.unary);
   if (node->op != TDL_OP_BINARY || node->attrs.binary != TDL_BINARY_ADD)
     return NULL;
@@ -131,6 +139,7 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"idioms", tdl_rule_idioms},
       {"softmax-guard", tdl_rule_softmax_guard},
       {"fuse-quantization", tdl_rule_fuse_quantization},
+      {"integer-products", tdl_rule_integer_products},
       {"fold-weights", fold_constant},
       {"unsigned", tdl_rule_unsigned},
       {"fold-bias", tdl_rule_fold_affine},

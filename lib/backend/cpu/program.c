@@ -48,7 +48,10 @@ static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNod
     tdl_add_along_axes_steps(builder);
     break;
   case TDL_METHOD_MATMUL:
-    tdl_add_matmul_steps(builder);
+    if (tdl_is_integer_matmul(node))
+      tdl_add_integer_matmul_steps(builder);
+    else
+      tdl_add_matmul_steps(builder);
     break;
   case TDL_METHOD_REFERENCE:
     tdl_add_reference_steps(builder);

@@ -14,9 +14,9 @@ static TdlQuant weight_quant(const TdlValue *weights, int output) {
 /* What an integer convolution's sums depend on. */
 typedef struct {
   const TdlValue *weights;
-  TdlTensor bias; /* int32 or float32; its data is NULL if there is none. */
-  float input_scale, output_scale;
-  double largest_inputs; /* The most that one sum's inputs can add up to. */
+  TdlTensor bias;                  /* int32 or float32; its data is NULL if there is none. */
+  float input_scale, output_scale; /* The latter is 0 for float results. */
+  double largest_inputs;           /* The most that one sum's inputs can add up to. */
 } Sums;
 
 static Sums sums_of(const TdlNode *node) {
@@ -44,6 +44,8 @@ static double bias_in_steps(const Sums *sums, int output) {
  * a tiny scale, and with it a bias that fills the range. Its weights cannot move its result, so
  * they and the bias may be divided by a power of two. Returns that divisor, or 0 if none helps. */
 static double sum_divisor(const Sums *sums, int output) {
+  if (sums->output_scale == 0)
+    return 255 * sums->largest_inputs <= G_MAXINT32;
   const double largest = 255 * sums->largest_inputs + fabs(bias_in_steps(sums, output));
   const double scale = sum_step(sums, output) / sums->output_scale, range = 0x1.fffp30;
   if (largest * MAX(scale, 1) < range)
@@ -75,10 +77,14 @@ gboolean tdl_conv_has_kernel(const TdlNode *node) {
            (bias == NULL || tdl_is_float(bias)) && (residual == NULL || tdl_is_float(residual)) &&
            tdl_activation_fuses(node->activation.kind);
   float min, max;
-  return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]) &&
-         residual == NULL && tdl_is_quantized_byte(weights) &&
-         (!weights->channels || weights->channels->axis == 0) &&
-         tdl_clamp_range(&node->activation, &min, &max) && sums_fit(node);
+  const gboolean can_finish = tdl_is_float(node->outputs[0])
+                                  ? tdl_unary_has_kernel(node->activation.kind) &&
+                                        (residual == NULL || tdl_is_float(residual))
+                                  : tdl_is_unsigned_byte(node->outputs[0]) && residual == NULL &&
+                                        tdl_node_input(node, TDL_COMPUTED_QUANT) == NULL &&
+                                        tdl_clamp_range(&node->activation, &min, &max);
+  return can_finish && tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_quantized_byte(weights) &&
+         (!weights->channels || weights->channels->axis == 0) && sums_fit(node);
 }
 
 /* One output's weights less their zero point. They last until the next call. */
@@ -97,12 +103,26 @@ static const gint16 *centre(const TdlWeights *weights, int output) {
   return centred;
 }
 
+/* The layer brings in the input's scale and zero point, which it may learn only as it runs. */
+static void read_real_results(TdlWeights *weights, const Sums *sums, int output, guint32 sum) {
+  weights->sums[output] = sum;
+  weights->scales[output] = weight_quant(sums->weights, output).scale;
+  weights->real_biases[output] =
+      sums->bias.data != NULL && sums->bias.type.dtype == TDL_F32
+          ? ((const float *)sums->bias.data)[output]
+          : (float)(bias_in_steps(sums, output) * sum_step(sums, output));
+}
+
 static gboolean read_integers(TdlWeights *weights, const TdlNode *node, GError **error) {
   const int depth = weights->depth;
   weights->node = node;
   weights->centred = tdl_try_alloc(depth, sizeof(gint16), error);
   weights->scales = tdl_try_alloc(weights->outputs, sizeof(float), error);
   if (weights->centred == NULL || weights->scales == NULL)
+    return FALSE;
+  if (tdl_is_float(node->outputs[0]) &&
+      ((weights->sums = tdl_try_alloc(weights->outputs, sizeof(guint32), error)) == NULL ||
+       (weights->real_biases = tdl_try_alloc(weights->outputs, sizeof(float), error)) == NULL))
     return FALSE;
   const Sums sums = sums_of(node);
   gint16 min = 0, max = 0;
@@ -114,6 +134,10 @@ static gboolean read_integers(TdlWeights *weights, const TdlNode *node, GError *
       sum += (guint32)centred[i];
       min = MIN(min, centred[i]);
       max = MAX(max, centred[i]);
+    }
+    if (weights->sums != NULL) {
+      read_real_results(weights, &sums, output, sum);
+      continue;
     }
     weights->biases[output] = (guint32)(gint32)rint(bias_in_steps(&sums, output) / divisor) -
                               sum * (guint32)node->inputs[0]->type.quant.zero_point;
@@ -144,6 +168,8 @@ void tdl_weights_clear(TdlWeights *weights) {
   g_free(weights->centred);
   g_free(weights->scales);
   g_free(weights->biases);
+  g_free(weights->sums);
+  g_free(weights->real_biases);
 }
 
 void tdl_weights_shift_inputs(TdlWeights *weights, const TdlConvKernels *set, int offset) {

@@ -14,8 +14,8 @@ typedef struct {
   /* Float. They may not be aligned. */
   const guint8 *floats;
 
-  /* Integer: for each output, the factor from a sum to the output's steps. Less their zero point
-   * and then `offset`, the weights fit int8 if `fit_bytes` is set. */
+  /* Integer: for each output, the factor from a sum to the output's steps or value. Less their zero
+   * point and then `offset`, the weights fit int8 if `fit_bytes` is set. */
   const TdlNode *node;
   gint16 *centred; /* Room for one output's weights. */
   float *scales;
@@ -24,6 +24,9 @@ typedef struct {
 
   /* A float or an int32 for each output. An integer one makes up for the input's zero point. */
   guint32 *biases;
+  /* Where an integer layer gives floats, those of TdlRealResults; else NULL. */
+  guint32 *sums;
+  float *real_biases;
 } TdlWeights;
 
 /* Fails only for want of memory. The weights are to be cleared either way. */

@@ -327,8 +327,7 @@ TdlValue *tdl_rule_absorb_input(TdlGraph *graph, TdlNode *node) {
   return concat && node->op == TDL_OP_CONV ? absorb_space_to_depth(graph, node, concat) : NULL;
 }
 
-/* Whether the constant, broadcast against the layer's output, varies only by channel. */
-static gboolean is_per_channel(const TdlValue *constant, const TdlNode *layer) {
+gboolean tdl_is_per_channel(const TdlValue *constant, const TdlNode *layer) {
   const TdlShape *shape = &constant->type.shape, *output = &layer->outputs[0]->type.shape;
   const int axis = shape->rank - (layer->op == TDL_OP_DENSE ? 1 : 3);
   const gsize count = tdl_shape_count(shape);
@@ -362,7 +361,7 @@ static TdlValue *fold_into(TdlGraph *graph, const TdlNode *node, TdlValue *resul
   if (layer == NULL || !tdl_has_weights(layer) || tdl_value_only_user(result) == NULL ||
       !tdl_is_float(result) || !tdl_is_float(layer->inputs[0]) || !tdl_is_float(layer->inputs[1]) ||
       !can_rewrite(graph, layer->inputs[1]) || layer->activation.kind != TDL_UNARY_NONE ||
-      tdl_node_input(layer, 3) != NULL || !is_per_channel(constant, layer))
+      tdl_node_input(layer, 3) != NULL || !tdl_is_per_channel(constant, layer))
     return NULL;
   const TdlShape channels = TDL_SHAPE(layer->inputs[1]->type.shape.dims[0]);
   constant =

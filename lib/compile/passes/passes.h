@@ -27,6 +27,11 @@ TdlValue *tdl_rule_idioms(TdlGraph *graph, TdlNode *node);
 
 /* DEQUANTIZE, an operator and QUANTIZE become the operator on integers. */
 TdlValue *tdl_rule_fuse_quantization(TdlGraph *graph, TdlNode *node);
+/* Products of bytes that the above leaves run on integers too: those of two computed matrices,
+ * those with float results, and dynamically quantised layers. */
+TdlValue *tdl_rule_integer_products(TdlGraph *graph, TdlNode *node);
+/* The 8-bit value that `value` is the DEQUANTIZE of, or NULL. */
+TdlValue *tdl_bytes_behind(const TdlValue *value);
 /* Operators work on uint8 rather than int8. */
 TdlValue *tdl_rule_unsigned(TdlGraph *graph, TdlNode *node);
 /* Returns a node's result, computed in float32 between conversions. For the quantised and float16
@@ -48,5 +53,8 @@ TdlValue *tdl_rule_plain_convolutions(TdlGraph *graph, TdlNode *node);
 TdlValue *tdl_rule_absorb_input(TdlGraph *graph, TdlNode *node);
 /* A float convolution takes over a per-channel scale or shift after it. */
 TdlValue *tdl_rule_fold_affine(TdlGraph *graph, TdlNode *node);
+/* Whether a value is a finite constant that, broadcast against the layer's output, varies only by
+ * channel. */
+gboolean tdl_is_per_channel(const TdlValue *constant, const TdlNode *layer);
 /* PAD becomes concatenations, so that its input can be written in place. */
 TdlValue *tdl_rule_pad_as_concat(TdlGraph *graph, TdlNode *node);

@@ -8,8 +8,7 @@ static TdlValue *requantize(TdlGraph *graph, TdlValue *x, const TdlType *type) {
   return tdl_add_quantize(graph, x, type->dtype, type->quant);
 }
 
-/* The 8-bit value that `value` is the DEQUANTIZE of, or NULL. */
-static TdlValue *bytes_behind(const TdlValue *value) {
+TdlValue *tdl_bytes_behind(const TdlValue *value) {
   const TdlNode *node = tdl_made_by(value, TDL_OP_DEQUANTIZE);
   return node != NULL && tdl_is_float(value) && tdl_is_quantized_byte(node->inputs[0])
              ? node->inputs[0]
@@ -26,7 +25,7 @@ static guint count_operands(const TdlNode *node) {
 static TdlValue **byte_inputs(const TdlNode *node) {
   g_autofree TdlValue **inputs = tdl_copy_inputs(node);
   for (guint i = 0; i < count_operands(node); i++) {
-    inputs[i] = bytes_behind(inputs[i]);
+    inputs[i] = tdl_bytes_behind(inputs[i]);
     if (inputs[i] == NULL || (inputs[i]->channels != NULL && !(i == 1 && tdl_has_weights(node))))
       return NULL;
   }
@@ -101,7 +100,7 @@ static TdlValue *integer_form(TdlGraph *graph, const TdlValue *real, const TdlTy
 
 static TdlValue *fuse_with_quantize(TdlGraph *graph, const TdlNode *quantize) {
   const TdlType *result = &quantize->outputs[0]->type;
-  TdlValue *bytes = bytes_behind(quantize->inputs[0]);
+  TdlValue *bytes = tdl_bytes_behind(quantize->inputs[0]);
   if (bytes == NULL)
     return integer_form(graph, quantize->inputs[0], result, 4);
   return tdl_same_elements(&bytes->type, result) && bytes->channels == NULL ? bytes : NULL;
@@ -138,7 +137,8 @@ TdlValue *tdl_rule_unsigned(TdlGraph *graph, TdlNode *node) {
   gboolean changed = is_signed_byte(output);
   g_autofree TdlValue **inputs = tdl_copy_inputs(node);
   for (guint i = 0; i < node->n_inputs; i++) {
-    if (is_signed_byte(inputs[i]) && !(i == 1 && tdl_has_weights(node))) {
+    if (is_signed_byte(inputs[i]) &&
+        !(i == 1 && tdl_has_weights(node) && tdl_value_is_constant(inputs[i]))) {
       inputs[i] = make_unsigned(graph, inputs[i]);
       changed = TRUE;
     }
@@ -176,6 +176,8 @@ static TdlValue *real_bias(TdlGraph *graph, const TdlNode *node) {
 }
 
 TdlValue *tdl_compute_in_float(TdlGraph *graph, TdlNode *node) {
+  if (tdl_has_weights(node) && tdl_node_input(node, TDL_COMPUTED_QUANT) != NULL)
+    return NULL;
   const gboolean has_integer_bias = tdl_has_weights(node) && tdl_node_input(node, 2) != NULL &&
                                     !tdl_dtype_is_float(node->inputs[2]->type.dtype) &&
                                     tdl_dtype_size(node->inputs[2]->type.dtype) >= sizeof(gint32) &&

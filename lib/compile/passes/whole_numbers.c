@@ -81,6 +81,8 @@ static gboolean is_small_constant(const TdlValue *value) {
  * they end as floats they are rounded anyway. Returns NULL for any other value. */
 static TdlValue *sums_in_float(TdlGraph *graph, TdlValue *value, int *visits) {
   const TdlNode *node = value->producer;
+  if (tdl_value_is_constant(value) && tdl_is_quantized_byte(value))
+    return tdl_fold_to_constant(graph, tdl_add_dequantize(graph, value));
   if (value->type.dtype != TDL_I32 || tdl_type_is_quantized(&value->type) ||
       ++*visits > MOST_VISITS)
     return NULL;

@@ -119,7 +119,7 @@ static guint64 conv_macs(const TdlNode *node) {
 const TdlOpInfo tdl_op_conv = {
     .name = "conv",
     .min_inputs = 2,
-    .max_inputs = 4,
+    .max_inputs = 5,
     .n_outputs = 1,
     .infer = infer_conv,
     .try_evaluate = evaluate_conv,

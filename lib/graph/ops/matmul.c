@@ -5,6 +5,8 @@ static const char *infer_dense(const TdlNodeSpec *spec, TdlType *result) {
   const TdlShape *x = &spec->inputs[0]->type.shape, *weights = &spec->inputs[1]->type.shape;
   if (x->rank < 1 || weights->rank != 2 || x->dims[x->rank - 1] != weights->dims[1])
     return "the weights must be a matrix whose rows are as long as the input's";
+  if (tdl_spec_input(spec, 3) != NULL)
+    return "it takes no residual";
   const char *reason = tdl_product_infer(spec, weights->dims[0], result);
   result->shape = *x;
   result->shape.dims[x->rank - 1] = weights->dims[0];
@@ -94,7 +96,7 @@ static guint64 product_macs(const TdlNode *node) {
 const TdlOpInfo tdl_op_dense = {
     .name = "dense",
     .min_inputs = 2,
-    .max_inputs = 3,
+    .max_inputs = 5,
     .n_outputs = 1,
     .infer = infer_dense,
     .try_evaluate = evaluate_dense,

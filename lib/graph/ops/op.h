@@ -30,11 +30,11 @@ typedef struct {
 
 extern const TdlOpInfo tdl_op_conv, tdl_op_conv_transpose, tdl_op_dense, tdl_op_matmul, tdl_op_pool,
     tdl_op_resize, tdl_op_unary, tdl_op_binary, tdl_op_where, tdl_op_cast, tdl_op_quantize,
-    tdl_op_dequantize, tdl_op_reinterpret, tdl_op_reshape, tdl_op_transpose, tdl_op_slice,
-    tdl_op_expand, tdl_op_concat, tdl_op_pad, tdl_op_gather, tdl_op_gather_elements,
-    tdl_op_gather_nd, tdl_op_scatter_nd, tdl_op_softmax, tdl_op_normalize, tdl_op_reduce,
-    tdl_op_arg_reduce, tdl_op_top_k, tdl_op_nms, tdl_op_ssd_postprocess, tdl_op_lookup,
-    tdl_op_opaque, tdl_op_grid_sample, tdl_op_recurrent;
+    tdl_op_dequantize, tdl_op_dynamic_quantize, tdl_op_reinterpret, tdl_op_reshape,
+    tdl_op_transpose, tdl_op_slice, tdl_op_expand, tdl_op_concat, tdl_op_pad, tdl_op_gather,
+    tdl_op_gather_elements, tdl_op_gather_nd, tdl_op_scatter_nd, tdl_op_softmax, tdl_op_normalize,
+    tdl_op_reduce, tdl_op_arg_reduce, tdl_op_top_k, tdl_op_nms, tdl_op_ssd_postprocess,
+    tdl_op_lookup, tdl_op_opaque, tdl_op_grid_sample, tdl_op_recurrent;
 
 /* The one reason that is reported as TIDLINFER_ERROR_LIMIT. */
 extern const char tdl_too_large[];
@@ -58,6 +58,11 @@ static inline gboolean tdl_shape_has_axis(const TdlShape *shape, int axis) {
 
 static inline const TdlValue *tdl_spec_input(const TdlNodeSpec *spec, guint index) {
   return index < spec->n_inputs ? spec->inputs[index] : NULL;
+}
+
+/* A computed scale and zero point. */
+static inline gboolean tdl_type_is_quant_pair(const TdlType *type) {
+  return tdl_type_equal(type, &(TdlType){TDL_F32, TDL_SHAPE(2)});
 }
 
 /* The natural type of what is computed from x, and of what is moved out of it, with x's shape. */

@@ -7,6 +7,10 @@ const char *tdl_product_infer(const TdlNodeSpec *spec, int channels, TdlType *re
     return "the bias must have one value for each output channel";
   if (tdl_shape_count(&x->shape) > TDL_MAX_SCRATCH_ELEMENTS)
     return tdl_too_large;
+  const TdlValue *pair = tdl_spec_input(spec, TDL_COMPUTED_QUANT);
+  if (pair != NULL && (!tdl_type_is_quant_pair(&pair->type) || x->dtype != TDL_U8 ||
+                       !tdl_type_is_quantized(x) || (bias != NULL && bias->type.dtype != TDL_F32)))
+    return "a computed scale needs a zero point, a quantised uint8 input and a float bias";
   if (tdl_type_is_real(x) && tdl_type_is_real(weights)) {
     *result = tdl_computed_type(spec->inputs[0]);
     const gboolean quantized = tdl_type_is_quantized(x) && tdl_type_is_quantized(weights);
@@ -14,7 +18,8 @@ const char *tdl_product_infer(const TdlNodeSpec *spec, int channels, TdlType *re
       return "an integer bias needs a quantised input and weights";
     return NULL;
   }
-  if (!tdl_type_is_integer(x) || !tdl_type_is_integer(weights) ||
+  /* Weights in steps of 1 are integers less their zero points. */
+  if (!tdl_type_is_integer(x) || !(tdl_type_is_integer(weights) || weights->quant.scale == 1) ||
       (bias != NULL && !tdl_type_is_integer(&bias->type)))
     return "the operands must be all real or all integers";
   if (spec->activation.kind != TDL_UNARY_NONE || tdl_spec_input(spec, 3) != NULL)
@@ -35,6 +40,8 @@ TdlProduct tdl_product_begin(const TdlNode *node, const TdlTensor *inputs, const
   product.in_steps = product.x.quant.scale != 0 && product.x.channels == NULL &&
                      product.weights.quant.scale != 0 &&
                      (channels == NULL || channels->axis == channel_axis);
+  if (tdl_node_input(node, TDL_COMPUTED_QUANT) != NULL)
+    product.x.quant = tdl_quant_of_pair(inputs[TDL_COMPUTED_QUANT].data);
   return product;
 }
 

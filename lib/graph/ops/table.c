@@ -13,6 +13,7 @@ static const TdlOpInfo *const operators[TDL_N_OPS] = {
     [TDL_OP_CAST] = &tdl_op_cast,
     [TDL_OP_QUANTIZE] = &tdl_op_quantize,
     [TDL_OP_DEQUANTIZE] = &tdl_op_dequantize,
+    [TDL_OP_DYNAMIC_QUANTIZE] = &tdl_op_dynamic_quantize,
     [TDL_OP_REINTERPRET] = &tdl_op_reinterpret,
     [TDL_OP_LOOKUP] = &tdl_op_lookup,
     [TDL_OP_RESHAPE] = &tdl_op_reshape,

@@ -229,6 +229,32 @@ const TdlOpInfo tdl_op_reinterpret = {
     .converts = TRUE,
 };
 
+static const char *infer_dynamic_quantize(const TdlNodeSpec *spec, TdlType *result) {
+  const TdlType *x = &spec->inputs[0]->type;
+  if (x->dtype != TDL_F32 || !tdl_type_is_quant_pair(&spec->inputs[1]->type))
+    return "it takes float32, and a scale and zero point in float32";
+  *result = (TdlType){TDL_U8, x->shape};
+  return NULL;
+}
+
+static void evaluate_dynamic_quantize(const TdlNode *node, const TdlTensor *inputs,
+                                      const TdlTensor *output) {
+  const float *x = inputs[0].data;
+  const TdlElements y = {output->data, TDL_U8, tdl_quant_of_pair(inputs[1].data),
+                         TDL_ARITHMETIC_ONNX};
+  for (gsize i = 0, count = tdl_shape_count(&output->type.shape); i < count; i++)
+    tdl_set_steps(&y, i, x[i] / y.quant.scale);
+}
+
+const TdlOpInfo tdl_op_dynamic_quantize = {
+    .name = "dynamic_quantize",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .n_outputs = 1,
+    .infer = infer_dynamic_quantize,
+    .evaluate = evaluate_dynamic_quantize,
+};
+
 /* A function of one byte, given as a table. */
 static const char *infer_lookup(const TdlNodeSpec *spec, TdlType *outputs) {
   const TdlValue *x = spec->inputs[0], *table = spec->inputs[1];

@@ -8,6 +8,7 @@
 #include "backend/cpu/processor.h"
 #include "backend/cpu/weights.h"
 #include "compile/convert.h"
+#include "graph/elements.h"
 
 /* Pixels go through all panels in chunks, which must be large enough to pay for fetching the
  * weights where those do not stay in the first-level cache. */
@@ -38,9 +39,10 @@ typedef struct {
   TdlEpilogue epilogue;
   const guint8 *table;
   int input_size[2], output_width, input_channels;
-  int element_size; /* Of the input and output; operands may be wider. */
+  int element_size, output_size; /* Of an element of the input, and of the output. */
   int operand_size;
-  guint8 input_zero;
+  TdlQuant input_quant;
+  TdlRealResults reals; /* Its arrays are NULL unless integers give floats. */
   int weight_offset;
 
   gboolean looks_ahead, staged, streams_weights, far_output;
@@ -56,14 +58,18 @@ typedef struct {
   const Panel *panels;
 } Conv;
 
-static void fill_padding(const Conv *conv, guint8 *to, int pixels) {
+static TdlQuant input_quant(const Conv *conv, const TdlLayerJob *job) {
+  return job->input_quant != NULL ? tdl_quant_of_pair(job->input_quant) : conv->input_quant;
+}
+
+static void fill_padding(const Conv *conv, guint8 *to, int pixels, int zero) {
   const gsize count = (gsize)pixels * conv->input_channels;
   if (conv->operand_size != 2) {
-    memset(to, conv->input_zero, count * conv->operand_size);
+    memset(to, zero, count * conv->operand_size);
     return;
   }
   for (gsize i = 0; i < count; i++)
-    ((gint16 *)to)[i] = conv->input_zero;
+    ((gint16 *)to)[i] = (gint16)zero;
 }
 
 static void copy_pixels(const Conv *conv, guint8 *to, const guint8 *from, gssize stride,
@@ -88,17 +94,44 @@ static void stage_rows(const Conv *conv, const TdlLayerJob *job, int y, int rows
   const int left = MIN(conv->window.pad_before[1], conv->staged_width);
   const int width = MIN(conv->input_size[1], conv->staged_width - left);
   const int first = y * conv->layer.stride - conv->layer.pad;
+  const int zero = input_quant(conv, job).zero_point;
   guint8 *to = job->scratch;
   for (int row = first; row < first + (rows - 1) * conv->layer.stride + conv->layer.extent;
        row++, to += conv->staged_width * pixel) {
     if (row < 0 || row >= conv->input_size[0] || width == 0) {
-      fill_padding(conv, to, conv->staged_width);
+      fill_padding(conv, to, conv->staged_width, zero);
       continue;
     }
-    fill_padding(conv, to, left);
+    fill_padding(conv, to, left, zero);
     copy_pixels(conv, to + left * pixel, tdl_row(&job->input, row), job->input.pixel_stride, width);
-    fill_padding(conv, to + (left + width) * pixel, conv->staged_width - left - width);
+    fill_padding(conv, to + (left + width) * pixel, conv->staged_width - left - width, zero);
   }
+}
+
+/* An integer kernel only scales its sums; the activation follows while they are in the cache. */
+static void run_to_reals(const Conv *conv, const TdlLayerJob *job, const Panel *panel,
+                         TdlGemmArgs args) {
+  const TdlQuant quant = input_quant(conv, job);
+  const TdlRealResults reals = {conv->reals.weight_sums + panel->first_channel,
+                                conv->reals.biases + panel->first_channel, quant.zero_point,
+                                quant.scale};
+  const TdlRowArgs rows = {.a = args.output,
+                           .b = args.residual,
+                           .output = args.output,
+                           .a_stride = args.output_stride,
+                           .b_stride = args.residual != NULL ? args.residual_stride : 0,
+                           .output_stride = args.output_stride,
+                           .rows = args.pixels,
+                           .columns = args.channels};
+  const gboolean activates = conv->epilogue.activation.kind != TDL_UNARY_NONE;
+  if (activates && !conv->epilogue.residual_first)
+    args.residual = NULL;
+  args.reals = &reals;
+  panel->kernel(&args);
+  if (activates)
+    conv->row_kernels->unary(&rows, &conv->epilogue.activation);
+  if (args.residual != rows.b)
+    conv->row_kernels->binary(&rows, TDL_BINARY_ADD, &(TdlUnary){TDL_UNARY_NONE});
 }
 
 /* `args` has the pixels, with the output and residual at their first channel, and the words of
@@ -112,7 +145,7 @@ static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmAr
   call.upcoming_bytes /= MAX(end - first, 1);
   for (int i = first; i < end; i++) {
     const Panel *panel = &conv->panels[i];
-    const gssize offset = (gssize)panel->first_channel * conv->element_size;
+    const gssize offset = (gssize)panel->first_channel * conv->output_size;
     call.input = args->input + panel->group * conv->group_stride;
     if (conv->weight_offset != 0 && (i == first || panel->group != panel[-1].group)) {
       conv->row_kernels->sum_pixels(&call, conv->tap_inputs, conv->weight_offset, pixel_bias);
@@ -129,7 +162,10 @@ static void run_panels(const Conv *conv, const TdlLayerJob *job, const TdlGemmAr
     call.channels = panel->channels;
     call.output = args->output + offset;
     call.residual = args->residual != NULL ? args->residual + offset : NULL;
-    panel->kernel(&call);
+    if (conv->reals.biases != NULL)
+      run_to_reals(conv, job, panel, call);
+    else
+      panel->kernel(&call);
     call.upcoming += (gsize)call.upcoming_bytes * call.pixels;
   }
   if (conv->table != NULL && first < end) {
@@ -221,7 +257,7 @@ static void size_bands(Conv *conv, const TdlLayerSpec *spec, gsize weight_bytes)
   const int *out = spec->node->outputs[0]->type.shape.dims, *stride = conv->window.stride;
   const double pixel_bytes =
       (double)conv->input_channels * conv->operand_size * stride[0] * stride[1] +
-      (double)out[1] * conv->element_size;
+      (double)out[1] * conv->output_size;
   const int budget = weight_bytes <= SMALL_WEIGHT_BYTES ? SMALL_CHUNK_BYTES : LARGE_CHUNK_BYTES;
   conv->chunk = MAX((int)(budget / pixel_bytes / CHUNK_MULTIPLE), 2) * CHUNK_MULTIPLE;
   conv->streams_weights = weight_bytes >= STREAMED_WEIGHT_BYTES;
@@ -350,6 +386,16 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
   return TRUE;
 }
 
+static gboolean keep_real_results(TdlBuilder *builder, Conv *conv, const TdlWeights *weights) {
+  const gsize bytes = weights->outputs * sizeof(float);
+  guint32 *sums = tdl_builder_allocate(builder, bytes);
+  float *biases = tdl_builder_allocate(builder, bytes);
+  if (biases != NULL)
+    conv->reals = (TdlRealResults){memcpy(sums, weights->sums, bytes),
+                                   memcpy(biases, weights->real_biases, bytes)};
+  return biases != NULL;
+}
+
 static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlNode *node = spec->node;
   const TdlKernels *kernels = &builder->program->kernels;
@@ -375,8 +421,9 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
       .output_width = out[3],
       .input_channels = in[1],
       .element_size = weights.is_float ? 4 : 1,
+      .output_size = (int)tdl_dtype_size(node->outputs[0]->type.dtype),
       .operand_size = 4 / set->dot,
-      .input_zero = (guint8)node->inputs[0]->type.quant.zero_point,
+      .input_quant = node->inputs[0]->type.quant,
       .weight_offset = set->dot == 4 ? weights.offset : 0,
       .staged_width = (out[3] - 1) * window->stride[1] + (kernel[3] - 1) * window->dilation[1] + 1,
   };
@@ -389,7 +436,8 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   conv->far_output = tdl_type_bytes(&node->outputs[0]->type) > FAR_OUTPUT_BYTES;
   size_bands(conv, spec, tdl_type_bytes(&node->inputs[1]->type));
   if (!make_offsets(builder, conv, spec, set->dot) ||
-      !pack_panels(builder, conv, node, &weights, set))
+      !pack_panels(builder, conv, node, &weights, set) ||
+      (weights.sums != NULL && !keep_real_results(builder, conv, &weights)))
     return NULL;
 
   /* By rows each thread reads all the weights, and by panels all the input. */
@@ -398,7 +446,10 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
       out[2] < gang || (conv->n_panels >= 2 * gang &&
                         conv->layer.weight_bytes > 2 * tdl_type_bytes(&node->inputs[0]->type));
   conv->layer.kernel = g_strdup_printf("conv%dx%d_%s_%s", kernel[2], kernel[3],
-                                       weights.is_float ? "f32" : "u8", set->name);
+                                       weights.is_float       ? "f32"
+                                       : weights.sums != NULL ? "u8f32"
+                                                              : "u8",
+                                       set->name);
   return &((Conv *)g_steal_pointer(&conv))->layer;
 }
 

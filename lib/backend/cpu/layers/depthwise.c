@@ -50,6 +50,7 @@ static void run_depthwise(const TdlLayer *layer, const TdlLayerJob *job) {
 
 static gboolean takes_depthwise(const TdlNode *node) {
   return node->op == TDL_OP_CONV && tdl_is_depthwise(node) && tdl_node_input(node, 3) == NULL &&
+         node->inputs[0]->type.dtype == node->outputs[0]->type.dtype &&
          node->inputs[1]->type.shape.dims[2] <= TDL_MAX_DEPTHWISE_SIZE && tdl_conv_has_kernel(node);
 }
 

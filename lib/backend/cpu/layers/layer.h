@@ -22,6 +22,7 @@ static inline int tdl_rows_before_wrap(const TdlRows *rows, int y) {
 
 typedef struct {
   TdlRows input, residual, output; /* The residual's data is NULL if there is none. */
+  const float *input_quant;        /* NULL, or the input's computed scale and zero point. */
   int first_row, end_row;
   /* The share of the work on these rows, for a layer that splits_within_rows. */
   int part, parts;

@@ -13,8 +13,8 @@
 
 typedef struct {
   TdlLayer *layer;
-  gboolean has_residual;
-  TdlView residual;
+  gboolean has_residual, has_quant;
+  TdlView residual, quant;
   TdlRows output; /* Without data. That of every link but the last is a ring in scratch. */
   gsize ring_offset;
   int height, band;
@@ -87,6 +87,8 @@ static void run_chain(const TdlStep *step, const TdlShare *share) {
                            .scratch = share->scratch};
       if (link->has_residual)
         job->residual = rows_of(&link->residual, image, share->buffers);
+      if (link->has_quant)
+        job->input_quant = (const float *)tdl_view_data(&link->quant, share->buffers);
       rows = link->output;
       rows.data = share->scratch + link->ring_offset;
       job->output = i < last ? rows : rows_of(&chain->output, image, share->buffers);
@@ -184,6 +186,9 @@ void tdl_add_layer_steps(TdlBuilder *builder) {
     link.residual = image_view(builder, node->inputs[3]);
     spec.residual = strides_of(&link.residual);
   }
+  link.has_quant = tdl_node_input(node, TDL_COMPUTED_QUANT) != NULL;
+  if (link.has_quant)
+    link.quant = tdl_builder_row_major(builder, node->inputs[TDL_COMPUTED_QUANT]);
   const TdlLayerKind *kind = tdl_quickest_layer_kind(&builder->program->kernels, node);
   const TdlValue *result = take_follower(builder, kind, &spec);
   const TdlView output = tdl_builder_view(builder, result);
@@ -219,5 +224,7 @@ void tdl_add_layer_steps(TdlBuilder *builder) {
     tdl_builder_use(builder, &input);
   if (link.has_residual)
     tdl_builder_use(builder, &link.residual);
+  if (link.has_quant)
+    tdl_builder_use(builder, &link.quant);
   tdl_builder_use(builder, &output);
 }

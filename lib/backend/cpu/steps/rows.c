@@ -4,7 +4,6 @@
 #include "backend/cpu/builder.h"
 #include "backend/cpu/steps/row_loop.h"
 #include "compile/match.h"
-#include "simd/quantize.h"
 
 typedef struct {
   TdlStep step;
@@ -61,15 +60,12 @@ static void run_bytes(const TdlStep *step, const TdlRowArgs *args) {
 
 static void run_conversion(const TdlStep *step, const TdlRowArgs *args) {
   const RowStep *rows = (const RowStep *)step;
-  const TdlQuant quant = rows->quant;
-  for (int row = 0; row < args->rows; row++) {
-    const guint8 *from = args->a + row * args->a_stride;
-    guint8 *to = args->output + row * args->output_stride;
-    if (rows->op == TDL_OP_QUANTIZE)
-      tdl_quantize_u8(to, (const float *)from, args->columns, quant.scale, quant.zero_point);
-    else
-      tdl_dequantize_u8((float *)to, from, args->columns, quant.scale, quant.zero_point);
-  }
+  if (rows->op == TDL_OP_DEQUANTIZE)
+    rows->kernels->dequantize(args, rows->quant);
+  else
+    rows->kernels->quantize(args, rows->op == TDL_OP_QUANTIZE
+                                      ? rows->quant
+                                      : tdl_quant_of_pair((const float *)args->b));
 }
 
 static TdlByteArithmetic byte_arithmetic(const TdlNode *node) {
@@ -93,10 +89,11 @@ static void add_row_step(TdlBuilder *builder, TdlRowLoop loop) {
   rows->activation = node->activation;
 
   const gboolean reads_float = tdl_is_float(node->inputs[0]);
-  if (node->op == TDL_OP_QUANTIZE || node->op == TDL_OP_DEQUANTIZE) {
+  if (node->op == TDL_OP_QUANTIZE || node->op == TDL_OP_DEQUANTIZE ||
+      node->op == TDL_OP_DYNAMIC_QUANTIZE) {
     rows->func = run_conversion;
     rows->quant = (reads_float ? node->outputs[0] : node->inputs[0])->type.quant;
-    tdl_builder_add_stage(builder, "%s_orc", tdl_op_name(node->op));
+    tdl_builder_add_stage(builder, "%s_%s", tdl_op_name(node->op), rows->kernels->name);
     return;
   }
   rows->func = reads_float ? run_float : run_bytes;
@@ -148,16 +145,27 @@ void tdl_add_element_wise_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
   const TdlView output = tdl_builder_view(builder, node->outputs[0]);
   const TdlView a = operand(builder, node->inputs[0], &output);
-  const TdlView b = node->op == TDL_OP_BINARY ? operand(builder, node->inputs[1], &output) : a;
+  TdlView b = node->op == TDL_OP_BINARY ? operand(builder, node->inputs[1], &output) : a;
+  if (node->op == TDL_OP_DYNAMIC_QUANTIZE) {
+    /* Every row gets the address of the pair. */
+    b = tdl_builder_row_major(builder, node->inputs[1]);
+    b = tdl_view_part(&b, 0, 0, 1);
+    b.shape.rank = 0;
+    b = tdl_view_broadcast(&b, &output.shape);
+  }
   add_row_step(builder, tdl_row_loop_element_wise(&a, &b, &output));
   tdl_builder_use(builder, &a);
   if (node->op == TDL_OP_BINARY)
     tdl_builder_use(builder, &b);
+  if (node->op == TDL_OP_DYNAMIC_QUANTIZE)
+    tdl_builder_use(builder, &(TdlView){b.buffer});
   tdl_builder_use(builder, &output);
 }
 
 void tdl_add_along_axes_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
+  if (tdl_add_range_steps(builder))
+    return;
   const guint axes = tdl_inner_axes(node);
   const TdlOrder order = builder->slots[node->outputs[0]->id].order;
   const TdlView output = tdl_builder_view(builder, node->outputs[0]);

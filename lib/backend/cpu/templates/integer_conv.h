@@ -34,7 +34,36 @@ TDL_INLINE void rescale(vi *sums, const guint8 *scales, const int count) {
     sums[v] = vf_round(vi_to_float(sums[v]) * vf_load(scales + v * VEC_BYTES));
 }
 
+/* One loop for all tiles: such layers are few, or have long sums. */
+static __attribute__((noinline)) void store_reals(const Sum *sums, const TdlGemmArgs *shared,
+                                                  int first, int rows, int vectors) {
+  typedef guint32 Unsigned __attribute__((vector_size(sizeof(vi))));
+  const TdlGemmArgs args = *shared;
+  const TdlRealResults reals = *args.reals;
+  for (int v = 0, channel = 0; v < vectors; v++, channel += VEC_LANES) {
+    const vi offsets = (vi)((Unsigned)vi_load(reals.weight_sums + channel) * (guint32)-reals.zero);
+    const vf scales = vf_load((const guint8 *)args.panel + (vectors + v) * VEC_BYTES) * reals.scale;
+    const vf biases = vf_load(reals.biases + channel);
+    for (gssize row = 0; row < rows; row++) {
+      vf x = vf_fma(vi_to_float(vi_add(sums[row * vectors + v], offsets)), scales, biases);
+      if (args.residual != NULL)
+        x += vf_load(args.residual + (first + row) * args.residual_stride + v * VEC_BYTES);
+      vf_store_up_to(args.output + (first + row) * args.output_stride + v * VEC_BYTES, x,
+                     args.channels - channel);
+    }
+  }
+}
+
 TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {
+  if (args->reals != NULL) {
+    /* A copy, so that the sums themselves stay in registers. */
+    Sum stored[MAX_TILE_ROWS * TDL_MAX_TILE_VECTORS];
+    TDL_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+      stored[i] = sums[i];
+    store_reals(stored, args, first, rows, vectors);
+    return;
+  }
   const TdlEpilogue epilogue = *args->epilogue;
   const guint8 *scales = (const guint8 *)args->panel + vectors * VEC_BYTES;
   const gssize stride = args->output_stride;

@@ -18,6 +18,72 @@ TDL_INLINE vf load_centred(const guint8 *row, int column, gboolean repeats, int 
   return vi_to_float((repeats ? vi_set(*row) : vi_load_bytes(row + column)) - zero);
 }
 
+/* The product with the inverse, corrected once, is the quotient but for rare last bits. */
+TDL_INLINE vi nearest_step(vf x, float scale, float inverse) {
+  x = clip(x, vf_set(scale * -256), vf_set(scale * 256));
+  x = vf_if_less(x, vf_set(INFINITY), x, vf_set(0));
+  const vf rough = x * inverse;
+  return vf_round(vf_fma(vf_fma(rough, vf_set(-scale), x), vf_set(inverse), rough));
+}
+
+static void quantize(const TdlRowArgs *args, TdlQuant quant) {
+  const float inverse = 1 / quant.scale;
+  const int whole = quant.scale > 0x1p-90f && quant.scale < 0x1p90f ? args->columns : 0;
+  FOR_EACH_ROW(args) {
+    int column = 0;
+    for (; column + VEC_BYTES <= whole; column += VEC_BYTES) {
+      vi steps[4];
+      TDL_UNROLL
+      for (int v = 0; v < 4; v++)
+        steps[v] = nearest_step(vf_load(FLOAT_AT(a, column + v * VEC_LANES)), quant.scale, inverse);
+      vb_store_part(output + column, vb_narrow(steps, 4, quant.zero_point), VEC_BYTES);
+    }
+    for (; column < at.columns; column += VEC_LANES) {
+      const vi steps = nearest_step(vf_load(FLOAT_AT(a, column)) / quant.scale, 1, 1);
+      vb_store_part(output + column, vb_narrow(&steps, 1, quant.zero_point),
+                    MIN(at.columns - column, VEC_LANES));
+    }
+  }
+}
+
+static void dequantize(const TdlRowArgs *args, TdlQuant quant) {
+  FOR_EACH_ROW(args) {
+    for (int column = 0; column < at.columns; column += VEC_LANES)
+      vf_store_up_to(FLOAT_AT(output, column),
+                     load_centred(a, column, FALSE, quant.zero_point) * quant.scale,
+                     at.columns - column);
+  }
+}
+
+static void find_range(const TdlRowArgs *args, float *range) {
+  enum { UNROLL = 4 };
+  vf low[UNROLL], high[UNROLL];
+  TDL_UNROLL
+  for (int v = 0; v < UNROLL; v++) {
+    low[v] = vf_set(range[0]);
+    high[v] = vf_set(range[1]);
+  }
+  for (int row = 0; row < args->rows; row++) {
+    const guint8 *a = args->a + row * args->a_stride;
+    int column = 0;
+    for (; column + UNROLL * VEC_LANES <= args->columns; column += UNROLL * VEC_LANES) {
+      TDL_UNROLL
+      for (int v = 0; v < UNROLL; v++) {
+        const vf x = vf_load(FLOAT_AT(a, column + v * VEC_LANES));
+        low[v] = vf_min(x, low[v]);
+        high[v] = vf_max(x, high[v]);
+      }
+    }
+    for (; column < args->columns; column += VEC_LANES) {
+      const vf x = keep_first(vf_load(FLOAT_AT(a, column)), args->columns - column, NAN);
+      low[0] = vf_min(x, low[0]);
+      high[0] = vf_max(x, high[0]);
+    }
+  }
+  range[0] = -vf_largest(-vf_min(vf_min(low[0], low[1]), vf_min(low[2], low[3])));
+  range[1] = vf_largest(vf_max(vf_max(high[0], high[1]), vf_max(high[2], high[3])));
+}
+
 TDL_INLINE vb combine_bytes(const TdlRowArgs *at, const guint8 *a, const guint8 *b, int column,
                             const TdlByteArithmetic *how, const gboolean multiplies,
                             const int vectors) {
@@ -108,6 +174,9 @@ const TdlRowKernels ROW_KERNELS = {
     .blend_pixels = blend_pixels,
     .blend_rows = blend_rows,
     .blend_arg_max = blend_arg_max,
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .find_range = find_range,
     .look_up = look_up,
     .add_bytes = add_bytes,
     .multiply_bytes = multiply_bytes,

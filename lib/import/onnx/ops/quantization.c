@@ -4,6 +4,7 @@
  * carried (it is computed, blocked, or for each channel of an activation), the conversion is
  * spelled out in arithmetic. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "import/onnx/operators.h"
 
@@ -166,32 +167,58 @@ static TdlValue *centred(TdlOnnxNode *node, guint index, int axis, TdlDType dtyp
   return tdl_add_binary(graph, TDL_BINARY_SUB, x, tdl_add_cast(graph, zero_point, dtype));
 }
 
-/* Whether the sums of one output's weights times 8-bit inputs all fit in float32's 24 bits. */
-static gboolean is_exact_in_float(TdlGraph *graph, TdlValue *weights, guint summed_axes) {
-  if (weights == NULL || !tdl_value_is_constant(weights) || weights->type.shape.rank < 2)
-    return FALSE;
-  const guint axes = (1u << weights->type.shape.rank) - 1;
-  TdlValue *sums =
-      tdl_add_reduce(graph, TDL_REDUCE_SUM,
-                     tdl_add_unary(graph, (TdlUnary){TDL_UNARY_ABS}, weights), summed_axes & axes);
-  TdlValue *largest = tdl_add_reduce(graph, TDL_REDUCE_MAX, sums, axes);
-  return largest != NULL && tdl_value_is_constant(largest) &&
-         tdl_value_real(largest, 0) * 255 < 1 << 24;
+/* Constant weights in steps of 1, with the zero points of input 3 along `axis`; else NULL. */
+static TdlValue *weights_in_steps(TdlOnnxNode *node, int axis) {
+  TdlGraph *graph = node->graph;
+  TdlValue *weights = node->inputs[1], *zero_point = tdl_onnx_input(node, 3);
+  if (!tdl_value_is_constant(weights) || tdl_dtype_size(weights->type.dtype) != 1 ||
+      weights->type.dtype == TDL_BOOL || count_of(weights) == 0 || weights->type.shape.rank < 2 ||
+      (axis != 0 && weights->type.shape.rank > 2))
+    return NULL;
+  TdlValue *ones = tdl_add_scalar(graph, TDL_F32, 1);
+  if (zero_point != NULL)
+    ones = tdl_add_expand(graph, ones, zero_point->type.shape);
+  return carry(node, weights, (Parameters){ones, zero_point}, axis);
 }
 
-/* ConvInteger and MatMulInteger. Back ends have fast kernels for float, and none for plain
- * integers, so the sums are made in float32 wherever that is exact. */
+/* Whether the sums of each output's weights times 8-bit inputs all fit in float32's 24 bits. The
+ * outputs run along the first axis or the last. */
+static gboolean is_exact_in_float(TdlGraph *graph, const TdlValue *weights, int axis) {
+  const guint8 *stored = g_bytes_get_data(weights->bytes, NULL);
+  const int flip = weights->type.dtype == TDL_I8 ? 128 : 0;
+  const gsize outputs = weights->type.shape.dims[axis], depth = count_of(weights) / outputs;
+  g_autofree guint32 *sums = tdl_graph_allocate(graph, outputs * sizeof *sums);
+  g_autofree guint8 *zeros = tdl_graph_allocate(graph, outputs);
+  if (zeros == NULL || depth >= 1 << 24)
+    return FALSE;
+  for (gsize i = 0; i < outputs; i++)
+    zeros[i] = (guint8)(flip + (weights->channels != NULL ? weights->channels->zero_points[i]
+                                                          : weights->type.quant.zero_point));
+  for (gsize i = 0; axis == 0 && i < outputs; i++)
+    for (gsize k = 0; k < depth; k++)
+      sums[i] += abs((stored[i * depth + k] ^ flip) - zeros[i]);
+  for (gsize k = 0; axis != 0 && k < depth; k++)
+    for (gsize i = 0; i < outputs; i++)
+      sums[i] += abs((stored[k * outputs + i] ^ flip) - zeros[i]);
+  for (gsize i = 0; i < outputs; i++)
+    if (sums[i] > (1 << 24) / 255)
+      return FALSE;
+  return TRUE;
+}
+
+/* ConvInteger and MatMulInteger. Most back ends have kernels for float and none for plain integers,
+ * so the sums are spelled in float32 wherever that is exact. Constant weights stay bytes. */
 static TdlValue *convert_integer_product(TdlOnnxNode *node) {
   const gboolean is_conv = node->variant;
-  const int rank = node->inputs[1]->type.shape.rank;
   if (tdl_dtype_size(node->inputs[0]->type.dtype) != 1)
     return tdl_onnx_invalid(node, "the input must have 8 bits");
-  TdlValue *weights = centred(node, 1, is_conv ? 0 : -1, TDL_F32);
-  TdlDType dtype = TDL_F32;
-  if (!is_exact_in_float(node->graph, weights, is_conv ? ~1u : (1u << rank) >> 2)) {
-    dtype = TDL_I32;
-    weights = tdl_add_cast(node->graph, weights, dtype);
-  }
+  TdlValue *weights = weights_in_steps(node, !is_conv);
+  const TdlDType dtype =
+      weights != NULL && is_exact_in_float(node->graph, weights, !is_conv) ? TDL_F32 : TDL_I32;
+  if (weights == NULL)
+    weights = centred(node, 1, is_conv ? 0 : -1, dtype);
+  else if (dtype == TDL_F32)
+    weights = tdl_add_dequantize(node->graph, weights);
   TdlValue *x = centred(node, 0, is_conv ? 1 : -2, dtype);
   return tdl_add_cast(node->graph,
                       is_conv ? tdl_onnx_conv(node, x, weights, NULL, NULL)
