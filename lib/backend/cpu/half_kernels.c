@@ -79,8 +79,8 @@ double tdl_half_cost(const TdlHalfKernels *set, int taps, int inputs, int output
   /* These count instructions: to scale a tap's sums, and to narrow a vector and a pixel. */
   const int lanes = set->products.lanes;
   const double scaling = set->has_scales ? 3.0 * taps + 1 : 0;
-  const double narrowing = set->has_scales ? 6 * whole_vectors(inputs, lanes) + 16.0 * lanes
-                                           : 3 * whole_vectors(inputs, lanes) + 4.0 * lanes;
+  const double narrowing = set->has_scales ? 6 * whole_vectors(inputs, 2 * lanes) + 8.0 * lanes
+                                           : 3 * whole_vectors(inputs, 2 * lanes) + 4.0 * lanes;
   return whole_vectors(outputs, lanes) *
              (2.0 * taps * tdl_half_depth(set, inputs) / set->gain + scaling) +
          narrowed * narrowing;

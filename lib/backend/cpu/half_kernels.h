@@ -12,7 +12,7 @@
 #define TDL_MAX_HALF_INPUTS 65536
 
 /* Float pixels become `depth` words of two inputs, with zeros past the channels, and then a float
- * scale if the set has one. */
+ * scale if the set has one. Pixels are written in order, and a vector past each may be. */
 typedef struct {
   const guint8 *input;
   guint8 *output;

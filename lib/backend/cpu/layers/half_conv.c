@@ -1,5 +1,6 @@
 /* Float convolution with its products in 16 bits. A block of output pixels has its inputs narrowed
- * into scratch, padding included, and then goes through each panel of weights. */
+ * into scratch, padding included, and then goes through each panel of weights. Where pixels have
+ * few channels, the run of them under a row of the window is narrowed as one. */
 #include <string.h>
 
 #include "backend/cpu/half_kernels.h"
@@ -18,6 +19,7 @@
 #define LARGE_BLOCK_BYTES (448 << 10)
 /* A multiple of every tile's rows. */
 #define BLOCK_MULTIPLE 24
+#define MOST_RUN_INPUTS 256
 #define OUTPUTS_AT_ONCE 16
 
 typedef struct {
@@ -30,7 +32,8 @@ typedef struct {
   TdlLayer layer;
   const TdlHalfKernels *set;
   TdlEpilogue epilogue;
-  int input_size[2], output_width, inputs, pad[2];
+  int input_size[2], output_width, channels, pad[2];
+  int run, inputs; /* The input pixels in a narrowed one, and their channels. */
   /* From one narrowed pixel to the next, in input pixels; and from one output to the next, in
    * narrowed pixels. A window of one cell skips the pixels that it never reads. */
   int skip[2], stride[2], extent[2];
@@ -57,11 +60,26 @@ static int window_start(const HalfConv *conv, int axis, int output) {
   return output * conv->stride[axis] * conv->skip[axis] - conv->pad[axis];
 }
 
+/* Narrows the run that starts at column `x` of a row, some or all of which is padding. */
+static void narrow_edge(const HalfConv *conv, const guint8 *row, int x, guint8 *to) {
+  const int first = CLAMP(-x, 0, conv->run), end = CLAMP(conv->input_size[1] - x, first, conv->run);
+  if (first == end) {
+    memset(to, 0, conv->pixel_bytes);
+    return;
+  }
+  const gssize pixel = conv->channels * (gssize)sizeof(float);
+  float run[MOST_RUN_INPUTS + TDL_OVERREAD / sizeof(float)] = {0};
+  memcpy((guint8 *)run + first * pixel, row + (x + first) * pixel, (end - first) * pixel);
+  conv->set->narrow_pixels(&(TdlNarrowArgs){(const guint8 *)run, to, .pixels = 1,
+                                            .channels = conv->inputs,
+                                            .depth = tdl_half_depth(conv->set, conv->inputs)});
+}
+
 static void narrow_block(const HalfConv *conv, const TdlLayerJob *job, Block block) {
   const int width = narrowed_count(conv, 1, block.columns), skip = conv->skip[1];
-  const int left = window_start(conv, 1, block.x);
+  const int left = window_start(conv, 1, block.x), starts = conv->input_size[1] - conv->run + 1;
   const int first = MIN(tdl_divide_up(MAX(-left, 0), skip), width);
-  const int end = CLAMP(tdl_divide_up(MAX(conv->input_size[1] - left, 0), skip), first, width);
+  const int end = CLAMP(tdl_divide_up(MAX(starts - left, 0), skip), first, width);
   TdlNarrowArgs args = {.input_stride = skip * job->input.pixel_stride,
                         .output_stride = conv->pixel_bytes,
                         .pixels = end - first,
@@ -69,18 +87,21 @@ static void narrow_block(const HalfConv *conv, const TdlLayerJob *job, Block blo
                         .depth = tdl_half_depth(conv->set, conv->inputs)};
   for (int i = 0; i < narrowed_count(conv, 0, block.rows); i++) {
     const int y = window_start(conv, 0, block.y) + i * conv->skip[0];
-    guint8 *row = job->scratch + i * conv->row_bytes;
-    if (y < 0 || y >= conv->input_size[0] || first == end) {
-      memset(row, 0, width * conv->pixel_bytes);
+    guint8 *to = job->scratch + i * conv->row_bytes;
+    if (y < 0 || y >= conv->input_size[0]) {
+      memset(to, 0, width * conv->pixel_bytes);
       continue;
     }
-    args.input = tdl_row(&job->input, y) + (left + first * skip) * job->input.pixel_stride;
-    args.output = row + first * conv->pixel_bytes;
-    conv->set->narrow_pixels(&args);
-    if (args.pixels < width) {
-      memset(row, 0, first * conv->pixel_bytes);
-      memset(row + end * conv->pixel_bytes, 0, (width - end) * conv->pixel_bytes);
+    const guint8 *row = tdl_row(&job->input, y);
+    for (int x = 0; x < first; x++)
+      narrow_edge(conv, row, left + x * skip, to + x * conv->pixel_bytes);
+    if (first < end) {
+      args.input = row + (left + first * skip) * job->input.pixel_stride;
+      args.output = to + first * conv->pixel_bytes;
+      conv->set->narrow_pixels(&args);
     }
+    for (int x = end; x < width; x++)
+      narrow_edge(conv, row, left + x * skip, to + x * conv->pixel_bytes);
   }
 }
 
@@ -88,7 +109,8 @@ static void narrow_block(const HalfConv *conv, const TdlLayerJob *job, Block blo
 static guintptr unread_input(const HalfConv *conv, const TdlLayerJob *job, Block block) {
   const int last_row = window_start(conv, 0, block.y + block.rows - 1) + conv->extent[0] - 1;
   return (guintptr)job->input.data + (guintptr)(last_row * job->input.row_stride) +
-         (guintptr)((block.x + block.columns) * job->input.pixel_stride * conv->stride[1]);
+         (guintptr)((block.x + block.columns) * job->input.pixel_stride * conv->stride[1] *
+                    conv->skip[1]);
 }
 
 static void multiply_block(const HalfConv *conv, const TdlLayerJob *job, Block block) {
@@ -106,8 +128,9 @@ static void multiply_block(const HalfConv *conv, const TdlLayerJob *job, Block b
                       .far_output = job->output.ring == G_MAXINT};
   if (conv->fetches_input && job->input.ring == G_MAXINT) {
     args.upcoming = unread_input(conv, job, block);
-    args.upcoming_bytes = tdl_divide_up(
-        (int)job->input.pixel_stride * conv->stride[0] * conv->stride[1], MAX(end - first, 1));
+    args.upcoming_bytes = tdl_divide_up((int)job->input.pixel_stride * conv->stride[0] *
+                                            conv->stride[1] * conv->skip[1],
+                                        MAX(end - first, 1));
   }
   for (int i = first; i < end; i++) {
     const Panel *panel = &conv->panels[i], *next = &conv->panels[i + 1 < end ? i + 1 : first];
@@ -176,8 +199,9 @@ static gboolean make_offsets(TdlBuilder *builder, HalfConv *conv, const TdlNode 
   conv->layer.scratch_bytes = (gsize)row * narrowed_count(conv, 0, conv->block[0]) + TDL_OVERREAD;
 
   /* Without scales, a row of the window is one tap. */
-  const int merged = !conv->set->has_scales && dilation[1] == 1 ? kernel[3] : 1;
-  conv->taps = kernel[2] * kernel[3] / merged;
+  const int across = kernel[3] / conv->run;
+  const int merged = !conv->set->has_scales && dilation[1] == 1 ? across : 1;
+  conv->taps = kernel[2] * across / merged;
   conv->depth = merged * tdl_half_depth(conv->set, conv->inputs);
   gint32 *offsets = tdl_builder_allocate(
       builder, ((guint64)conv->block[0] * conv->block[1] + conv->taps) * sizeof(gint32));
@@ -189,7 +213,7 @@ static gboolean make_offsets(TdlBuilder *builder, HalfConv *conv, const TdlNode 
       *offsets++ = (gint32)(row * y * conv->stride[0] + pixel * x * conv->stride[1]);
   conv->tap_offsets = offsets;
   for (int y = 0; y < kernel[2]; y++)
-    for (int x = 0; x < kernel[3]; x += merged)
+    for (int x = 0; x < across; x += merged)
       *offsets++ = (gint32)(row * y * dilation[0] + pixel * x * dilation[1]);
   return TRUE;
 }
@@ -198,7 +222,7 @@ static gboolean make_offsets(TdlBuilder *builder, HalfConv *conv, const TdlNode 
 static void gather_panel(const HalfConv *conv, const TdlWeights *weights, TdlPanel panel,
                          float *rows, float *floats) {
   const gssize width = (gssize)panel.vectors * conv->set->products.lanes, depth = weights->depth;
-  const int cells = weights->depth / conv->inputs;
+  const int cells = weights->depth / conv->channels;
   if (panel.channels < width)
     memset(floats, 0, (depth + 1) * width * sizeof(float));
   memcpy(floats, weights->biases + panel.first_channel, panel.channels * sizeof(float));
@@ -207,9 +231,9 @@ static void gather_panel(const HalfConv *conv, const TdlWeights *weights, TdlPan
     for (int i = 0; i < count; i++)
       tdl_weights_pack_in_order(weights, panel.first_channel + first + i, 1,
                                 (guint8 *)(rows + i * depth));
-    tdl_copy_strided(&TDL_SHAPE(count, conv->inputs, cells), sizeof(float), rows,
+    tdl_copy_strided(&TDL_SHAPE(count, conv->channels, cells), sizeof(float), rows,
                      (gssize[]){depth, cells, 1}, floats + width + first,
-                     (gssize[]){1, width, conv->inputs * width});
+                     (gssize[]){1, width, conv->channels * width});
   }
 }
 
@@ -248,24 +272,40 @@ static gboolean pack_panels(TdlBuilder *builder, HalfConv *conv, const TdlNode *
   return rows != NULL;
 }
 
-static double cost_of(const TdlHalfKernels *set, const TdlNode *node) {
-  const int *kernel = node->inputs[1]->type.shape.dims;
+typedef struct {
+  const TdlHalfKernels *set;
+  int run;
+  double cost; /* For each output pixel. */
+} Choice;
+
+static Choice cheaper(Choice best, const TdlNode *node, const TdlHalfKernels *set, int run) {
+  const int *kernel = node->inputs[1]->type.shape.dims, cells[] = {kernel[2], kernel[3] / run};
   const TdlWindow *window = &node->attrs.conv.window;
   double narrowed = 1;
   for (int axis = 0; axis < 2; axis++) {
     const double outputs = node->outputs[0]->type.shape.dims[2 + axis];
-    const double reach = (double)(kernel[2 + axis] - 1) * window->dilation[axis];
-    if (kernel[2 + axis] > 1)
-      narrowed *= window->stride[axis] + reach / (axis == 0 ? MIN(outputs, 4 * reach) : outputs);
+    const double reach = (double)(cells[axis] - 1) * window->dilation[axis];
+    const double shared = MAX(reach + 1 - window->stride[axis], 0);
+    if (cells[axis] > 1)
+      narrowed *=
+          window->stride[axis] + shared / (axis == 0 ? CLAMP(4 * shared, 1, outputs) : outputs);
   }
-  return tdl_half_cost(set, kernel[2] * kernel[3], kernel[1], kernel[0], narrowed);
+  double cost = tdl_half_cost(set, cells[0] * cells[1], run * kernel[1], kernel[0], narrowed);
+  return best.set == NULL || cost < best.cost ? (Choice){set, run, cost} : best;
 }
 
-static const TdlHalfKernels *quickest_set(const TdlKernels *kernels, const TdlNode *node) {
-  const TdlHalfKernels *best = NULL;
-  for (const TdlHalfKernels *const *set = kernels->halves; *set != NULL; set++)
-    if (best == NULL || cost_of(*set, node) < cost_of(best, node))
-      best = *set;
+static Choice choose(const TdlKernels *kernels, const TdlLayerSpec *spec) {
+  const TdlNode *node = spec->node;
+  const int *kernel = node->inputs[1]->type.shape.dims;
+  const gboolean has_runs = node->attrs.conv.window.dilation[1] == 1 &&
+                            spec->input.pixel_stride == kernel[1] * (gssize)sizeof(float) &&
+                            kernel[3] <= MOST_RUN_INPUTS / kernel[1];
+  Choice best = {NULL};
+  for (const TdlHalfKernels *const *set = kernels->halves; *set != NULL; set++) {
+    best = cheaper(best, node, *set, 1);
+    if (has_runs)
+      best = cheaper(best, node, *set, kernel[3]);
+  }
   return best;
 }
 
@@ -274,7 +314,9 @@ static TdlLayer *build_half_conv(TdlBuilder *builder, const TdlLayerSpec *spec) 
   const TdlWindow *window = &node->attrs.conv.window;
   const int *in = node->inputs[0]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const int *kernel = node->inputs[1]->type.shape.dims;
-  const TdlHalfKernels *set = quickest_set(&builder->program->kernels, node);
+  const Choice choice = choose(&builder->program->kernels, spec);
+  const TdlHalfKernels *set = choice.set;
+  const int cells[] = {kernel[2], kernel[3] / choice.run};
   g_autofree HalfConv *conv = g_new(HalfConv, 1);
   *conv = (HalfConv){
       .layer = tdl_convolving_layer(node, run_half_conv),
@@ -282,14 +324,16 @@ static TdlLayer *build_half_conv(TdlBuilder *builder, const TdlLayerSpec *spec) 
       .epilogue = tdl_conv_epilogue(node),
       .input_size = {in[2], in[3]},
       .output_width = out[3],
-      .inputs = in[1],
-      .pixel_bytes = tdl_half_pixel_bytes(set, in[1]),
+      .channels = in[1],
+      .run = choice.run,
+      .inputs = choice.run * in[1],
+      .pixel_bytes = tdl_half_pixel_bytes(set, choice.run * in[1]),
   };
   for (int axis = 0; axis < 2; axis++) {
     conv->pad[axis] = window->pad_before[axis];
-    conv->skip[axis] = kernel[2 + axis] == 1 ? window->stride[axis] : 1;
+    conv->skip[axis] = cells[axis] == 1 ? window->stride[axis] : 1;
     conv->stride[axis] = window->stride[axis] / conv->skip[axis];
-    conv->extent[axis] = (kernel[2 + axis] - 1) * window->dilation[axis] + 1;
+    conv->extent[axis] = (cells[axis] - 1) * window->dilation[axis] + 1;
   }
   if (!pack_panels(builder, conv, node))
     return NULL;
@@ -301,8 +345,8 @@ static TdlLayer *build_half_conv(TdlBuilder *builder, const TdlLayerSpec *spec) 
   conv->fetches_weights =
       conv->n_panels > 1 && (conv->layer.weight_bytes > LARGE_WEIGHT_BYTES ||
                              (conv->block[0] == out[2] && conv->block[1] == out[3]));
-  conv->fetches_input = !conv->fetches_weights && conv->skip[0] * (gint64)conv->skip[1] == 1 &&
-                        conv->stride[0] <= MIN(conv->extent[0], 4) && conv->stride[1] <= 4 &&
+  conv->fetches_input = !conv->fetches_weights && window->stride[0] <= MIN(kernel[2], 4) &&
+                        window->stride[1] <= MIN(kernel[3], 4) &&
                         spec->input.pixel_stride == in[1] * (gssize)sizeof(float) &&
                         rows_are_adjacent(&spec->input, in[3]);
   /* By rows each thread reads all the weights, and by panels it narrows all the input. */
@@ -322,12 +366,13 @@ static double float_cost(const TdlKernels *kernels, const TdlNode *node) {
   return (double)kernel[1] * kernel[2] * kernel[3] * tdl_divide_up(kernel[0], lanes) * lanes;
 }
 
-const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlNode *node) {
+const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlLayerSpec *spec) {
+  const TdlNode *node = spec->node;
   static const TdlLayerKind half_conv_layer = {.build = build_half_conv};
   const TdlLayerKind *kind = tdl_layer_kind(node);
   if (kind == NULL || kernels->halves[0] == NULL || !tdl_conv_allows_half(node))
     return kind;
-  const double cost = cost_of(quickest_set(kernels, node), node);
+  const double cost = choose(kernels, spec).cost;
   if (kind != &tdl_winograd_layer)
     return cost < 0.95 * float_cost(kernels, node) ? &half_conv_layer : kind;
   /* In the terms of Winograd's estimate, which counts the fetching of weights. */

@@ -72,7 +72,7 @@ extern const TdlLayerKind tdl_dense_layer, tdl_winograd_layer, tdl_depthwise_lay
 /* NULL if no layer runs the node. */
 const TdlLayerKind *tdl_layer_kind(const TdlNode *node);
 /* The same, or the 16-bit convolution where the node allows it and these kernels make it faster. */
-const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlNode *node);
+const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlLayerSpec *spec);
 
 /* Whether the 16-bit kernels may take the products of a node that has a layer. */
 gboolean tdl_conv_allows_half(const TdlNode *node);

@@ -189,7 +189,7 @@ void tdl_add_layer_steps(TdlBuilder *builder) {
   link.has_quant = tdl_node_input(node, TDL_COMPUTED_QUANT) != NULL;
   if (link.has_quant)
     link.quant = tdl_builder_row_major(builder, node->inputs[TDL_COMPUTED_QUANT]);
-  const TdlLayerKind *kind = tdl_quickest_layer_kind(&builder->program->kernels, node);
+  const TdlLayerKind *kind = tdl_quickest_layer_kind(&builder->program->kernels, &spec);
   const TdlValue *result = take_follower(builder, kind, &spec);
   const TdlView output = tdl_builder_view(builder, result);
   link.output = spec.output = strides_of(&output);

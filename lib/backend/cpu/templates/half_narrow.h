@@ -68,49 +68,66 @@ TDL_INLINE Group scales_of(const guint8 *const *pixels, int channels) {
 }
 #endif
 
-static void narrow_pixels(const TdlNarrowArgs *arguments) {
-  const TdlNarrowArgs args = *arguments;
-  /* Two vectors of floats make one of words. */
-  const int rest = (int)((guint)args.channels % (2 * VEC_LANES));
-  const gssize whole = (gssize)2 * (args.channels - rest), end = (gssize)4 * args.depth;
-  const vi wanted[2] = {first_lanes(rest), first_lanes(rest - VEC_LANES)};
-  const gssize second = rest > VEC_LANES ? VEC_BYTES : 0;
+/* Pixels whose scales are all found before any is narrowed, since a scale takes long to come. */
+#define BATCH 16
 
-  for (int first = 0; first < args.pixels; first += GROUP) {
-    const guint8 *from[GROUP];
-    guint8 *to[GROUP];
-    TDL_UNROLL
-    for (int i = 0; i < GROUP; i++) {
-      const int pixel = MIN(first + i, args.pixels - 1);
-      from[i] = args.input + pixel * args.input_stride;
-      to[i] = args.output + pixel * args.output_stride;
-    }
+/* `whole` is the bytes of a narrowed pixel that come from pairs of full vectors. */
+TDL_INLINE void narrow_batches(TdlNarrowArgs args, const gssize whole) {
+  const int rest = args.channels - (int)(whole / 2);
+  const gssize end = (gssize)4 * args.depth, second = rest > VEC_LANES ? VEC_BYTES : 0;
+  const vi wanted[2] = {first_lanes(rest), first_lanes(rest - VEC_LANES)};
+  const guint8 *from = args.input;
+  guint8 *to = args.output;
+  for (int left = args.pixels; left > 0; left -= BATCH) {
+    const int count = MIN(left, BATCH);
 #if HAS_SCALES
-    const Group scales = scales_of(from, args.channels), factors = 1 / scales;
-    TDL_UNROLL
-    for (int i = 0; i < GROUP; i++)
-      *(float *)(to[i] + end) = scales[i];
-#else
-    const Group factors = {1, 1, 1, 1};
-#endif
-    gssize at = 0;
-    for (; at < whole; at += VEC_BYTES) {
+    float scales[BATCH], factors[BATCH];
+    for (int first = 0; first < count; first += GROUP) {
+      const guint8 *pixels[GROUP] = {from + first * args.input_stride};
       TDL_UNROLL
-      for (int i = 0; i < GROUP; i++)
-        vf_store(to[i] + at,
-                 (vf)narrow_scaled(vf_load(from[i] + 2 * at), vf_load(from[i] + 2 * at + VEC_BYTES),
-                                   vf_set(factors[i])));
+      for (int i = 1; i < GROUP; i++)
+        pixels[i] = pixels[i - 1] + (first + i < count ? args.input_stride : 0);
+      const Group group = scales_of(pixels, args.channels), inverse = 1 / group;
+      memcpy(scales + first, &group, sizeof group);
+      memcpy(factors + first, &inverse, sizeof inverse);
     }
-    if (at == end)
-      continue;
-    TDL_UNROLL
-    for (int i = 0; i < GROUP; i++)
-      vf_store_up_to(to[i] + at,
-                     (vf)narrow_scaled(load_lanes(from[i] + 2 * at, wanted[0]),
-                                       load_lanes(from[i] + 2 * at + second, wanted[1]),
-                                       vf_set(factors[i])),
-                     (int)((end - at) / 4));
+#endif
+    for (int i = 0; i < count; i++) {
+      const guint8 *pixel = from + i * args.input_stride;
+      guint8 *words = to + i * args.output_stride;
+#if HAS_SCALES
+      const vf factor = vf_set(factors[i]);
+#else
+      const vf factor = vf_set(1);
+#endif
+      for (gssize at = 0; at < whole; at += VEC_BYTES)
+        vf_store(words + at, (vf)narrow_scaled(vf_load(pixel + 2 * at),
+                                               vf_load(pixel + 2 * at + VEC_BYTES), factor));
+      if (whole != end)
+        vf_store(words + whole,
+                 (vf)narrow_scaled(load_lanes(pixel + 2 * whole, wanted[0]),
+                                   load_lanes(pixel + 2 * whole + second, wanted[1]), factor));
+#if HAS_SCALES
+      *(float *)(words + end) = scales[i];
+#endif
+    }
+    if (left > BATCH) {
+      from += BATCH * args.input_stride;
+      to += BATCH * args.output_stride;
+    }
   }
+}
+
+static void narrow_pixels(const TdlNarrowArgs *args) {
+  const gssize whole = (gssize)((guint)args->channels / (2 * VEC_LANES)) * VEC_BYTES;
+  if (whole == 0)
+    narrow_batches(*args, 0);
+  else if (whole == VEC_BYTES)
+    narrow_batches(*args, VEC_BYTES);
+  else if (whole == 2 * VEC_BYTES)
+    narrow_batches(*args, 2 * VEC_BYTES);
+  else
+    narrow_batches(*args, whole);
 }
 
 /* Stores the scales of one vector of outputs, and returns what to multiply their weights by. */
