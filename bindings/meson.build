@@ -24,7 +24,7 @@ endif
 
 library_headers = []
 foreach name : ['common', 'description', 'image', 'model', 'options', 'pool', 'result', 'stream',
-                'tensor']
+                'tensor', 'tuner']
   library_headers += files('../lib/include/tidlinfer' / name + '.h')
 endforeach
 

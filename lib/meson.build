@@ -34,6 +34,7 @@ subdir('analytics')
 subdir('model')
 subdir('device')
 subdir('pool')
+subdir('tune')
 subdir('api')
 subdir('check')
 

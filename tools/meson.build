@@ -1,5 +1,8 @@
 command_sources = text_source + files(
+  '../gst/infer/dmabuf.c',
+  '../gst/infer/image.c',
   '../gst/photo/format.c',
+  '../gst/picture.c',
   'command/arguments.c',
   'command/check.c',
   'command/console.c',
@@ -41,6 +44,8 @@ command_sources = text_source + files(
   'command/tensors/npy.c',
   'command/tensors/npy_file.c',
   'command/tensors/profile.c',
+  'command/tune/sampling.c',
+  'command/tune/tune.c',
 )
 
 # As seen from the command's own folder, so that an installation can be moved as a whole.

@@ -7,6 +7,7 @@
 #include "analytics/text_line.h"
 #include "base/limits.h"
 #include "classes.h"
+#include "image.h"
 #include "vision/geometry.h"
 
 static void request_clear(gpointer request) {

@@ -51,7 +51,3 @@ const GError *tdl_frame_get_error(const TdlFrame *frame);
 
 /* Adds what `element` found to frame->meta, and returns the buffer with that on it. */
 GstBuffer *tdl_frame_finish(TdlFrame *frame, const char *element);
-
-/* A view of a buffer's pixels, which keeps it mapped. */
-TidlInferImage *tdl_image_from_buffer(GstBuffer *buffer, const GstVideoInfo *info, int orientation,
-                                      GError **error);

@@ -1,6 +1,6 @@
-/* Shows the library a buffer's pixels, with the layout, colour and shape of that very buffer. */
+#include "image.h"
+
 #include "dmabuf.h"
-#include "frame.h"
 
 static void unmap_frame(gpointer frame) {
   gst_video_frame_unmap(frame);

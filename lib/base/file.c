@@ -53,7 +53,11 @@ static GBytes *read_descriptor(int fd, guint64 limit, guint64 offset, gsize most
 
 int tdl_open_file(const char *path) {
   /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-  return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  GHashTable *paths = fd >= 0 ? g_private_get(&paths_read) : NULL;
+  if (paths != NULL)
+    g_hash_table_add(paths, g_strdup(path));
+  return fd;
 }
 
 GBytes *tdl_read_open_file(int fd, gsize limit, GError **error) {
@@ -65,9 +69,6 @@ static GBytes *read_path(const char *path, guint64 limit, guint64 offset, gsize 
   const int fd = tdl_open_file(path);
   if (fd < 0)
     return fail_to_read(error, g_strerror(errno));
-  GHashTable *paths = g_private_get(&paths_read);
-  if (paths != NULL)
-    g_hash_table_add(paths, g_strdup(path));
   GBytes *bytes = read_descriptor(fd, limit, offset, most, error);
   close(fd);
   return bytes;

@@ -147,6 +147,7 @@ static gboolean take_graph(TdlPlanning *self, const TidlInferOptions *options, G
   gboolean with_source = FALSE;
   for (guint i = 0; i < self->choices->len; i++)
     with_source |= choice_at(self, i)->backend->whole_models_only;
+  self->precision = tdl_model_precision(self->model, options);
   self->graph = tdl_model_take_graph(self->model, with_source, error);
   return self->graph != NULL && tdl_model_apply_precision(self->model, options, self->graph, error);
 }

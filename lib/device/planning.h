@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
   TidlInferModel *model;
   TdlGraph *graph;           /* With its weights, until the last plan is made. */
+  const char *precision;     /* See tdl_model_precision(). */
   GPtrArray *choices;        /* TdlDeviceChoice, each with a plan. */
   GPtrArray *plans;          /* TdlPlan */
   GPtrArray *takeover_plans; /* TdlPlan */

@@ -340,6 +340,9 @@ static gboolean describe(TidlInferDescription *self, const TidlInferOptions *opt
   if (!find_scaling(self, error) || !fill_feed(self, view.channels, error) ||
       !fill_decode_settings(self, error))
     return FALSE;
+  const TdlLoadedTuning *tuning = tdl_model_tuning(self->feed.model, options);
+  if (tuning != NULL && !tdl_loaded_tuning_check_feeding(tuning, &self->feed, error))
+    return FALSE;
   self->feed.attach_tensors = strcmp(tdl_options_word(options, "attach-tensors", ""), "false") != 0;
   log_guesses(self);
   return TRUE;
@@ -381,6 +384,10 @@ GVariant *tidlinfer_description_inspect_outputs(TidlInferDescription *descriptio
 
 const TdlFeed *tdl_description_feed(TidlInferDescription *description) {
   return &description->feed;
+}
+
+const TdlDecodeSettings *tdl_description_decode_settings(TidlInferDescription *description) {
+  return description->decoder != NULL ? &description->settings : NULL;
 }
 
 gboolean tdl_description_decode(TidlInferDescription *description, const TdlTensor *outputs,

@@ -4,6 +4,7 @@
 #include <tidlinfer/description.h>
 
 #include "vision/alignment.h"
+#include "vision/decoders/decoder.h"
 #include "vision/preprocess/preprocess.h"
 
 /* One of the model's inputs takes the image. */
@@ -22,6 +23,8 @@ typedef struct {
 } TdlFeed;
 
 const TdlFeed *tdl_description_feed(TidlInferDescription *description);
+/* NULL if it has no decoder. */
+const TdlDecodeSettings *tdl_description_decode_settings(TidlInferDescription *description);
 
 /* `outputs` are the model's, as a result holds them: float32, or integers that were never
  * quantised. Adds nothing if the model has no decoder. It fails if they hold what the decoder's

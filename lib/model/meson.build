@@ -14,6 +14,10 @@ lib_sources += files(
   'outputs.c',
   'precision.c',
   'structure.c',
+  'tuning/apply.c',
+  'tuning/binding.c',
+  'tuning/loaded.c',
+  'tuning/tuning.c',
   'usual_size.c',
   'weight_files.c',
 )

@@ -11,6 +11,7 @@
 #include "model/inputs.h"
 #include "model/opaque.h"
 #include "model/options.h"
+#include "model/tuning/binding.h"
 #include "model/usual_size.h"
 #include "model/weight_files.h"
 
@@ -24,6 +25,8 @@ struct _TidlInferModel {
   TdlWeightFiles *weights; /* NULL if the imported graph is whole. */
   TdlModelSources sources;
   gboolean is_quiet;
+  TdlLoadedTuning *tuning;    /* May be NULL. */
+  TdlModelIdentity *identity; /* Only while it is loaded to be tuned. */
 
   GMutex lock; /* Guards what follows. Nothing else is locked while it is held. */
   char *labels_path;
@@ -45,6 +48,7 @@ static void tidlinfer_model_finalize(GObject *object) {
   g_free(model->name);
   g_clear_pointer(&model->sources.modelinfo_file, g_key_file_unref);
   g_clear_pointer(&model->weights, tdl_weight_files_free);
+  g_clear_pointer(&model->tuning, tdl_loaded_tuning_free);
   g_clear_pointer(&model->imported, tdl_imported_free);
   source_clear(&model->sources.modelinfo);
   source_clear(&model->sources.folder);
@@ -231,6 +235,24 @@ static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, T
   return TRUE;
 }
 
+static gboolean wants_tuning(const TidlInferOptions *options) {
+  return strcmp(tdl_options_word(options, "precision", "auto"), "auto") == 0;
+}
+
+/* `place` is the model's file, or its name if it is built in. */
+static gboolean load_tuning(TidlInferModel *model, GBytes *bytes, const char *place,
+                            gboolean is_built_in, const TidlInferOptions *options, GError **error) {
+  if (model->identity != NULL) {
+    *model->identity = (TdlModelIdentity){g_strdup(place), is_built_in};
+    return tdl_model_checksum(bytes, model->imported, &model->identity->checksum, error);
+  }
+  g_autofree char *path = wants_tuning(options) ? tdl_tuning_find(place, is_built_in) : NULL;
+  guint64 checksum;
+  if (path != NULL && tdl_model_checksum(bytes, model->imported, &checksum, error))
+    model->tuning = tdl_loaded_tuning_open(path, checksum, model->imported->graph, error);
+  return path == NULL || model->tuning != NULL;
+}
+
 static void read_folder_labels(TdlModelSource *source, const char *folder) {
   g_autofree char *path = g_build_filename(folder, "labels.txt", NULL);
   if (!g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
@@ -267,7 +289,8 @@ static gboolean load_file(TidlInferModel *model, const char *path, const TidlInf
     described = tdl_hints_new();
   read_folder_labels(&model->sources.folder, folder);
   read_publisher(&model->sources, folder);
-  return load(model, bytes, folder, described, modelinfo, options, error);
+  return load(model, bytes, folder, described, modelinfo, options, error) &&
+         load_tuning(model, bytes, path, FALSE, options, error);
 }
 
 static gboolean load_entry(TidlInferModel *model, TdlCatalogueEntry *entry,
@@ -282,7 +305,8 @@ static gboolean load_entry(TidlInferModel *model, TdlCatalogueEntry *entry,
                                                     : read_model(model, entry->model.path, error);
   if (bytes != NULL &&
       load(model, bytes, NULL, entry->description, "its catalogue entry", options, error))
-    return TRUE;
+    return load_tuning(model, bytes, entry->embedded != NULL ? entry->name : entry->model.path,
+                       entry->embedded != NULL, options, error);
   if (entry->embedded == NULL)
     tdl_prefix_error_with_path(error, entry->model.path);
   return FALSE;
@@ -305,15 +329,23 @@ static gboolean load_file_or_entry(TidlInferModel *model, const char *path,
   return FALSE;
 }
 
-TidlInferModel *tidlinfer_model_load(const char *path, const TidlInferOptions *options,
-                                     GError **error) {
-  g_return_val_if_fail(path != NULL, NULL);
+TidlInferModel *tdl_model_load_to_tune(const char *path, const TidlInferOptions *options,
+                                       TdlModelIdentity *identity, GError **error) {
   g_autoptr(TidlInferModel) model = g_object_new(TIDLINFER_TYPE_MODEL, NULL);
   model->name = g_filename_display_name(path);
-  if (load_file_or_entry(model, path, options, error))
+  model->identity = identity;
+  const gboolean is_loaded = load_file_or_entry(model, path, options, error);
+  model->identity = NULL;
+  if (is_loaded)
     return g_steal_pointer(&model);
   g_prefix_error(error, "%s: ", model->name);
   return NULL;
+}
+
+TidlInferModel *tidlinfer_model_load(const char *path, const TidlInferOptions *options,
+                                     GError **error) {
+  g_return_val_if_fail(path != NULL, NULL);
+  return tdl_model_load_to_tune(path, options, NULL, error);
 }
 
 char **tidlinfer_list_model_files(const char *path, const TidlInferOptions *options) {
@@ -355,6 +387,10 @@ TdlGraph *tdl_model_take_graph(TidlInferModel *model, gboolean with_source, GErr
   if (graph != NULL && !with_source)
     tdl_graph_split_source(graph);
   return graph;
+}
+
+TdlLoadedTuning *tdl_model_tuning(TidlInferModel *model, const TidlInferOptions *options) {
+  return wants_tuning(options) ? model->tuning : NULL;
 }
 
 const TdlModelSources *tdl_model_sources(TidlInferModel *model) {
@@ -427,5 +463,7 @@ GVariant *tidlinfer_model_inspect(TidlInferModel *model) {
   g_variant_dict_insert(&report, "macs", "t", macs);
   g_variant_dict_insert_value(&report, "inputs", g_variant_builder_end(&inputs));
   g_variant_dict_insert_value(&report, "outputs", g_variant_builder_end(&outputs));
+  if (model->tuning != NULL)
+    g_variant_dict_insert_value(&report, "tuning", tdl_loaded_tuning_report(model->tuning));
   return g_variant_ref_sink(g_variant_dict_end(&report));
 }

@@ -5,9 +5,23 @@
 
 #include "graph/graph.h"
 #include "import/description/hints.h"
+#include "model/tuning/loaded.h"
 
 /* Takes the graph. Such a model has no description, and is fed with tensors. */
 TidlInferModel *tdl_model_new_from_graph(const char *name, TdlGraph *graph);
+
+/* What a tuning is made for. */
+typedef struct {
+  char *place; /* The model's file, or its name if it is built in. */
+  gboolean is_built_in;
+  guint64 checksum;
+} TdlModelIdentity;
+
+/* Loads a model without its tuning. The caller frees `identity->place`, even after a failure. */
+TidlInferModel *tdl_model_load_to_tune(const char *path, const TidlInferOptions *options,
+                                       TdlModelIdentity *identity, GError **error);
+/* NULL unless it has one, and `options` ask for it. */
+TdlLoadedTuning *tdl_model_tuning(TidlInferModel *model, const TidlInferOptions *options);
 
 /* The path or name as the user gave it, in UTF-8, for messages. */
 const char *tdl_model_name(TidlInferModel *model);

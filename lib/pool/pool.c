@@ -93,6 +93,7 @@ GVariant *tidlinfer_pool_inspect(TidlInferPool *pool) {
     g_variant_builder_add_value(&plans, report_plan(deployment->planning->plans->pdata[i]));
   return g_variant_ref_sink(
       TDL_REPORT({"isa", tdl_report_text(pool->isa)}, {"devices", g_variant_builder_end(&devices)},
+                 {"precision", tdl_report_text(deployment->planning->precision)},
                  {"eops", g_variant_new_uint32(tdl_threads_count_eops(pool->threads))},
                  {"plans", g_variant_builder_end(&plans)}));
 }

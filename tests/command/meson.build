@@ -60,6 +60,7 @@ command_tests = [
   'surface',
   'trace',
   'tidl',
+  'tune',
   'usage',
 ]
 

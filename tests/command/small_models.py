@@ -51,3 +51,17 @@ def fixed_answer(path, *answers):
         outputs.append(tensor(f"y{i}", answer.shape))
         constants[f"answer{i}"] = answer.astype(np.float32)
     return save(path, nodes, [tensor("x", [1, 3, 64, 64])], outputs, "Normalized_0_1", **constants)
+
+
+def two_layers(path):
+    """Two convolutions with seeded weights, whose result no decoder reads."""
+    nodes = [
+        node("Conv", ["x", "first"], ["sums"], pads=[1, 1, 1, 1]),
+        node("Relu", ["sums"], ["rectified"]),
+        node("Conv", ["rectified", "second"], ["mixed"]),
+        node("Reshape", ["mixed", "shape"], ["y"]),
+    ]
+    normal = np.random.default_rng(0).standard_normal
+    weights = {"first": normal((16, 3, 3, 3), "f"), "second": normal((32, 16, 1, 1), "f")}
+    ends = [tensor("x", [1, 3, 16, 16])], [tensor("y", [1, 2, 16, 16, 16])]
+    return save(path, nodes, *ends, "Normalized_0_1", shape=[1, 2, 16, 16, 16], **weights)

@@ -175,12 +175,15 @@ def reports():
     ]
     ends = [tensor("x", [7], "uint8")], [tensor("y", [7], "uint8")]
     small_models.save("bytes.onnx", nodes, *ends, s=np.float32(0.5), z=np.uint8(3))
+    small_models.two_layers("layers.onnx")
     save_balls("ball.png")
     for arguments in [
         "inspect ball --device cpu --classes ball",
         "inspect bytes.onnx --device cpu",
         "inspect ball ball.png --device cpu --normalize unit",
         "bench ball --device cpu --seconds 0.01 --profile",
+        "tune layers.onnx test:snow --max-frames 20 --force",
+        "inspect layers.onnx --device cpu",
         "devices",
         "check cpu",
         "fetch",

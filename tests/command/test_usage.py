@@ -10,12 +10,13 @@ import small_models
 from harness import BUILD_ROOT, SOURCE_ROOT, environment, failure, tidlinfer
 from small_models import node, tensor
 
-COMMANDS = ["run", "eval", "bench", "inspect", "devices", "check", "fetch"]
+COMMANDS = ["run", "eval", "bench", "inspect", "tune", "devices", "check", "fetch"]
 AFTER_MODEL = {
     "run": ["test:ball"],
     "eval": ["--input", "x.npy", "--output-dir", "out"],
     "bench": [],
     "inspect": [],
+    "tune": ["test:ball"],
 }
 
 
@@ -78,6 +79,10 @@ def test_each_property_is_an_option():
         ("eval ball --output-dir out", "--input"),
         ("eval ball --input x.npy", "--output-dir"),
         ("eval ball --input a.npy b.npy --input c.npy --output-dir out", "--input"),
+        ("tune ball", "INPUT"),
+        ("tune ball test:ball --agreement 100", "--agreement"),
+        ("tune ball test:ball --seconds 0", "--seconds"),
+        ("tune ball test:ball --track-max-age 3", "track-max-age"),
         ("bench", "MODEL"),
         ("bench --colour ball", "--colour"),
         ("bench ball ball", "too many"),

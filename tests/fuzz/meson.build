@@ -10,6 +10,7 @@ fuzz_targets = {
   'tflite': [],
   'tidl_config': [],
   'tidl_net': [],
+  'tuning': [],
 }
 if have_opencl
   fuzz_targets += {'opencl_cache': [], 'xclbin': []}

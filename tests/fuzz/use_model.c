@@ -4,6 +4,7 @@
 #include "compile/plan.h"
 #include "fuzz.h"
 #include "model/model.h"
+#include "model/precision.h"
 #include "support/describing.h"
 #include "support/runner.h"
 
@@ -118,8 +119,10 @@ void fuzz_use_model(const char *path) {
   if (fuzz_check_outcome(description, error))
     g_variant_unref(tidlinfer_description_inspect(description));
 
-  const TdlGraph *graph = tdl_model_graph(model);
-  if (weight_bytes_of(graph) > MOST_WEIGHT_BYTES_COMPILED)
+  if (weight_bytes_of(tdl_model_graph(model)) > MOST_WEIGHT_BYTES_COMPILED)
+    return;
+  g_autoptr(TdlGraph) graph = tdl_model_take_graph(model, TRUE, NULL);
+  if (graph == NULL || !tdl_model_apply_precision(model, NULL, graph, NULL))
     return;
   compile_for_accelerators(graph);
   if (work_of(graph) <= MOST_WORK_RUN)

@@ -24,6 +24,7 @@ lib_tests = [
   'tflite',
   'tiles',
   'tracker',
+  'tuning',
   'failover',
   'rate',
   'zones',

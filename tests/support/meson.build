@@ -27,6 +27,7 @@ support_lib = static_library('support',
   'runner.c',
   'tidl_models.c',
   'tidl_writer.c',
+  'tunable.c',
   include_directories: support_include, dependencies: support_deps)
 support_dep = declare_dependency(link_with: support_lib, include_directories: support_include,
                                  dependencies: [support_deps, tsan_dep])

@@ -9,6 +9,7 @@ gboolean command_run(char **argv, GError **error);
 gboolean command_eval(char **argv, GError **error);
 gboolean command_bench(char **argv, GError **error);
 gboolean command_inspect(char **argv, GError **error);
+gboolean command_tune(char **argv, GError **error);
 gboolean command_devices(char **argv, GError **error);
 gboolean command_check(char **argv, GError **error);
 gboolean command_fetch(char **argv, GError **error);

@@ -101,6 +101,18 @@ static void print_description(const Reports *reports) {
   }
 }
 
+static void print_precision(const Reports *reports) {
+  g_autoptr(GVariant) tuning = g_variant_lookup_value(reports->model, "tuning", NULL);
+  console_print("\nPrecision\n  %s", report_text(reports->pool, "precision"));
+  if (tuning)
+    console_print(", by %s, with an agreement of %.1f%%\n"
+                  "  %.0f layers in 8 bits, %.0f in 16 and %.0f in 32",
+                  report_text(tuning, "path"), 100 * report_number(tuning, "agreement"),
+                  report_number(tuning, "layers_8_bit"), report_number(tuning, "layers_16_bit"),
+                  report_number(tuning, "layers_32_bit"));
+  console_print("\n");
+}
+
 static void print_plan(guint index, GVariant *plan) {
   g_autoptr(GVariantDict) facts = g_variant_dict_new(plan);
   g_variant_dict_remove(facts, "groups");
@@ -123,6 +135,7 @@ static void print_text(const Reports *reports) {
   print_tensors("Inputs", model, "inputs");
   print_tensors("Outputs", model, "outputs");
   print_description(reports);
+  print_precision(reports);
 
   g_autofree char *devices = format_field(pool, "devices");
   console_print("\nPool\n  %.0f EOPs on %s (%s)\n", report_number(pool, "eops"), devices,

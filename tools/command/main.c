@@ -20,6 +20,7 @@ static const Command commands[] = {
     {"eval", command_eval, "Run a model on tensors in .npy files"},
     {"bench", command_bench, "Measure the speed of a model"},
     {"inspect", command_inspect, "Show a model's inputs, outputs, description and plans"},
+    {"tune", command_tune, "Learn from sample video which layers of a model can run in 8 bits"},
     {"devices", command_devices, "List the devices that can run a model"},
     {"check", command_check, "Test the devices, and print a report to attach to a bug"},
     {"fetch", command_fetch, "List the model catalogue, or download a model from the hub"},

@@ -17,7 +17,8 @@ G_DECLARE_FINAL_TYPE(TidlInferModel, tidlinfer_model, TIDLINFER, MODEL, GObject)
 /**
  * tidlinfer_model_load: (constructor)
  * @path: (type filename): a model file, or a name from the catalogue
- * @options: (nullable): `input-size`, `input-shapes`, `device` and `device-options` are read
+ * @options: (nullable): `input-size`, `input-shapes`, `precision`, `device` and `device-options`
+ * are read
  *
  * Returns: (transfer full): the model, or %NULL with an error that gives @path and the cause
  */

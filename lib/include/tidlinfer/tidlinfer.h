@@ -10,3 +10,4 @@
 #include <tidlinfer/result.h>
 #include <tidlinfer/stream.h>
 #include <tidlinfer/tensor.h>
+#include <tidlinfer/tuner.h>

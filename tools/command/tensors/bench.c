@@ -150,6 +150,7 @@ static void print_json(const Figures *figures, GVariant *pool, GVariant *profile
   report_add(&report, "load_ms", g_variant_new_double(figures->load_ms));
   report_add(&report, "runs", g_variant_new_uint32(figures->runs));
   report_add(&report, "isa", g_variant_new_string(report_text(pool, "isa")));
+  report_add(&report, "precision", g_variant_new_string(report_text(pool, "precision")));
   report_add(&report, "devices", devices);
   if (profile)
     report_add(&report, "profile", profile_to_report(profile));
@@ -166,6 +167,7 @@ static void print_text(const Figures *figures, GVariant *pool, GVariant *profile
   console_print("fps      %-9.1f with the whole pool kept full\n", figures->fps);
   console_print("load_ms  %-9.1f from opening the model to its first result\n", figures->load_ms);
   console_print("isa      %s\ndevices  %s\n", report_text(pool, "isa"), names);
+  console_print("precision %s\n", report_text(pool, "precision"));
 }
 
 gboolean command_bench(char **argv, GError **error) {

@@ -1,0 +1,15 @@
+lib_sources += files(
+  'agreement.c',
+  'calibrate.c',
+  'channels.c',
+  'comparison.c',
+  'equalize.c',
+  'frames.c',
+  'network.c',
+  'ranges.c',
+  'runner.c',
+  'search.c',
+  'session.c',
+  'tuner.c',
+  'weights.c',
+)
