@@ -99,6 +99,14 @@ static TdlOrder natural_order(const TdlLayout *layout, const TdlNode *node) {
   case TDL_METHOD_ALONG_AXES:
     return tdl_order_with_inner(order_of_largest(layout, node), node->inputs[0]->type.shape.rank,
                                 tdl_inner_axes(node));
+  case TDL_METHOD_ATTENTION: {
+    /* Heads end up side by side if the queries have them so. */
+    const int rank = node->inputs[0]->type.shape.rank;
+    return tdl_order_with_inner(slot_of(layout, node->inputs[0])->order, rank, 1u << (rank - 1));
+  }
+  case TDL_METHOD_GRID_SAMPLE:
+    /* The images of a weighted sum are heads too. */
+    return tdl_node_input(node, 2) != NULL ? (TdlOrder){{2, 3, 0, 1}} : TDL_ORDER_CHANNELS_LAST;
   default:
     return TDL_ORDER_ROW_MAJOR;
   }
@@ -118,7 +126,11 @@ static gboolean can_write(const TdlLayout *layout, const TdlValue *value, const 
   const int rank = view->shape.rank;
   switch (method_of(layout, node)) {
   case TDL_METHOD_LAYER:
+  case TDL_METHOD_GRID_SAMPLE:
     return tdl_view_is_image(view);
+  case TDL_METHOD_ATTENTION:
+  case TDL_METHOD_TOP_K:
+    return runs_along(view, order);
   case TDL_METHOD_CONCAT:
     return runs_along(view, order) || value->users->len + value->output_uses == 1;
   case TDL_METHOD_ELEMENT_WISE:

@@ -12,6 +12,9 @@ typedef enum {
   TDL_METHOD_ELEMENT_WISE, /* In any order of axes. */
   TDL_METHOD_ALONG_AXES,   /* Over some axes, which must be innermost. */
   TDL_METHOD_MATMUL,
+  TDL_METHOD_ATTENTION,
+  TDL_METHOD_GRID_SAMPLE,
+  TDL_METHOD_TOP_K,
   TDL_METHOD_REFERENCE, /* By the reference evaluator, on row-major tensors. */
 } TdlMethod;
 

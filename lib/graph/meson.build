@@ -10,6 +10,7 @@ lib_sources += files(
   'fold.c',
   'graph.c',
   'lower.c',
+  'ops/attention.c',
   'ops/binary.c',
   'ops/conv.c',
   'ops/detect.c',

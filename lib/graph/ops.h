@@ -57,7 +57,8 @@ typedef enum {
   TDL_OP_SCATTER_ND,
   /* Along one axis. */
   TDL_OP_SOFTMAX,
-  /* (x - mean) / sqrt(variance + epsilon), over all axes from one on. */
+  /* (x - mean) / sqrt(variance + epsilon), over all axes from one on. Only the cpu back end's
+   * passes give it a scale, and then perhaps a shift: float32 vectors along the last axis. */
   TDL_OP_NORMALIZE,
   /* Reduced axes stay, with size 1. */
   TDL_OP_REDUCE,
@@ -70,8 +71,13 @@ typedef enum {
   TDL_OP_NMS,
   /* TFLite_Detection_PostProcess: encodings, scores, anchors; boxes, classes, scores, count. */
   TDL_OP_SSD_POSTPROCESS,
-  /* ONNX's GridSample: x [N,C,H,W], grid [N,OH,OW,2] of x and y from -1 to 1; gives [N,C,OH,OW]. */
+  /* ONNX's GridSample: x [N,C,H,W], grid [N,OH,OW,2] of x and y from -1 to 1; gives [N,C,OH,OW].
+   * Only the cpu back end's passes give it weights [N,1,OH,OW], for weighted sums [N,C,OH,1]. */
   TDL_OP_GRID_SAMPLE,
+  /* softmax(scale * queries keys + bias) values, in float32: queries [...,Q,D], keys [...,D,K],
+   * values [...,K,E] and an optional bias [...,Q,K]. They have one rank, and broadcast to the
+   * queries. Only the cpu back end's passes make it. */
+  TDL_OP_ATTENTION,
   /* The steps of one direction of ONNX's RNN, GRU or LSTM, with G gates of H cells, in float32.
    * gates [T,B,G*H] hold the input's share and the biases. weights [H+1,G*H] multiply h; their last
    * row starts with an LSTM's peepholes, or the recurrent bias of a GRU's candidate. state [B,2,H]
@@ -286,6 +292,10 @@ typedef union {
     gboolean log;
     gboolean guarded; /* A line that would be NaN, as when all of it is masked, is zeros. */
   } softmax;
+  struct {
+    float scale;
+    gboolean guarded; /* As the softmax. */
+  } attention;
   struct {
     int axis;
     float epsilon;

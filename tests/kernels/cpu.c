@@ -94,6 +94,7 @@ typedef struct {
   float input_range;
   /* For floats, relative to the larger of 1 and the value; for bytes, in steps. */
   double tolerance;
+  guint helpers; /* Cores that share the work, beyond the first. */
 } Expectation;
 
 static void check(TdlGraph *graph, TdlValue *result, Expectation expected) {
@@ -108,7 +109,7 @@ static void check(TdlGraph *graph, TdlValue *result, Expectation expected) {
 
   g_string_truncate(kernels_run, 0);
   TdlTensor **tensors = (TdlTensor **)inputs->pdata;
-  g_autoptr(GPtrArray) got = test_run_graph(&watched, graph, tensors, 1, &error);
+  g_autoptr(GPtrArray) got = test_run_graph(&watched, graph, tensors, 1 + expected.helpers, &error);
   g_assert_no_error(error);
   g_autoptr(GPtrArray) want = test_run_graph(&tdl_ref_backend, graph, tensors, 1, &error);
   g_assert_no_error(error);
@@ -400,7 +401,7 @@ static TdlValue *add_rows(TdlGraph *graph, TdlDType dtype, int rows, int columns
 
 static void test_unary(const TestKernelSet *set) {
   for (int kind = TDL_UNARY_CLIP; kind < TDL_N_UNARIES; kind++) {
-    for (int i = 0; i < repeats(6) && tdl_unary_has_kernel(kind); i++) {
+    for (int i = 0; i < repeats(6); i++) {
       g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
       TdlValue *x = add_rows(graph, TDL_F32, 1, between(1, 150));
       const float ranges[] = {0.3f, 6, kind == TDL_UNARY_EXP ? 20 : 300};
@@ -441,6 +442,7 @@ static void test_binary(const TestKernelSet *set) {
 static void test_along_axes(const TestKernelSet *set) {
   const TdlNodeSpec nodes[] = {
       {TDL_OP_SOFTMAX, {.softmax = {3}}},
+      {TDL_OP_SOFTMAX, {.softmax = {3, .log = TRUE}}},
       {TDL_OP_NORMALIZE, {.normalize = {3, 1e-2f}}},
       {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_SUM, 1 << 3}}},
       {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 1 << 3}}},
@@ -548,6 +550,254 @@ static void test_bilinear(const TestKernelSet *set) {
   }
 }
 
+static TdlValue *add_floats(TdlGraph *graph, TdlShape shape) {
+  return tdl_graph_add_input(graph, "x", &(TdlType){TDL_F32, shape});
+}
+
+/* A view of an input whose axes lie in any order. */
+static TdlValue *add_shuffled(TdlGraph *graph, TdlShape shape) {
+  int perm[TDL_MAX_RANK] = {0};
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const int other = between(0, axis);
+    perm[axis] = perm[other];
+    perm[other] = axis;
+  }
+  TdlShape stored = shape;
+  for (int axis = 0; axis < shape.rank; axis++)
+    stored.dims[perm[axis]] = shape.dims[axis];
+  return tdl_add_transpose(graph, add_floats(graph, stored), perm);
+}
+
+static TdlValue *with_scalar(TdlGraph *graph, TdlBinaryKind kind, TdlValue *x, double scalar) {
+  return tdl_add_binary(graph, kind, x, tdl_add_scalar(graph, TDL_F32, scalar));
+}
+
+static TdlValue *add_where(TdlGraph *graph, TdlValue *condition, TdlValue *yes, TdlValue *no) {
+  return tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_WHERE, TDL_INPUTS(condition, yes, no)});
+}
+
+static TdlValue *add_matmul(TdlGraph *graph, TdlValue *a, TdlValue *b) {
+  return tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_MATMUL, TDL_INPUTS(a, b)});
+}
+
+static TdlValue *turned(TdlGraph *graph, TdlValue *x) {
+  return tdl_add_transpose(graph, x, (int[]){0, 1, 3, 2});
+}
+
+static int one_or(int size) {
+  return between(0, 2) == 0 ? 1 : size;
+}
+
+/* Hides some keys, or all, behind minus infinity or the lowest float. */
+static TdlValue *add_mask(TdlGraph *graph, TdlShape scores) {
+  for (int axis = 0; axis < scores.rank; axis++)
+    scores.dims[axis] = one_or(scores.dims[axis]);
+  TdlValue *bias = between(0, 1) ? add_shuffled(graph, scores)
+                                 : random_constant(graph, (TdlType){TDL_F32, scores}, 1);
+  TdlValue *hidden = with_scalar(graph, TDL_BINARY_LESS, bias, between(0, 1) ? 0 : 0.98);
+  return add_where(graph, hidden,
+                   tdl_add_scalar(graph, TDL_F32, between(0, 2) ? -INFINITY : -G_MAXFLOAT), bias);
+}
+
+static void test_attention(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(set->emulated ? 12 : 36); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int batch = between(1, 2), heads = between(1, 2), depth = between(1, 20);
+    const int queries = between(1, i % 4 == 0 ? 7 * set->rows->lanes : 20);
+    const int keys = between(1, i % 4 == 1 ? 3000 / set->rows->lanes : 20);
+    TdlValue *q = add_shuffled(graph, TDL_SHAPE(batch, heads, queries, depth));
+    TdlValue *k = add_shuffled(graph, TDL_SHAPE(batch, one_or(heads), depth, keys));
+    TdlValue *v = add_shuffled(graph, TDL_SHAPE(one_or(batch), heads, keys, between(1, 20)));
+    q = between(0, 1) ? with_scalar(graph, TDL_BINARY_MUL, q, 3) : q;
+    k = between(0, 1) ? with_scalar(graph, TDL_BINARY_DIV, k, -0.7) : k;
+    TdlValue *x = between(0, 1)
+                      ? add_matmul(graph, q, k)
+                      : turned(graph, add_matmul(graph, turned(graph, k), turned(graph, q)));
+    const TdlShape scores = x->type.shape;
+    if (between(0, 2) == 0)
+      x = tdl_add_binary(graph, TDL_BINARY_ADD, add_floats(graph, TDL_SHAPE(keys)), x);
+    x = between(0, 1) ? with_scalar(graph, TDL_BINARY_MUL, x, 0.5) : x;
+    if (between(0, 2) == 0)
+      x = tdl_add_reshape(graph, x, TDL_SHAPE(batch * heads, queries, keys));
+    if (i % 3 > 0)
+      x = tdl_add_binary(graph, TDL_BINARY_ADD, x, add_mask(graph, x->type.shape));
+    x = tdl_graph_add_node(
+        graph,
+        &(TdlNodeSpec){TDL_OP_SOFTMAX, {.softmax = {x->type.shape.rank - 1}}, TDL_INPUTS(x)});
+    if (between(0, 1))
+      x = add_where(graph, tdl_add_binary(graph, TDL_BINARY_NOT_EQUAL, x, x),
+                    tdl_add_scalar(graph, TDL_F32, 0), x);
+    x = tdl_add_reshape(graph, x, scores);
+    x = between(0, 1) ? add_matmul(graph, x, v)
+                      : add_matmul(graph, turned(graph, v), turned(graph, x));
+    check(graph, x, (Expectation){"attention_f32", 1, 1e-5, i % 5 == 0 ? 2 : 0});
+  }
+}
+
+/* Rows with all keys hidden, and with a NaN or an infinity among them, give zeros. */
+static void test_guard(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(10); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *x = add_floats(graph, TDL_SHAPE(40, between(1, 40)));
+    x = add_where(graph, with_scalar(graph, TDL_BINARY_LESS, x, i % 3 == 0 ? 0.9 : -0.95),
+                  tdl_add_scalar(graph, TDL_F32, (double[]){-INFINITY, INFINITY, NAN}[i % 3]), x);
+    x = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_SOFTMAX, {.softmax = {1}}, TDL_INPUTS(x)});
+    x = add_where(graph, tdl_add_binary(graph, TDL_BINARY_NOT_EQUAL, x, x),
+                  tdl_add_scalar(graph, TDL_F32, 0), x);
+    check(graph, x, (Expectation){"softmax_f32", 1, 1e-6});
+    g_assert_null(strstr(kernels_run->str, "not_equal"));
+  }
+}
+
+static void test_layer_norm(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(8); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const TdlType vector = {TDL_F32, TDL_SHAPE(between(2, i % 4 == 0 ? 9000 : 200))};
+    TdlValue *x = add_shuffled(graph, TDL_SHAPE(2, between(1, 3), vector.shape.dims[0]));
+    x = tdl_graph_add_node(
+        graph, &(TdlNodeSpec){TDL_OP_NORMALIZE, {.normalize = {2, 1e-3f}}, TDL_INPUTS(x)});
+    x = tdl_add_binary(graph, TDL_BINARY_MUL, random_constant(graph, vector, 2), x);
+    if (i % 3 > 0)
+      x = tdl_add_binary(graph, TDL_BINARY_ADD, x, random_constant(graph, vector, 2));
+    check(graph, x, (Expectation){"normalize_f32", 1, 1e-5});
+    g_assert_null(strstr(kernels_run->str, "mul"));
+    g_assert_null(strstr(kernels_run->str, "add"));
+  }
+}
+
+static void test_grid_sample(const TestKernelSet *set) {
+  static const TdlPadMode outsides[] = {TDL_PAD_CONSTANT, TDL_PAD_EDGE, TDL_PAD_REFLECT};
+  for (int i = 0; i < repeats(24); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int heads = between(1, 3), channels = between(1, 50), rows = between(1, 6);
+    const TdlGridSampleAttrs attrs = {i % 4 < 2 ? TDL_RESIZE_LINEAR : between(0, TDL_RESIZE_CUBIC),
+                                      outsides[i % 4 < 2 ? 0 : between(0, 2)], between(0, 1)};
+    const int levels = i % 2 ? between(1, 3) : 1;
+    TdlValue *parts[3];
+    for (int level = 0; level < levels; level++) {
+      TdlValue *x = add_shuffled(graph, TDL_SHAPE(heads, channels, between(1, 6), between(1, 6)));
+      TdlValue *grid = add_shuffled(graph, TDL_SHAPE(heads, rows, between(2, 5), 2));
+      parts[level] = tdl_graph_add_node(
+          graph, &(TdlNodeSpec){TDL_OP_GRID_SAMPLE, {.grid_sample = attrs}, TDL_INPUTS(x, grid)});
+    }
+    TdlValue *y = levels > 1 ? tdl_add_concat(graph, parts, levels, 3) : parts[0];
+    if (i % 2) {
+      TdlValue *weights = add_shuffled(graph, TDL_SHAPE(heads, 1, rows, y->type.shape.dims[3]));
+      y = tdl_add_reduce(graph, TDL_REDUCE_SUM, tdl_add_binary(graph, TDL_BINARY_MUL, y, weights),
+                         1u << 3);
+    }
+    check(graph, y, (Expectation){"grid_sample_f32", 1.5f, 1e-5, i % 5 == 0});
+    g_assert_null(strstr(kernels_run->str, "reduce"));
+  }
+}
+
+static void test_resample(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(12); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int channels = between(1, 40);
+    TdlValue *x = add_image(graph, TDL_F32, channels + i % 2, between(1, 12), between(1, 12));
+    const TdlResizeAttrs resize = {.size = {between(1, 12), between(1, 20)},
+                                   .mode = i % 3 ? TDL_RESIZE_CUBIC : TDL_RESIZE_LINEAR,
+                                   .coordinates = between(0, TDL_COORDINATES_ASYMMETRIC),
+                                   .cubic_a = -0.75f,
+                                   .antialias = i % 3 < 2};
+    x = tdl_add_slice(graph, x, 1, 0, channels);
+    x = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_RESIZE, {.resize = resize}, TDL_INPUTS(x)});
+    check(graph, channels_last(graph, x), (Expectation){"resample_f32", 1, 1e-5});
+  }
+}
+
+static TdlDType random_plain_type(void) {
+  static const TdlDType types[] = {TDL_F32, TDL_U8,  TDL_I8,  TDL_U16,
+                                   TDL_I16, TDL_I32, TDL_I64, TDL_BOOL};
+  return types[between(0, G_N_ELEMENTS(types) - 1)];
+}
+
+/* Whole numbers, so that some are equal and some zero, unless they are to be floats. */
+static TdlValue *add_typed(TdlGraph *graph, TdlDType dtype, TdlShape shape) {
+  TdlValue *x = add_shuffled(graph, shape);
+  if (dtype == TDL_BOOL || between(0, 1))
+    x = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_ROUND}, x);
+  return tdl_add_cast(graph, x, dtype);
+}
+
+static void check_exactly(TdlGraph *graph, TdlValue *result, const char *kernel, float range) {
+  check(graph, result, (Expectation){kernel, range, 0, between(0, 3) == 0});
+  g_assert_null(strstr(kernels_run->str, "reference"));
+}
+
+static void test_typed(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(400); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int rows = between(1, 4), columns = between(1, i % 7 == 0 ? 600 : 20);
+    const TdlDType dtype = random_plain_type();
+    TdlValue *a = add_typed(graph, dtype, TDL_SHAPE(one_or(rows), one_or(columns)));
+    TdlValue *b = add_typed(graph, dtype, TDL_SHAPE(one_or(rows), one_or(columns)));
+    const TdlUnaryKind unaries[] = {TDL_UNARY_NOT, TDL_UNARY_NEG, TDL_UNARY_ABS, TDL_UNARY_CLIP};
+    if (i % 8 == 0)
+      a = add_where(graph, add_typed(graph, TDL_BOOL, TDL_SHAPE(rows, one_or(columns))), a, b);
+    else if (i % 8 == 1)
+      a = tdl_add_cast(graph,
+                       with_scalar(graph, TDL_BINARY_DIV, tdl_add_cast(graph, a, TDL_F32), i % 3),
+                       random_plain_type());
+    else if (i % 8 == 2)
+      a = tdl_add_cast(graph, a, random_plain_type());
+    else if (i % 8 == 3)
+      a = tdl_add_unary(graph, (TdlUnary){unaries[between(0, 3)], -1, 2}, a);
+    else
+      a = tdl_add_binary(graph, between(0, TDL_N_BINARIES - 1), a, b);
+    check_exactly(graph, a, "", (float[]){2, 300, 1e5f}[between(0, 2)]);
+  }
+}
+
+static void test_gathers(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(150); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const TdlShape shape = TDL_SHAPE(between(1, 4), between(1, 5), between(1, 9));
+    const TdlOp op = (TdlOp[]){TDL_OP_GATHER, TDL_OP_GATHER_ELEMENTS, TDL_OP_GATHER_ND}[i % 3];
+    const int axis = between(0, 2), batch = between(0, axis);
+    TdlShape picks = shape;
+    if (op == TDL_OP_GATHER_ELEMENTS) {
+      for (int j = 0; j < 3; j++)
+        picks.dims[j] = between(1, j == axis ? 12 : shape.dims[j]);
+    } else {
+      for (picks.rank = batch; picks.rank < batch + i % 2;)
+        picks.dims[picks.rank++] = between(1, 6);
+      if (op == TDL_OP_GATHER_ND)
+        picks.dims[picks.rank++] = between(1, 3 - batch);
+    }
+    TdlShape stored = picks;
+    for (int j = 0; j < picks.rank; j++)
+      stored.dims[j] = one_or(picks.dims[j]);
+    TdlValue *x = add_typed(graph, random_plain_type(), shape);
+    TdlValue *indices =
+        tdl_add_expand(graph, add_typed(graph, between(0, 1) ? TDL_I32 : TDL_I64, stored), picks);
+    check_exactly(graph,
+                  tdl_graph_add_node(
+                      graph, &(TdlNodeSpec){op, {.gather = {axis, batch}}, TDL_INPUTS(x, indices)}),
+                  "gather", 8);
+  }
+}
+
+static void test_top_k(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(80); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int axis = between(0, 2);
+    TdlShape shape = TDL_SHAPE(between(1, 3), between(1, 3), between(1, 3));
+    shape.dims[axis] = between(1, 200);
+    TdlValue *x =
+        add_typed(graph, (TdlDType[]){TDL_F32, TDL_F32, TDL_U8, TDL_I8, TDL_I32}[i % 5], shape);
+    /* NaN and infinities. */
+    if (i % 5 == 0)
+      x = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_RSQRT},
+                        tdl_add_unary(graph, (TdlUnary){TDL_UNARY_SIGN}, x));
+    const TdlAttrs attrs = {.top_k = {axis, between(1, shape.dims[axis]), between(0, 1)}};
+    TdlValue *outputs[TDL_MAX_OUTPUTS];
+    tdl_graph_add_node_outputs(graph, &(TdlNodeSpec){TDL_OP_TOP_K, attrs, TDL_INPUTS(x)}, outputs);
+    check_exactly(graph, outputs[i % 2], "top_k", 20);
+  }
+}
+
 typedef struct {
   void (*func)(const TestKernelSet *set);
   TestKernelSet set;
@@ -608,6 +858,17 @@ int main(int argc, char **argv) {
     add_case("arg-max", (Case){test_arg_max, set});
     add_case("look-up", (Case){test_look_up, set});
     add_case("bilinear", (Case){test_bilinear, set});
+    add_case("resample", (Case){test_resample, set});
+    add_case("attention", (Case){test_attention, set});
+    add_case("guard", (Case){test_guard, set});
+    add_case("layer-norm", (Case){test_layer_norm, set});
+    add_case("grid-sample", (Case){test_grid_sample, set});
+    /* These are the same in every set. */
+    if (set.rows == tdl_kernels(TDL_ISA_C).rows) {
+      add_case("typed", (Case){test_typed, set});
+      add_case("gathers", (Case){test_gathers, set});
+      add_case("top-k", (Case){test_top_k, set});
+    }
   }
   return g_test_run();
 }

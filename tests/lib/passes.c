@@ -21,9 +21,12 @@ typedef struct {
 #define INTEGER_CONV "~x; v = DequantizeLinear(w8, w8_scale); c = Conv(x~, v, b);"
 #define GATE "s = Add(x, three); g = Clip(s, zero, six);"
 #define ERF "d = Div(x, root2); e = Erf(d); g = Add(e, one);"
-#define SPREAD                                                                                  \
-  "d = Sub(x, m); q = Pow(d, two); v = ReduceMean(q) axes=[-1]; e = Add(v, half); s = Sqrt(e);" \
-  "y = Div(d, s)"
+#define SPREAD_TO(result)                                                               \
+  "d = Sub(x, m); q = Pow(d, two); v = ReduceMean(q) axes=[-1]; e = Add(v, half); s = " \
+  "Sqrt(e);" result " = Div(d, s)"
+#define SPREAD SPREAD_TO("y")
+#define SCORES "q = Mul(x, half); k = Transpose(x) perm=[0,1,3,2]; s = MatMul(q, k);"
+#define DENSE "m = Reshape(w, square); d = MatMul(x, m);"
 /* The logarithm makes NaN in most rows. */
 #define MASKED_ROWS "l = Log(x); s = Softmax(l) axis=-1;"
 #define QUARTERS(last)                                                          \
@@ -50,6 +53,16 @@ static const Case cases[] = {
     {"guard", MASKED_ROWS "n = IsNaN(s); y = Where(n, zero, s)", "log softmax"},
     {"guard-of-ones", MASKED_ROWS "n = IsNaN(s); y = Where(n, one, s)",
      "log softmax not_equal where"},
+    {"attention", SCORES "p = Softmax(s) axis=-1; y = MatMul(p, x)", "attention"},
+    {"attention-over-queries", SCORES "p = Softmax(s) axis=2; y = MatMul(p, x)",
+     "mul matmul softmax matmul"},
+    {"attention-shown", SCORES "p = Softmax(s) axis=-1; m = MatMul(p, x); y = Concat(m, p) axis=3",
+     "mul matmul softmax matmul concat"},
+    {"norm-shifted-first",
+     "m = ReduceMean(x) axes=[-1];" SPREAD_TO("n") "; a = Add(n, b); y = Mul(a, b)",
+     "normalize add mul"},
+    {"norm-by-channel", "m = ReduceMean(x) axes=[-1];" SPREAD_TO("n") "; y = Mul(n, channels)",
+     "normalize mul"},
     {"even-gather", "y = Gather(x, even) axis=3", ""},
     {"uneven-gather", "y = Gather(x, uneven) axis=3", "gather"},
     {"mean-as-pool", "y = ReduceMean(x) axes=[2,3]", "pool"},
@@ -60,6 +73,13 @@ static const Case cases[] = {
     {"affine-reversed", CONV "y = Sub(channels, c)", "conv sub"},
     {"affine-after-activation", CONV "r = Relu(c); y = Mul(r, channels)", "conv+clip mul"},
     {"dense-bias", "m = Reshape(w, square); d = MatMul(x, m); y = Add(b, d)", "conv"},
+    {"dense-residual", DENSE "a = Add(x, d); y = Relu(a)", "conv+clip"},
+    {"dense-residual-last", DENSE "r = Relu(d); y = Add(r, x)", "conv+clip"},
+    {"dense-shared", DENSE "r = Relu(d); y = Add(r, d)", "conv clip add"},
+    {"scalars-after-clip", CONV "r = Relu(c); m = Mul(three, r); y = Add(m, half)", "conv+clip"},
+    {"negative-after-clip",
+     CONV "r = Clip(c, zero, six); n = Neg(two); m = Mul(r, n); y = Add(m, one)", "conv+clip"},
+    {"zero-after-clip", CONV "r = Relu(c); y = Mul(r, zero)", "conv+clip mul"},
     {"transposed-affine", "c = ConvTranspose(x, w, b) strides=[2,2]; y = Mul(c, channels)", "conv"},
     {"residual", CONV "a = Add(x, c); y = Relu(a)", "conv+clip"},
     {"residual-after-activation", CONV "r = Relu(c); y = Add(r, x)", "conv+clip"},

@@ -87,6 +87,16 @@ static void suit_recurrence(TdlGraph *graph, TdlNodeSpec *spec, TdlValue **input
       inputs[i] = tdl_graph_add_input(graph, "", &types[i]);
 }
 
+/* Some sizes are 0, and some broadcast. */
+static void suit_attention(TdlGraph *graph, TdlNodeSpec *spec, TdlValue **inputs) {
+  const int heads = roll(3), queries = roll(3), keys = roll(3), depth = roll(3);
+  const TdlShape shapes[] = {TDL_SHAPE(heads, queries, depth), TDL_SHAPE(heads, depth, keys),
+                             TDL_SHAPE(1, keys, roll(3)), TDL_SHAPE(heads, roll(3), roll(3))};
+  for (guint i = 0; i < spec->n_inputs; i++)
+    if (roll(8) > 0)
+      inputs[i] = tdl_graph_add_input(graph, "", &(TdlType){TDL_F32, shapes[i]});
+}
+
 static gboolean try_node(TdlOp op) {
   g_autoptr(TdlGraph) graph = tdl_graph_new((TdlArithmetic)roll(2));
   const int rank = roll(2) ? 4 : roll(4);
@@ -109,6 +119,8 @@ static gboolean try_node(TdlOp op) {
   memcpy(&spec.attrs, words, sizeof words);
   if (op == TDL_OP_RECURRENT)
     suit_recurrence(graph, &spec, inputs);
+  if (op == TDL_OP_ATTENTION)
+    suit_attention(graph, &spec, inputs);
   if (roll(8) == 0)
     spec.activation = (TdlUnary){(TdlUnaryKind)roll(TDL_N_UNARIES), -1, 6};
 

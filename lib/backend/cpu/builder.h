@@ -48,6 +48,22 @@ void tdl_add_along_axes_steps(TdlBuilder *builder);
 void tdl_add_matmul_steps(TdlBuilder *builder);
 void tdl_add_integer_matmul_steps(TdlBuilder *builder);
 void tdl_add_reference_steps(TdlBuilder *builder);
+void tdl_add_attention_steps(TdlBuilder *builder);
+void tdl_add_grid_sample_steps(TdlBuilder *builder);
+void tdl_add_top_k_steps(TdlBuilder *builder);
+void tdl_add_gather_steps(TdlBuilder *builder);
+void tdl_add_typed_steps(TdlBuilder *builder);
+
+/* Which nodes the last three take. */
+gboolean tdl_top_k_has_kernel(const TdlNode *node);
+gboolean tdl_gather_has_kernel(const TdlNode *node);
+gboolean tdl_has_typed_kernel(const TdlNode *node);
+
+/* An input in the output's shape, which runs along the same axis or, if it may, repeats along it.
+ */
+TdlView tdl_element_wise_operand(TdlBuilder *builder, const TdlValue *value, const TdlView *output,
+                                 gboolean may_repeat);
+
 /* Where the node and a later one find the least and the largest of all of a tensor, does both. */
 gboolean tdl_add_range_steps(TdlBuilder *builder);
 

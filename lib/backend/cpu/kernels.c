@@ -78,11 +78,6 @@ gboolean tdl_activation_fuses(TdlUnaryKind kind) {
   return kind <= TDL_UNARY_SILU || kind == TDL_UNARY_HARD_SWISH;
 }
 
-gboolean tdl_unary_has_kernel(TdlUnaryKind kind) {
-  return (kind <= TDL_UNARY_ABS && kind != TDL_UNARY_SOFTPLUS && kind != TDL_UNARY_LOG) ||
-         kind == TDL_UNARY_ROUND;
-}
-
 gboolean tdl_binary_has_kernel(TdlBinaryKind kind) {
   return kind <= TDL_BINARY_SQUARED_DIFFERENCE;
 }

@@ -169,7 +169,44 @@ typedef struct {
   gssize a_stride, b_stride, output_stride;
   gboolean a_repeats, b_repeats;
   int rows, columns;
+  /* The condition of a select. */
+  const guint8 *c;
+  gssize c_stride;
+  gboolean c_repeats;
 } TdlRowArgs;
+
+/* Output pixel i is the sum over t of input pixel index[i * taps + t] times its weight. */
+typedef struct {
+  const guint8 *input;
+  gssize input_stride;
+  const int *index;
+  const float *weight;
+  guint8 *output;
+  gssize output_stride;
+  int pixels, taps, channels;
+} TdlMixArgs;
+
+/* The most vectors across a panel of queries, and a multiple of the rows of every set's tile. */
+#define TDL_ATTENTION_VECTORS 3
+#define TDL_ATTENTION_ROWS 8
+
+/* Attention of a panel of queries, which has a lane for each. Strides here are in floats. */
+typedef struct {
+  /* Dense, with a row for each key. TDL_ATTENTION_ROWS more rows may be read. */
+  const float *keys, *values;
+  int n_keys, depth, value_depth;
+  int vectors;
+  float *queries; /* `depth` lines of `vectors`. They are overwritten. */
+  float *results; /* `value_depth` such lines, with room for TDL_ATTENTION_ROWS more. */
+  float *weights; /* Scratch for `block` such lines. */
+  int block;      /* How many keys are taken at a time: a multiple of TDL_ATTENTION_ROWS. */
+  /* NULL, or a line for each key, which is one float if it repeats. */
+  const float *bias;
+  gssize bias_stride;
+  gboolean bias_repeats;
+  float scale;
+  gboolean guarded;
+} TdlAttentionArgs;
 
 /* Picks and blends pixels of a row: output pixel i is pixel index[2 * i] times weight[2 * i], plus
  * the same for 2 * i + 1. The output is dense float32, and a vector past it may be written. */
@@ -192,13 +229,18 @@ typedef struct {
 /* Everything else; `b` is read only where there are two operands. */
 typedef struct {
   const char *name;
+  int lanes;
 
   /* float32. */
   void (*unary)(const TdlRowArgs *args, const TdlUnary *unary);
   void (*binary)(const TdlRowArgs *args, TdlBinaryKind kind, const TdlUnary *activation);
   /* If it is guarded, a row that would be NaN is zeros. */
   void (*softmax)(const TdlRowArgs *args, gboolean guarded);
-  void (*normalize)(const TdlRowArgs *args, float epsilon);
+  void (*log_softmax)(const TdlRowArgs *args);
+  /* `affine` is NULL, or a scale for each column and then a shift for each. */
+  void (*normalize)(const TdlRowArgs *args, float epsilon, const float *affine);
+  void (*attend)(const TdlAttentionArgs *args);
+  void (*mix_pixels)(const TdlMixArgs *args);
   /* Gives one element for each row. */
   void (*reduce)(const TdlRowArgs *args, TdlReduceKind kind);
   /* For each row of a, the int64 index of its first largest element. A NaN may or may not win. */
@@ -254,5 +296,4 @@ const TdlConvKernels *tdl_integer_amx(void);
 
 /* What the convolution kernels and the binary kernel can apply to their results. */
 gboolean tdl_activation_fuses(TdlUnaryKind kind);
-gboolean tdl_unary_has_kernel(TdlUnaryKind kind);
 gboolean tdl_binary_has_kernel(TdlBinaryKind kind);

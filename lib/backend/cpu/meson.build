@@ -10,6 +10,7 @@ lib_sources += files(
   'layers/half_conv.c',
   'layers/layer.c',
   'layers/pool.c',
+  'layers/resample.c',
   'layers/resize.c',
   'layers/winograd.c',
   'method.c',
@@ -20,7 +21,12 @@ lib_sources += files(
   'processor.c',
   'program.c',
   'rules/attention.c',
+  'rules/epilogues.c',
+  'rules/sampling.c',
+  'steps/attention.c',
   'steps/copy.c',
+  'steps/gather.c',
+  'steps/grid_sample.c',
   'steps/integer_matmul.c',
   'steps/layers.c',
   'steps/matmul.c',
@@ -28,12 +34,15 @@ lib_sources += files(
   'steps/reference.c',
   'steps/row_loop.c',
   'steps/rows.c',
+  'steps/top_k.c',
+  'steps/typed.c',
   'weights.c',
 )
 portable_sources += files(
   'portable/float_c.c',
   'portable/integer_c.c',
   'portable/rows_c.c',
+  'portable/typed_rows.c',
 )
 avxvnni_sources += files(
   'x86/integer_avxvnni.c',

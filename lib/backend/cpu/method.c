@@ -6,7 +6,7 @@
 const TdlLayerKind *tdl_layer_kind(const TdlNode *node) {
   static const TdlLayerKind *const kinds[] = {
       &tdl_dense_layer, &tdl_winograd_layer, &tdl_depthwise_layer, &tdl_conv_layer,
-      &tdl_pool_layer,  &tdl_nearest_layer,  &tdl_bilinear_layer};
+      &tdl_pool_layer,  &tdl_nearest_layer,  &tdl_bilinear_layer,  &tdl_resample_layer};
   for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
     if (kinds[i]->takes(node))
       return kinds[i];
@@ -41,7 +41,7 @@ static gboolean has_binary_kernel(const TdlNode *node) {
 static gboolean has_element_wise_kernel(const TdlNode *node) {
   switch (node->op) {
   case TDL_OP_UNARY:
-    return tdl_all_values(node, tdl_is_float) && tdl_unary_has_kernel(node->attrs.unary.kind);
+    return tdl_all_values(node, tdl_is_float);
   case TDL_OP_BINARY:
     return has_binary_kernel(node);
   case TDL_OP_QUANTIZE:
@@ -59,14 +59,13 @@ static gboolean has_kernel_along_axes(const TdlNode *node) {
   if (node->op == TDL_OP_ARG_REDUCE)
     return tdl_is_plain_arg_max(node) && tdl_is_float(node->inputs[0]);
   return tdl_all_values(node, tdl_is_float) &&
-         (node->op == TDL_OP_NORMALIZE ||
-          (node->op == TDL_OP_SOFTMAX && !node->attrs.softmax.log) ||
+         (node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_SOFTMAX ||
           (node->op == TDL_OP_REDUCE && node->attrs.reduce.kind != TDL_REDUCE_PROD));
 }
 
 TdlMethod tdl_cpu_method(const TdlNode *node) {
   if (node->n_outputs > 1)
-    return TDL_METHOD_REFERENCE;
+    return tdl_top_k_has_kernel(node) ? TDL_METHOD_TOP_K : TDL_METHOD_REFERENCE;
   if (!has_elements(node->outputs[0]))
     return TDL_METHOD_NOTHING;
   if (node->op == TDL_OP_CONCAT && moves_plainly(node))
@@ -84,6 +83,12 @@ TdlMethod tdl_cpu_method(const TdlNode *node) {
     return TDL_METHOD_MATMUL;
   if (has_element_wise_kernel(node))
     return TDL_METHOD_ELEMENT_WISE;
+  if (tdl_has_typed_kernel(node) || tdl_gather_has_kernel(node))
+    return TDL_METHOD_ELEMENT_WISE;
+  if (node->op == TDL_OP_ATTENTION && tdl_all_values(node, tdl_is_float))
+    return TDL_METHOD_ATTENTION;
+  if (node->op == TDL_OP_GRID_SAMPLE && tdl_all_values(node, tdl_is_float))
+    return TDL_METHOD_GRID_SAMPLE;
   if (has_kernel_along_axes(node))
     return TDL_METHOD_ALONG_AXES;
   return node->op == TDL_OP_MATMUL && tdl_all_values(node, tdl_is_float) ? TDL_METHOD_MATMUL

@@ -40,7 +40,8 @@ static gboolean is_real(const TdlValue *value) {
  * one byte are left, since they become tables. */
 static TdlValue *widen(TdlGraph *graph, TdlNode *node) {
   const gboolean computes = node->op <= TDL_OP_BINARY || node->op == TDL_OP_SOFTMAX ||
-                            node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_REDUCE;
+                            node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_REDUCE ||
+                            node->op == TDL_OP_GRID_SAMPLE;
   if (!computes || tdl_cpu_method(node) != TDL_METHOD_REFERENCE || tdl_all_values(node, is_plain) ||
       !is_real(node->outputs[0]) ||
       (node->op == TDL_OP_UNARY && tdl_is_unsigned_byte(node->inputs[0]) &&
@@ -151,7 +152,12 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"whole-numbers", tdl_rule_whole_numbers},
       {"plain-arg-max", plain_arg_max},
       {"split-activations", split_activation},
+      {"attention", tdl_rule_attention},
+      {"weighted-samples", tdl_rule_weighted_samples},
+      {"normalize-affine", tdl_rule_normalize_affine},
       {"fold-affine", tdl_rule_fold_affine},
+      {"affine-after-clip", tdl_rule_affine_after_clip},
+      {"beside-dense", tdl_rule_beside_dense},
       {"fuse-epilogues", fuse_epilogue},
       {"pad-as-concat", tdl_rule_pad_as_concat},
       {"boundary", .run = tdl_pass_boundary},

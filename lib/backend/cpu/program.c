@@ -42,7 +42,12 @@ static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNod
     drop_packed_constants(node);
     break;
   case TDL_METHOD_ELEMENT_WISE:
-    tdl_add_element_wise_steps(builder);
+    if (tdl_gather_has_kernel(node))
+      tdl_add_gather_steps(builder);
+    else if (tdl_has_typed_kernel(node))
+      tdl_add_typed_steps(builder);
+    else
+      tdl_add_element_wise_steps(builder);
     break;
   case TDL_METHOD_ALONG_AXES:
     tdl_add_along_axes_steps(builder);
@@ -52,6 +57,15 @@ static void add_steps(TdlBuilder *builder, const TdlLayout *layout, const TdlNod
       tdl_add_integer_matmul_steps(builder);
     else
       tdl_add_matmul_steps(builder);
+    break;
+  case TDL_METHOD_ATTENTION:
+    tdl_add_attention_steps(builder);
+    break;
+  case TDL_METHOD_GRID_SAMPLE:
+    tdl_add_grid_sample_steps(builder);
+    break;
+  case TDL_METHOD_TOP_K:
+    tdl_add_top_k_steps(builder);
     break;
   case TDL_METHOD_REFERENCE:
     tdl_add_reference_steps(builder);

@@ -78,8 +78,7 @@ gboolean tdl_conv_has_kernel(const TdlNode *node) {
            tdl_activation_fuses(node->activation.kind);
   float min, max;
   const gboolean can_finish = tdl_is_float(node->outputs[0])
-                                  ? tdl_unary_has_kernel(node->activation.kind) &&
-                                        (residual == NULL || tdl_is_float(residual))
+                                  ? residual == NULL || tdl_is_float(residual)
                                   : tdl_is_unsigned_byte(node->outputs[0]) && residual == NULL &&
                                         tdl_node_input(node, TDL_COMPUTED_QUANT) == NULL &&
                                         tdl_clamp_range(&node->activation, &min, &max);

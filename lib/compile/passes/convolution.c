@@ -355,8 +355,8 @@ static TdlValue *scale_weights(TdlGraph *graph, const TdlValue *weights, const T
   return tdl_graph_add_constant(graph, weights->name, &weights->type, bytes);
 }
 
-static TdlValue *fold_into(TdlGraph *graph, const TdlNode *node, TdlValue *result,
-                           TdlValue *constant) {
+TdlValue *tdl_fold_into_layer(TdlGraph *graph, const TdlNode *node, TdlValue *result,
+                              TdlValue *constant) {
   const TdlNode *layer = result->producer;
   if (layer == NULL || !tdl_has_weights(layer) || tdl_value_only_user(result) == NULL ||
       !tdl_is_float(result) || !tdl_is_float(layer->inputs[0]) || !tdl_is_float(layer->inputs[1]) ||
@@ -386,8 +386,8 @@ TdlValue *tdl_rule_fold_affine(TdlGraph *graph, TdlNode *node) {
   if (node->op != TDL_OP_BINARY || node->attrs.binary > TDL_BINARY_MUL ||
       !tdl_is_float(node->outputs[0]))
     return NULL;
-  TdlValue *folded = fold_into(graph, node, node->inputs[0], node->inputs[1]);
+  TdlValue *folded = tdl_fold_into_layer(graph, node, node->inputs[0], node->inputs[1]);
   if (folded != NULL || node->attrs.binary == TDL_BINARY_SUB)
     return folded;
-  return fold_into(graph, node, node->inputs[1], node->inputs[0]);
+  return tdl_fold_into_layer(graph, node, node->inputs[1], node->inputs[0]);
 }

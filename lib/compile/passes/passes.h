@@ -56,5 +56,9 @@ TdlValue *tdl_rule_fold_affine(TdlGraph *graph, TdlNode *node);
 /* Whether a value is a finite constant that, broadcast against the layer's output, varies only by
  * channel. */
 gboolean tdl_is_per_channel(const TdlValue *constant, const TdlNode *layer);
+/* Adds the layer that makes `result` again, with what `node` does with `constant` in its weights.
+ * Returns NULL if that cannot be done. */
+TdlValue *tdl_fold_into_layer(TdlGraph *graph, const TdlNode *node, TdlValue *result,
+                              TdlValue *constant);
 /* PAD becomes concatenations, so that its input can be written in place. */
 TdlValue *tdl_rule_pad_as_concat(TdlGraph *graph, TdlNode *node);

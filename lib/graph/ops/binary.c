@@ -79,7 +79,7 @@ static gint64 divide_integers(TdlBinaryKind kind, gint64 a, gint64 b) {
   return kind == TDL_BINARY_FLOOR_MOD && rounded_up ? rest + b : rest;
 }
 
-static gint64 apply_to_integers(TdlBinaryKind kind, gint64 a, gint64 b) {
+gint64 tdl_binary_apply_to_integers(TdlBinaryKind kind, gint64 a, gint64 b) {
   const gint64 difference = (gint64)((guint64)a - (guint64)b);
   switch (kind) {
   case TDL_BINARY_ADD:
@@ -188,7 +188,7 @@ static void evaluate_binary(const TdlNode *node, const TdlTensor *inputs, const 
       /* Only a power can mix an integer with a real number. */
       const gint64 value =
           tdl_elements_are_plain(&b)
-              ? apply_to_integers(kind, tdl_get_int(&a, i), tdl_get_int(&b, j))
+              ? tdl_binary_apply_to_integers(kind, tdl_get_int(&a, i), tdl_get_int(&b, j))
               : tdl_saturate(pow(tdl_get_real(&a, i), tdl_get_real(&b, j)), y.dtype);
       tdl_set_int(&y, index++, tdl_unary_apply_to_integer(activation, value, y.dtype));
     } else {

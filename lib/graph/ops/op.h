@@ -34,7 +34,7 @@ extern const TdlOpInfo tdl_op_conv, tdl_op_conv_transpose, tdl_op_dense, tdl_op_
     tdl_op_transpose, tdl_op_slice, tdl_op_expand, tdl_op_concat, tdl_op_pad, tdl_op_gather,
     tdl_op_gather_elements, tdl_op_gather_nd, tdl_op_scatter_nd, tdl_op_softmax, tdl_op_normalize,
     tdl_op_reduce, tdl_op_arg_reduce, tdl_op_top_k, tdl_op_nms, tdl_op_ssd_postprocess,
-    tdl_op_lookup, tdl_op_opaque, tdl_op_grid_sample, tdl_op_recurrent;
+    tdl_op_lookup, tdl_op_opaque, tdl_op_grid_sample, tdl_op_attention, tdl_op_recurrent;
 
 /* The one reason that is reported as TIDLINFER_ERROR_LIMIT. */
 extern const char tdl_too_large[];
@@ -73,3 +73,4 @@ gboolean tdl_type_widen(TdlType *type, const TdlType *other);
 
 /* tdl_unary_apply() for an integer of `dtype`, exact where the function allows. */
 gint64 tdl_unary_apply_to_integer(const TdlUnary *unary, gint64 x, TdlDType dtype);
+gint64 tdl_binary_apply_to_integers(TdlBinaryKind kind, gint64 a, gint64 b);

@@ -48,7 +48,13 @@ static void evaluate_softmax(const TdlNode *node, const TdlTensor *inputs,
 }
 
 static const char *infer_normalize(const TdlNodeSpec *spec, TdlType *result) {
-  return infer_along_axis(spec->inputs[0], spec->attrs.normalize.axis, result);
+  const char *reason = infer_along_axis(spec->inputs[0], spec->attrs.normalize.axis, result);
+  for (guint i = 1; i < spec->n_inputs && reason == NULL; i++) {
+    const TdlType vector = {TDL_F32, TDL_SHAPE(result->shape.dims[result->shape.rank - 1])};
+    if (spec->inputs[i] != NULL && !tdl_type_equal(&spec->inputs[i]->type, &vector))
+      reason = "a scale or shift must be a float32 vector along the last axis";
+  }
+  return reason;
 }
 
 static void evaluate_normalize(const TdlNode *node, const TdlTensor *inputs,
@@ -56,6 +62,9 @@ static void evaluate_normalize(const TdlNode *node, const TdlTensor *inputs,
   const TdlElements x = tdl_input_elements(node, inputs, 0), y = tdl_output_elements(node, output);
   const TdlShape *shape = &output->type.shape;
   const gsize length = tdl_shape_span(shape, node->attrs.normalize.axis, shape->rank);
+  const gsize columns = shape->dims[shape->rank - 1];
+  const float *scale = tdl_node_input(node, 1) != NULL ? inputs[1].data : NULL;
+  const float *shift = tdl_node_input(node, 2) != NULL ? inputs[2].data : NULL;
   for (gsize first = 0; first < tdl_shape_count(shape); first += length) {
     double sum = 0, squares = 0;
     for (gsize i = first; i < first + length; i++)
@@ -64,8 +73,11 @@ static void evaluate_normalize(const TdlNode *node, const TdlTensor *inputs,
     for (gsize i = first; i < first + length; i++)
       squares += (tdl_get_real(&x, i) - mean) * (tdl_get_real(&x, i) - mean);
     const double deviation = sqrt(squares / (double)length + node->attrs.normalize.epsilon);
-    for (gsize i = first; i < first + length; i++)
-      tdl_set_real(&y, i, (tdl_get_real(&x, i) - mean) / deviation);
+    for (gsize i = first; i < first + length; i++) {
+      const double scaled =
+          (tdl_get_real(&x, i) - mean) / deviation * (scale != NULL ? scale[i % columns] : 1);
+      tdl_set_real(&y, i, shift != NULL ? scaled + shift[i % columns] : scaled);
+    }
   }
 }
 
@@ -270,7 +282,7 @@ const TdlOpInfo tdl_op_softmax = {
 const TdlOpInfo tdl_op_normalize = {
     .name = "normalize",
     .min_inputs = 1,
-    .max_inputs = 1,
+    .max_inputs = 3,
     .n_outputs = 1,
     .infer = infer_normalize,
     .evaluate = evaluate_normalize,

@@ -32,6 +32,7 @@ static const TdlOpInfo *const operators[TDL_N_OPS] = {
     [TDL_OP_ARG_REDUCE] = &tdl_op_arg_reduce,
     [TDL_OP_TOP_K] = &tdl_op_top_k,
     [TDL_OP_GRID_SAMPLE] = &tdl_op_grid_sample,
+    [TDL_OP_ATTENTION] = &tdl_op_attention,
     [TDL_OP_RECURRENT] = &tdl_op_recurrent,
     [TDL_OP_OPAQUE] = &tdl_op_opaque,
     [TDL_OP_NMS] = &tdl_op_nms,

@@ -67,7 +67,7 @@ typedef struct {
 } TdlLayerKind;
 
 extern const TdlLayerKind tdl_dense_layer, tdl_winograd_layer, tdl_depthwise_layer, tdl_conv_layer,
-    tdl_pool_layer, tdl_nearest_layer, tdl_bilinear_layer;
+    tdl_pool_layer, tdl_nearest_layer, tdl_bilinear_layer, tdl_resample_layer;
 
 /* NULL if no layer runs the node. */
 const TdlLayerKind *tdl_layer_kind(const TdlNode *node);

@@ -1,12 +1,23 @@
 #include "backend/cpu/steps/row_loop.h"
 
-enum { N_OPERANDS = 3, COLUMNS = 0, ROWS = 1 };
+enum { N_OPERANDS = 4, COLUMNS = 0, ROWS = 1 };
 
 int tdl_contiguous_axis(const TdlView *view) {
   for (int axis = 0; axis < view->shape.rank; axis++)
     if (view->shape.dims[axis] > 1 && view->strides[axis] == 1)
       return axis;
   return -1;
+}
+
+guint8 *tdl_view_cell(const TdlView *view, guint left_out, int index, guint8 *const *buffers) {
+  gssize offset = 0;
+  for (int axis = view->shape.rank - 1; index > 0; axis--) {
+    if (left_out >> axis & 1)
+      continue;
+    offset += index % view->shape.dims[axis] * view->strides[axis];
+    index /= view->shape.dims[axis];
+  }
+  return tdl_view_data(view, buffers) + offset * view->element_size;
 }
 
 /* Starts with `columns` adjacent elements, or repeats of one where `axis` has stride 0. */
@@ -44,7 +55,12 @@ static void add_outer_axes(TdlRowLoop *loop, const TdlView *const *views, TdlOrd
 }
 
 TdlRowLoop tdl_row_loop_element_wise(const TdlView *a, const TdlView *b, const TdlView *output) {
-  const TdlView *const views[] = {a, b, output};
+  return tdl_row_loop_of_three(a, b, a, output);
+}
+
+TdlRowLoop tdl_row_loop_of_three(const TdlView *a, const TdlView *b, const TdlView *c,
+                                 const TdlView *output) {
+  const TdlView *const views[] = {a, b, output, c};
   const int axis = tdl_contiguous_axis(output);
   TdlRowLoop loop = start_loop(views, axis >= 0 ? output->shape.dims[axis] : 1, axis);
   add_outer_axes(&loop, views, tdl_view_order(output), axis >= 0 ? 1u << axis : 0);
@@ -52,7 +68,7 @@ TdlRowLoop tdl_row_loop_element_wise(const TdlView *a, const TdlView *b, const T
 }
 
 TdlRowLoop tdl_row_loop_along(const TdlView *input, const TdlView *output, guint axes) {
-  const TdlView *const views[] = {input, input, output};
+  const TdlView *const views[] = {input, input, output, input};
   int columns = 1;
   for (int axis = 0; axis < input->shape.rank; axis++)
     columns *= axes >> axis & 1 ? input->shape.dims[axis] : 1;
@@ -92,6 +108,9 @@ void tdl_row_loop_run(const TdlRowLoop *loop, const TdlShare *share, TdlRowFunc 
         .b_repeats = operands[1].strides[COLUMNS] == 0,
         .rows = MIN(stop - row, loop->sizes[ROWS] - row % loop->sizes[ROWS]),
         .columns = by_columns ? end - start : loop->sizes[COLUMNS],
+        .c = data[3],
+        .c_stride = operands[3].strides[ROWS],
+        .c_repeats = operands[3].strides[COLUMNS] == 0,
     };
     func(step, &args);
     row += args.rows;

@@ -14,7 +14,7 @@ typedef struct {
 /* Axes are merged where they can be, and go from the innermost: columns, rows, then the rest. */
 typedef struct {
   int n_axes, sizes[TDL_LOOP_AXES];
-  TdlLoopOperand operands[3]; /* a, b, output. */
+  TdlLoopOperand operands[4]; /* a, b, output, c. */
   gboolean whole_rows;
 } TdlRowLoop;
 
@@ -23,9 +23,14 @@ typedef void (*TdlRowFunc)(const TdlStep *step, const TdlRowArgs *args);
 /* The axis along which a view is contiguous, or -1. */
 int tdl_contiguous_axis(const TdlView *view);
 
+/* Where cell `index` of a view lies, in row-major order, when the axes of a mask are left out. */
+guint8 *tdl_view_cell(const TdlView *view, guint left_out, int index, guint8 *const *buffers);
+
 /* For element-wise kernels. The inputs have the output's shape, and along the output's contiguous
  * axis their strides are 0 or 1. */
 TdlRowLoop tdl_row_loop_element_wise(const TdlView *a, const TdlView *b, const TdlView *output);
+TdlRowLoop tdl_row_loop_of_three(const TdlView *a, const TdlView *b, const TdlView *c,
+                                 const TdlView *output);
 /* For kernels that need whole rows: the axes of the mask, which make a run in the input. The
  * output has the same run, or size 1 there. */
 TdlRowLoop tdl_row_loop_along(const TdlView *input, const TdlView *output, guint axes);

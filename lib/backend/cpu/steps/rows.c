@@ -13,6 +13,7 @@ typedef struct {
   TdlOp op;
   TdlAttrs attrs;
   TdlUnary activation;
+  const float *affine;
   union {
     TdlQuant quant;
     TdlByteArithmetic arithmetic;
@@ -35,13 +36,16 @@ static void run_float(const TdlStep *step, const TdlRowArgs *args) {
     rows->kernels->binary(args, rows->attrs.binary, &rows->activation);
     break;
   case TDL_OP_SOFTMAX:
-    rows->kernels->softmax(args, rows->attrs.softmax.guarded);
+    if (rows->attrs.softmax.log)
+      rows->kernels->log_softmax(args);
+    else
+      rows->kernels->softmax(args, rows->attrs.softmax.guarded);
     break;
   case TDL_OP_ARG_REDUCE:
     rows->kernels->arg_max(args);
     break;
   case TDL_OP_NORMALIZE:
-    rows->kernels->normalize(args, rows->attrs.normalize.epsilon);
+    rows->kernels->normalize(args, rows->attrs.normalize.epsilon, rows->affine);
     break;
   default:
     rows->kernels->reduce(args, rows->attrs.reduce.kind);
@@ -79,6 +83,16 @@ static TdlByteArithmetic byte_arithmetic(const TdlNode *node) {
                              clamp.zero,      clamp.min, clamp.max};
 }
 
+/* The scales of a NORMALIZE, and then its shifts. */
+static const float *pack_affine(TdlBuilder *builder, const TdlNode *node) {
+  const gsize bytes = tdl_type_bytes(&node->inputs[1]->type);
+  guint8 *affine = tdl_builder_allocate(builder, 2 * (guint64)bytes);
+  for (guint i = 1; i < node->n_inputs && affine != NULL; i++)
+    if (node->inputs[i] != NULL)
+      memcpy(affine + (i - 1) * bytes, g_bytes_get_data(node->inputs[i]->bytes, NULL), bytes);
+  return (const float *)affine;
+}
+
 static void add_row_step(TdlBuilder *builder, TdlRowLoop loop) {
   const TdlNode *node = builder->node;
   RowStep *rows = tdl_builder_add_step(builder, sizeof *rows, run_rows);
@@ -87,6 +101,8 @@ static void add_row_step(TdlBuilder *builder, TdlRowLoop loop) {
   rows->op = node->op;
   rows->attrs = node->attrs;
   rows->activation = node->activation;
+  if (node->op == TDL_OP_NORMALIZE && tdl_node_input(node, 1) != NULL)
+    rows->affine = pack_affine(builder, node);
 
   const gboolean reads_float = tdl_is_float(node->inputs[0]);
   if (node->op == TDL_OP_QUANTIZE || node->op == TDL_OP_DEQUANTIZE ||
@@ -118,17 +134,24 @@ static int axis_to_merge(const TdlView *output, int axis) {
   return -1;
 }
 
-/* An input, in the output's shape and running along the same axis as it. */
-static TdlView operand(TdlBuilder *builder, const TdlValue *value, const TdlView *output) {
+TdlView tdl_element_wise_operand(TdlBuilder *builder, const TdlValue *value, const TdlView *output,
+                                 gboolean may_repeat) {
   const TdlView view = tdl_builder_view(builder, value);
   const TdlView broadcast = tdl_view_broadcast(&view, &output->shape);
   const int axis = tdl_contiguous_axis(output);
   if (axis < 0)
     return broadcast;
-  const int repeated = tdl_value_is_constant(value) ? axis_to_merge(output, axis) : -1;
+  int repeated = axis_to_merge(output, axis);
+  /* Repeating a computed operand takes a step, which pays only if the copy is small. */
+  enum { LEAST_GROWTH = 4 };
+  if (repeated >= 0 && !tdl_value_is_constant(value) &&
+      (broadcast.strides[repeated] != 0 ||
+       tdl_shape_count(&view.shape) * output->shape.dims[repeated] *
+               (broadcast.strides[axis] == 0 ? output->shape.dims[axis] : 1) >
+           tdl_shape_count(&output->shape) / LEAST_GROWTH))
+    repeated = -1;
   if ((repeated < 0 || tdl_shape_count(&view.shape) == 1) &&
-      (broadcast.strides[axis] == 1 ||
-       (broadcast.strides[axis] == 0 && builder->node->op == TDL_OP_BINARY)))
+      (broadcast.strides[axis] == 1 || (broadcast.strides[axis] == 0 && may_repeat)))
     return broadcast;
 
   TdlShape shape = output->shape;
@@ -144,8 +167,11 @@ static TdlView operand(TdlBuilder *builder, const TdlValue *value, const TdlView
 void tdl_add_element_wise_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
   const TdlView output = tdl_builder_view(builder, node->outputs[0]);
-  const TdlView a = operand(builder, node->inputs[0], &output);
-  TdlView b = node->op == TDL_OP_BINARY ? operand(builder, node->inputs[1], &output) : a;
+  const TdlView a =
+      tdl_element_wise_operand(builder, node->inputs[0], &output, node->op == TDL_OP_BINARY);
+  TdlView b = node->op == TDL_OP_BINARY
+                  ? tdl_element_wise_operand(builder, node->inputs[1], &output, TRUE)
+                  : a;
   if (node->op == TDL_OP_DYNAMIC_QUANTIZE) {
     /* Every row gets the address of the pair. */
     b = tdl_builder_row_major(builder, node->inputs[1]);

@@ -117,7 +117,7 @@ TDL_INLINE vf mish(vf x) {
   return x * vf_divide(n, n + 2);
 }
 
-/* Applies any function that tdl_unary_has_kernel(). */
+/* Applies any function but those of elementary.h. */
 TDL_INLINE void apply_unary(vf *vectors, const int count, const TdlUnary *unary) {
   const vf alpha = vf_set(unary->alpha), beta = vf_set(unary->beta);
   switch (unary->kind) {

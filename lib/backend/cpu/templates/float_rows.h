@@ -1,7 +1,7 @@
 /* The float kernels that work on rows of elements. */
 #pragma once
 
-#include "backend/cpu/templates/activation.h"
+#include "backend/cpu/templates/elementary.h"
 #include "simd/convert.h"
 
 #define FLOAT_AT(row, column) ((row) + (column) * (gssize)sizeof(float))
@@ -14,8 +14,30 @@
   for (int row = 0; row < at.rows;                               \
        row++, a += at.a_stride, b += at.b_stride, output += at.output_stride)
 
+static const float lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+/* Replaces the lanes from `count` on. */
+TDL_INLINE vf keep_first(vf x, int count, float filler) {
+  return count >= VEC_LANES
+             ? x
+             : vf_if_less(vf_load(lane_numbers), vf_set((float)count), x, vf_set(filler));
+}
+
+static void elementary(const TdlRowArgs *args, TdlUnaryKind kind) {
+  FOR_EACH_ROW(args) {
+    for (int column = 0; column < at.columns; column += VEC_LANES) {
+      const vf x = keep_first(vf_load(FLOAT_AT(a, column)), at.columns - column, 0);
+      vf_store_up_to(FLOAT_AT(output, column), apply_elementary(x, kind), at.columns - column);
+    }
+  }
+}
+
 static void unary(const TdlRowArgs *args, const TdlUnary *function) {
   enum { UNROLL = 4 };
+  if (is_elementary(function->kind)) {
+    elementary(args, function->kind);
+    return;
+  }
   FOR_EACH_ROW(args) {
     int column = 0;
     for (; column + UNROLL * VEC_LANES <= at.columns; column += UNROLL * VEC_LANES) {
@@ -83,16 +105,6 @@ static void binary(const TdlRowArgs *args, TdlBinaryKind kind, const TdlUnary *a
     binary_of_kind(args, kind, *activation);
 }
 
-static const float lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-
-/* Replaces the lanes from `count` on. */
-TDL_INLINE vf keep_first(vf x, int count, float filler) {
-
-  return count >= VEC_LANES
-             ? x
-             : vf_if_less(vf_load(lane_numbers), vf_set((float)count), x, vf_set(filler));
-}
-
 /* The largest of the row's elements times `sign`. */
 TDL_INLINE float row_largest(const guint8 *row, int columns, float sign) {
   vf largest = vf_set(-INFINITY);
@@ -105,14 +117,25 @@ TDL_INLINE float row_largest(const guint8 *row, int columns, float sign) {
 /* The sum of the elements less `centre`, or of their squares. Adding in pieces keeps the rounding
  * error of a long row small. */
 TDL_INLINE float row_sum(const guint8 *row, int columns, float centre, const gboolean squared) {
-  enum { PIECE = 64 * VEC_LANES };
+  enum { CHAINS = 4, STEP = CHAINS * VEC_LANES, PIECE = 64 * STEP };
   double total = 0;
-  for (int first = 0; first < columns; first += PIECE) {
-    vf sum = vf_set(0);
-    for (int column = first; column < MIN(first + PIECE, columns); column += VEC_LANES) {
+  for (int column = 0; column < columns;) {
+    const int end = MIN(column + PIECE, columns);
+    vf sums[CHAINS] = {0};
+    for (; column + STEP <= end; column += STEP) {
+      TDL_UNROLL
+      for (int v = 0; v < CHAINS; v++) {
+        const vf x = vf_load(FLOAT_AT(row, column + v * VEC_LANES)) - centre;
+        sums[v] = squared ? vf_fma(x, x, sums[v]) : sums[v] + x;
+      }
+    }
+    vf sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; column < end; column += VEC_LANES) {
       const vf x = keep_first(vf_load(FLOAT_AT(row, column)) - centre, columns - column, 0);
       sum += squared ? x * x : x;
     }
+    if (columns <= PIECE)
+      return vf_sum(sum);
     total += vf_sum(sum);
   }
   return (float)total;
@@ -145,13 +168,30 @@ static void softmax(const TdlRowArgs *args, gboolean guarded) {
   }
 }
 
-static void normalize(const TdlRowArgs *args, float epsilon) {
+static void log_softmax(const TdlRowArgs *args) {
+  FOR_EACH_ROW(args) {
+    const float largest = row_largest(a, at.columns, 1);
+    vf sum = vf_set(0);
+    for (int column = 0; column < at.columns; column += VEC_LANES)
+      sum += keep_first(softmax_power(a, column, largest), at.columns - column, 0);
+    const vf total = logarithm(vf_set(vf_sum(sum)));
+    for (int column = 0; column < at.columns; column += VEC_LANES)
+      vf_store_up_to(FLOAT_AT(output, column), vf_load(FLOAT_AT(a, column)) - largest - total,
+                     at.columns - column);
+  }
+}
+
+static void normalize(const TdlRowArgs *args, float epsilon, const float *affine) {
+  const float share = 1 / (float)args->columns;
   FOR_EACH_ROW(args) {
     const float mean = row_sum(a, at.columns, 0, FALSE) / (float)at.columns;
-    const float scale = 1 / sqrtf(row_sum(a, at.columns, mean, TRUE) / (float)at.columns + epsilon);
-    for (int column = 0; column < at.columns; column += VEC_LANES)
-      vf_store_up_to(FLOAT_AT(output, column), (vf_load(FLOAT_AT(a, column)) - mean) * scale,
-                     at.columns - column);
+    const float scale = 1 / sqrtf(row_sum(a, at.columns, mean, TRUE) * share + epsilon);
+    for (int column = 0; column < at.columns; column += VEC_LANES) {
+      vf x = (vf_load(FLOAT_AT(a, column)) - mean) * scale;
+      if (affine != NULL)
+        x = vf_fma(x, vf_load(affine + column), vf_load(affine + at.columns + column));
+      vf_store_up_to(FLOAT_AT(output, column), x, at.columns - column);
+    }
   }
 }
 
@@ -202,6 +242,31 @@ static void dot_rows(const TdlRowArgs *args) {
     for (int i = 0; i < STREAMS; i++)
       *(float *)(args->output + MIN(first + i, args->rows - 1) * args->output_stride) =
           vf_sum(sums[i]);
+  }
+}
+
+TDL_INLINE void mix_channels(const TdlMixArgs *at, gssize pixel, int channel, const int vectors) {
+  vf sums[2] = {0};
+  for (gssize tap = pixel * at->taps; tap < (pixel + 1) * at->taps; tap++) {
+    const guint8 *input = FLOAT_AT(at->input + at->index[tap] * at->input_stride, channel);
+    TDL_UNROLL
+    for (int v = 0; v < vectors; v++)
+      sums[v] = vf_fma(vf_load(input + v * VEC_BYTES), vf_set(at->weight[tap]), sums[v]);
+  }
+  TDL_UNROLL
+  for (int v = 0; v < vectors; v++, channel += VEC_LANES)
+    vf_store_up_to(FLOAT_AT(at->output + pixel * at->output_stride, channel), sums[v],
+                   at->channels - channel);
+}
+
+static void mix_pixels(const TdlMixArgs *args) {
+  const TdlMixArgs at = *args;
+  for (int pixel = 0; pixel < at.pixels; pixel++) {
+    int channel = 0;
+    for (; channel + VEC_LANES < at.channels; channel += 2 * VEC_LANES)
+      mix_channels(&at, pixel, channel, 2);
+    if (channel < at.channels)
+      mix_channels(&at, pixel, channel, 1);
   }
 }
 

@@ -1,6 +1,7 @@
 /* The 8-bit kernels that work on rows of elements, and the table named by the macro ROW_KERNELS. */
 #pragma once
 
+#include "backend/cpu/templates/attention.h"
 #include "backend/cpu/templates/float_rows.h"
 
 static void look_up(const TdlRowArgs *args, const guint8 *shared_table) {
@@ -164,10 +165,14 @@ static void sum_pixels(const TdlGemmArgs *args, int bytes, int factor, gint32 *s
 
 const TdlRowKernels ROW_KERNELS = {
     .name = KERNEL_SET,
+    .lanes = VEC_LANES,
     .unary = unary,
     .binary = binary,
     .softmax = softmax,
+    .log_softmax = log_softmax,
     .normalize = normalize,
+    .attend = attend,
+    .mix_pixels = mix_pixels,
     .reduce = reduce,
     .arg_max = arg_max,
     .dot_rows = dot_rows,
