@@ -63,6 +63,10 @@ static TdlValue *add_image(TdlGraph *graph, const TdlTensor *pixels) {
                            (int[]){0, 3, 1, 2});
 }
 
+static TdlValue *to_pixels(TdlGraph *graph, TdlValue *image) {
+  return tdl_add_transpose(graph, image, (int[]){0, 2, 3, 1});
+}
+
 typedef struct {
   GPtrArray *got, *want;
   gsize count;
@@ -74,15 +78,15 @@ static void results_clear(Results *results) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Results, results_clear)
 
-static Results run(TdlGraph *graph, TdlValue *image, TdlTensor *const *inputs, const char *layer) {
+static Results run(TdlGraph *graph, TdlValue *y, TdlTensor *const *inputs, const char *layer) {
   g_autoptr(GError) error = NULL;
-  tdl_graph_add_output(graph, "y", tdl_add_transpose(graph, image, (int[]){0, 2, 3, 1}));
+  tdl_graph_add_output(graph, "y", y);
   tdl_graph_check(graph, &error);
   g_assert_no_error(error);
   TDL_FOR_EACH_NODE (node, graph)
     node->allows_half = TRUE;
   g_string_truncate(kernels_run, 0);
-  Results results = {.count = tdl_shape_count(&image->type.shape)};
+  Results results = {.count = tdl_shape_count(&y->type.shape)};
   results.got = test_run_graph(&watched, graph, inputs, between(0, 3) == 0 ? 2 : 1, &error);
   g_assert_no_error(error);
   results.want = test_run_graph(&tdl_ref_backend, graph, inputs, 1, &error);
@@ -140,7 +144,7 @@ static void check_conv(TdlShape image, TdlShape kernel, TdlWindow window, const 
                      activations[between(0, G_N_ELEMENTS(activations) - 1)],
                      TDL_INPUTS(input, add_constant(graph, weights), add_constant(graph, biases),
                                 residual != NULL ? add_image(graph, residual) : NULL)});
-  g_auto(Results) results = run(graph, y, (TdlTensor *[]){x, residual}, layer);
+  g_auto(Results) results = run(graph, to_pixels(graph, y), (TdlTensor *[]){x, residual}, layer);
   assert_near(&results, 0, results.count,
               2e-6 + 7 * amplification * rounding_noise(kernel.dims[1]) / 3);
 }
@@ -213,6 +217,56 @@ static void test_winograd(void) {
   check_conv(TDL_SHAPE(1, 23, 24, 255), TDL_SHAPE(252, 255, 3, 3), halving, "winograd2x2s2", 2);
 }
 
+/* The scores deviate by 1, and each result is a blend of values within 1. Some keys are masked, and
+ * so is all of the first query's row. */
+static void test_attention(void) {
+  for (int i = 0; i < repeats(12); i++) {
+    /* Fewer heads would be laid out as the colours of a picture. */
+    const int heads = 5, queries = between(2, 60), keys = between(2, 90);
+    const int depth = between(2, 70), width = between(2, 70);
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
+    g_ptr_array_add(inputs, random_tensor(TDL_SHAPE(heads, queries, depth), 1));
+    g_ptr_array_add(inputs, random_tensor(TDL_SHAPE(heads, depth, keys), 1));
+    g_ptr_array_add(inputs, random_tensor(TDL_SHAPE(i % 3 ? heads : 1, keys, width), 1));
+    if (i % 2 == 1) {
+      TdlTensor *bias = random_tensor(TDL_SHAPE(1, i % 4 == 1 ? queries : 1, keys), 1);
+      for (int key = 0; key < keys; key += i % 4 == 1 ? 1 : 2)
+        ((float *)bias->data)[key] = -INFINITY;
+      g_ptr_array_add(inputs, bias);
+    }
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *values[4];
+    for (guint j = 0; j < inputs->len; j++)
+      values[j] = tdl_graph_add_input(graph, "x", &((TdlTensor *)inputs->pdata[j])->type);
+    TdlValue *y =
+        tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_ATTENTION,
+                                                 {.attention = {3 / sqrtf((float)depth), TRUE}},
+                                                 .inputs = values,
+                                                 .n_inputs = inputs->len});
+    g_auto(Results) results = run(graph, y, (TdlTensor **)inputs->pdata, "attention");
+    assert_near(&results, 0, results.count, 2e-6 + 7 * rounding_noise(MAX(depth, keys)));
+  }
+}
+
+/* Images this large go from layer to layer through rings of a few rows. The bound is that of the
+ * last layer, and as much again for each of the others. */
+static void test_chain(void) {
+  static const int sizes[] = {1, 3, 1, 2}, strides[] = {1, 1, 1, 2};
+  g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+  g_autoptr(TdlTensor) x = random_tensor(TDL_SHAPE(1, 131, 127, 4), 1);
+  TdlValue *y = add_image(graph, x);
+  for (gsize i = 0; i < G_N_ELEMENTS(sizes); i++) {
+    const int size = sizes[i], pad = size / 2;
+    g_autoptr(TdlTensor) weights = random_tensor(TDL_SHAPE(4, 4, size, size), 0.5 / size);
+    const TdlWindow window = {{strides[i], strides[i]}, {1, 1}, {pad, pad}, {pad, pad}};
+    y = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV,
+                                                 {.conv = {window, 1}},
+                                                 TDL_INPUTS(y, add_constant(graph, weights))});
+  }
+  g_auto(Results) results = run(graph, to_pixels(graph, y), &x, "conv3x3");
+  assert_near(&results, 0, results.count, 4 * 7 * rounding_noise(12) / 9);
+}
+
 /* Each pixel is a trial, and none may disturb another. Every weight of an output is the same, so
  * with a pixel of equal values the sum is the largest that any can be. */
 static void check_extremes(int inputs) {
@@ -249,7 +303,7 @@ static void check_extremes(int inputs) {
       graph, &(TdlNodeSpec){TDL_OP_CONV,
                             {.conv = {plain, 1}},
                             TDL_INPUTS(add_image(graph, x), add_constant(graph, weights))});
-  g_auto(Results) results = run(graph, y, &x, "conv1x1");
+  g_auto(Results) results = run(graph, to_pixels(graph, y), &x, "conv1x1");
   /* Equal values all round the same way: in float16 by up to 2^-11 at each of a run's 64 steps, and
    * otherwise by up to 2^-8 for each factor. */
   const double share = strcmp(set.arithmetic, "float16") == 0 ? 0x1p-5 : 0x1p-7;
@@ -303,6 +357,8 @@ static void add_set(const TdlHalfKernels *kernels) {
     add_case("tiles", (Case){test_tiles, kernels});
   if (kernels->is_precise)
     add_case("winograd", (Case){test_winograd, kernels});
+  add_case("attention", (Case){test_attention, kernels});
+  add_case("chain", (Case){test_chain, kernels});
   add_case("extremes", (Case){test_extremes, kernels});
 }
 

@@ -26,6 +26,7 @@ typedef struct {
   const float *floats;
   guint8 *panel;
   int width, taps, inputs, depth;
+  float factor; /* Multiplies the weights. */
 } TdlNarrowPanelArgs;
 
 struct _TdlHalfKernels {

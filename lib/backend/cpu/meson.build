@@ -28,6 +28,7 @@ lib_sources += files(
   'steps/gather.c',
   'steps/grid_sample.c',
   'steps/integer_matmul.c',
+  'steps/half_attention.c',
   'steps/layers.c',
   'steps/matmul.c',
   'steps/range.c',

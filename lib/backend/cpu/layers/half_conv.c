@@ -266,7 +266,7 @@ static gboolean pack_panels(TdlBuilder *builder, HalfConv *conv, const TdlNode *
                         panel.channels, (int)lines * width * 4};
     gather_panel(conv, &weights, panel, rows, floats);
     conv->set->narrow_panel(&(TdlNarrowPanelArgs){floats, packed, width, cells, conv->inputs,
-                                                  tdl_half_depth(conv->set, conv->inputs)});
+                                                  tdl_half_depth(conv->set, conv->inputs), 1});
     packed += panels[i].bytes;
   }
   return rows != NULL;

@@ -304,7 +304,7 @@ static gboolean pack_panel(const Winograd *conv, const TdlWeights *weights, TdlP
   for (int i = 0; i < pairs; i++)
     conv->half->narrow_panel(
         &(TdlNarrowPanelArgs){floats + i * plane, packed + i * plane_weight_bytes(conv), width, 1,
-                              conv->inputs, tdl_half_depth(conv->half, conv->inputs)});
+                              conv->inputs, tdl_half_depth(conv->half, conv->inputs), 1});
   return TRUE;
 }
 

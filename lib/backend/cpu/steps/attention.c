@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend/cpu/builder.h"
+#include "backend/cpu/steps/half_attention.h"
 #include "backend/cpu/steps/row_loop.h"
 #include "compile/convert.h"
 
@@ -122,6 +123,8 @@ static void lay_out_scratch(TdlBuilder *builder, AttentionStep *attention) {
 }
 
 void tdl_add_attention_steps(TdlBuilder *builder) {
+  if (tdl_add_half_attention_steps(builder))
+    return;
   const TdlNode *node = builder->node;
   const TdlView output = tdl_builder_view(builder, node->outputs[0]);
   const TdlView keys = tdl_builder_view(builder, node->inputs[1]);

@@ -130,31 +130,55 @@ static void narrow_pixels(const TdlNarrowArgs *args) {
     narrow_batches(*args, whole);
 }
 
-/* Stores the scales of one vector of outputs, and returns what to multiply their weights by. */
-TDL_INLINE vf weight_factors(const TdlNarrowPanelArgs *args, int channel) {
+/* Stores the scales of `vectors` of outputs, and gives what to multiply their weights by. */
+TDL_INLINE void find_factors(const TdlNarrowPanelArgs *args, int channel, vf *factors,
+                             const int vectors) {
 #if HAS_SCALES
   const float *const weights = args->floats + args->width + channel;
-  vf largest = vf_set(1e-30f), longest = vf_set(0);
-  for (gssize i = 0; i < (gssize)args->taps * args->inputs; i++)
-    largest = vf_max(largest, absolute(vf_load(weights + i * args->width)));
-  const vf shrink = 1 / largest;
-  vf nans = vf_set(0);
-  for (gssize tap = 0; tap < args->taps; tap++) {
-    vf squares = vf_set(0);
-    for (gssize i = tap * args->inputs; i < (tap + 1) * args->inputs; i++) {
-      const vf x = vf_load(weights + i * args->width) * shrink;
-      squares = vf_fma(x, x, squares);
-    }
-    longest = vf_max(longest, squares);
-    nans += squares * 0;
+  vf largest[TDL_MAX_TILE_VECTORS], longest[TDL_MAX_TILE_VECTORS], squares[TDL_MAX_TILE_VECTORS];
+  vf nans[TDL_MAX_TILE_VECTORS];
+  TDL_UNROLL
+  for (gssize v = 0; v < vectors; v++)
+    largest[v] = vf_set(1e-30f);
+  for (gssize i = 0; i < (gssize)args->taps * args->inputs; i++) {
+    TDL_UNROLL
+    for (gssize v = 0; v < vectors; v++)
+      largest[v] = vf_max(largest[v], absolute(vf_load(weights + i * args->width + v * VEC_LANES)));
   }
-  const vf scales =
-      largest * vf_max(vf_sqrt(longest) * (1.0f / WEIGHT_LENGTH), vf_set(1.0f / LARGEST_WEIGHT)) +
-      nans;
-  vf_store((float *)args->panel + args->width + channel, scales);
-  return 1 / scales;
+  TDL_UNROLL
+  for (gssize v = 0; v < vectors; v++) {
+    factors[v] = 1 / largest[v];
+    longest[v] = nans[v] = vf_set(0);
+  }
+  for (gssize tap = 0; tap < args->taps; tap++) {
+    TDL_UNROLL
+    for (gssize v = 0; v < vectors; v++)
+      squares[v] = vf_set(0);
+    for (gssize i = tap * args->inputs; i < (tap + 1) * args->inputs; i++) {
+      TDL_UNROLL
+      for (gssize v = 0; v < vectors; v++) {
+        const vf x = vf_load(weights + i * args->width + v * VEC_LANES) * factors[v];
+        squares[v] = vf_fma(x, x, squares[v]);
+      }
+    }
+    TDL_UNROLL
+    for (gssize v = 0; v < vectors; v++) {
+      longest[v] = vf_max(longest[v], squares[v]);
+      nans[v] += squares[v] * 0;
+    }
+  }
+  TDL_UNROLL
+  for (gssize v = 0; v < vectors; v++) {
+    const vf step =
+        vf_max(vf_sqrt(longest[v]) * (1.0f / WEIGHT_LENGTH), vf_set(1.0f / LARGEST_WEIGHT));
+    const vf scales = largest[v] * step + nans[v];
+    vf_store((float *)args->panel + args->width + channel + v * VEC_LANES, scales * args->factor);
+    factors[v] = 1 / scales;
+  }
 #else
-  return vf_set(1);
+  TDL_UNROLL
+  for (gssize v = 0; v < vectors; v++)
+    factors[v] = vf_set(args->factor);
 #endif
 }
 
@@ -167,19 +191,35 @@ TDL_INLINE void store_weights(guint8 *row, int width, int channel, vf first, vf 
 }
 #endif
 
-static void narrow_panel(const TdlNarrowPanelArgs *args) {
+TDL_INLINE void narrow_columns(const TdlNarrowPanelArgs *args, int channel, const int vectors) {
   const gssize width = args->width;
-  memcpy(args->panel, args->floats, width * sizeof(float));
-  for (int channel = 0; channel < width; channel += VEC_LANES) {
-    const vf factors = weight_factors(args, channel);
-    guint8 *row = args->panel + (1 + HAS_SCALES) * width * 4;
-    for (gssize tap = 0; tap < args->taps; tap++) {
-      const float *weights = args->floats + (1 + tap * args->inputs) * width + channel;
-      for (int i = 0; i < 2 * args->depth; i += 2, row += width * 4)
-        store_weights(row, args->width, channel,
-                      i < args->inputs ? vf_load(weights + i * width) * factors : vf_set(0),
-                      i + 1 < args->inputs ? vf_load(weights + (i + 1) * width) * factors
-                                           : vf_set(0));
+  vf factors[TDL_MAX_TILE_VECTORS];
+  find_factors(args, channel, factors, vectors);
+  guint8 *row = args->panel + (1 + HAS_SCALES) * width * 4;
+  for (gssize tap = 0; tap < args->taps; tap++) {
+    const float *weights = args->floats + (1 + tap * args->inputs) * width + channel;
+    for (int i = 0; i < 2 * args->depth; i += 2, row += width * 4) {
+      TDL_UNROLL
+      for (gssize v = 0; v < vectors; v++) {
+        vf pair[2];
+        for (int j = 0; j < 2; j++)
+          pair[j] = i + j < args->inputs
+                        ? vf_load(weights + (i + j) * width + v * VEC_LANES) * factors[v]
+                        : vf_set(0);
+        store_weights(row, args->width, channel + (int)v * VEC_LANES, pair[0], pair[1]);
+      }
     }
   }
+}
+
+static void narrow_panel(const TdlNarrowPanelArgs *shared) {
+  const TdlNarrowPanelArgs args = *shared;
+  memcpy(args.panel, args.floats, args.width * sizeof(float));
+  /* Several vectors at once, since each maximum and sum waits for the one before. */
+  int channel = 0;
+  for (; channel + TDL_MAX_TILE_VECTORS * VEC_LANES <= args.width;
+       channel += TDL_MAX_TILE_VECTORS * VEC_LANES)
+    narrow_columns(&args, channel, TDL_MAX_TILE_VECTORS);
+  for (; channel < args.width; channel += VEC_LANES)
+    narrow_columns(&args, channel, 1);
 }
