@@ -41,6 +41,11 @@ gboolean tdl_object_has_class(const TidlInferObject *object, char *const *names)
   return FALSE;
 }
 
+gboolean tdl_segment_is_background(const TidlInferObject *segment) {
+  g_autofree char *label = g_ascii_strdown(segment->label, -1);
+  return strcmp(g_strstrip(g_strdelimit(label, "_", ' ')), "background") == 0;
+}
+
 gboolean tdl_classes_check_upstream(GstPad *sink, char *const *names) {
   for (char *const *name = names; name && *name; name++) {
     g_autoptr(GstQuery) query = gst_query_new_custom(

@@ -7,6 +7,7 @@
 /* Its names; NULL stands for all classes. */
 char **tdl_split_labels(const char *text);
 gboolean tdl_object_has_class(const TidlInferObject *object, char *const *names);
+gboolean tdl_segment_is_background(const TidlInferObject *segment);
 
 /* Posts an error, and returns FALSE, if the detectors upstream of `sink` lack one of the classes.
  */

@@ -6,6 +6,8 @@
 
 /* As many as MQTT can carry. */
 #define MAX_PASSWORD_BYTES G_MAXUINT16
+/* A frame that seems older was not stamped by the pipeline's clock. */
+#define MAX_FRAME_AGE (60 * GST_SECOND)
 
 gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height) {
   const GstStructure *video = gst_caps_get_structure(caps, 0);
@@ -17,6 +19,36 @@ gboolean tdl_event_ends_scene(const GstEvent *event) {
   const GstEventType type = GST_EVENT_TYPE(event);
   return type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START ||
          type == GST_EVENT_SEGMENT_DONE;
+}
+
+gboolean tdl_query_has_name(GstQuery *query, const char *name) {
+  const GstStructure *fields = gst_query_get_structure(query);
+  return GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM && fields &&
+         gst_structure_has_name(fields, name);
+}
+
+gboolean tdl_pad_ask(GstPad *pad, const char *name) {
+  g_autoptr(GstQuery) query = gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(name));
+  return gst_pad_peer_query(pad, query);
+}
+
+gboolean tdl_pad_ask_if_live(GstPad *sink, gboolean *is_live) {
+  g_autoptr(GstQuery) query = gst_query_new_latency();
+  *is_live = FALSE;
+  if (!gst_pad_peer_query(sink, query))
+    return FALSE;
+  gst_query_parse_latency(query, is_live, NULL, NULL);
+  return TRUE;
+}
+
+GTimeSpan tdl_frame_age(GstElement *element, const GstSegment *segment, GstClockTime pts) {
+  const GstClockTime now = gst_element_get_current_running_time(element);
+  const GstClockTime then = segment->format == GST_FORMAT_TIME
+                                ? gst_segment_to_running_time(segment, GST_FORMAT_TIME, pts)
+                                : GST_CLOCK_TIME_NONE;
+  return GST_CLOCK_TIME_IS_VALID(now) && then <= now && now - then <= MAX_FRAME_AGE
+             ? (GTimeSpan)GST_TIME_AS_USECONDS(now - then)
+             : 0;
 }
 
 gboolean tdl_read_password(const char *path, char **password, GError **error) {

@@ -33,6 +33,14 @@
 gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height);
 /* Whether the frames after an event have nothing to do with those before it. */
 gboolean tdl_event_ends_scene(const GstEvent *event);
+/* Whether it is a custom query of that name. */
+gboolean tdl_query_has_name(GstQuery *query, const char *name);
+/* Whether an element beyond the pad answers such a query. */
+gboolean tdl_pad_ask(GstPad *pad, const char *name);
+/* Returns whether the source upstream of the pad has answered. */
+gboolean tdl_pad_ask_if_live(GstPad *sink, gboolean *is_live);
+/* How long ago a live frame was captured, or 0 if that is not known. */
+GTimeSpan tdl_frame_age(GstElement *element, const GstSegment *segment, GstClockTime pts);
 /* Replaces `password` with the first line of a `password-file`, if `path` names one. */
 gboolean tdl_read_password(const char *path, char **password, GError **error);
 /* Gives the system the memory that a codec has left behind. */
@@ -40,6 +48,8 @@ void tdl_release_free_memory(void);
 /* Adds templates for a sink and a source pad with the same caps. */
 void tdl_element_class_add_filter_pads(GstElementClass *class, const char *caps_text);
 
+gboolean tdl_blur_register(GstPlugin *plugin);
+gboolean tdl_events_register(GstPlugin *plugin);
 gboolean tdl_infer_register(GstPlugin *plugin);
 gboolean tdl_json_register(GstPlugin *plugin);
 gboolean tdl_mqtt_sink_register(GstPlugin *plugin);

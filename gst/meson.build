@@ -63,18 +63,32 @@ infer_sources = files(
 )
 
 plugin_sources = infer_sources + files(
+  'blur/cover.c',
+  'blur/element.c',
+  'blur/painter.c',
+  'blur/smear.c',
   'elements.c',
+  'events/capture.c',
+  'events/clips.c',
+  'events/compressor.c',
+  'events/element.c',
+  'events/snapshot.c',
+  'events/visits.c',
+  'events/writer.c',
   'frame_timer.c',
   'json/attributes.c',
   'json/changes.c',
   'json/element.c',
   'json/line.c',
+  'json/reader.c',
   'overlay/canvas.c',
   'overlay/element.c',
+  'overlay/layout.c',
   'overlay/maps.c',
   'overlay/painter.c',
   'overlay/scene.c',
   'overlay/shapes.c',
+  'packets.c',
   'picture.c',
   'plugin.c',
   'record/archive.c',
@@ -97,6 +111,7 @@ plugin_sources = infer_sources + files(
   'source/reader.c',
   'source/settings.c',
   'source/shortfall.c',
+  'source/tap.c',
   'source/timeline.c',
   'track/element.c',
   'track/tracks.c',
@@ -127,6 +142,7 @@ if mosquitto_dep.found()
   mosquitto_dep = declare_dependency(dependencies: mosquitto_dep, compile_args: '-DTDL_HAVE_MQTT')
   plugin_sources += files(
     'mqtt/element.c',
+    'mqtt/home_assistant.c',
     'mqtt/outbox.c',
     'mqtt/sender.c',
     'mqtt/session.c',
@@ -136,12 +152,12 @@ endif
 
 sqlite_dep = dependency('sqlite3', version: '>= 3.16', required: get_option('sqlite'))
 if sqlite_dep.found()
-  sqlite_dep = declare_dependency(dependencies: [sqlite_dep, json_dep],
-                                  compile_args: '-DTDL_HAVE_SQLITE')
+  sqlite_dep = declare_dependency(dependencies: sqlite_dep, compile_args: '-DTDL_HAVE_SQLITE')
   plugin_sources += files('store/database.c', 'store/element.c', 'store/store.c')
 endif
 
-plugin_deps = [meta_dep, address_dep, encoder_dep, pango_dep, photos_dep, mosquitto_dep, sqlite_dep]
+plugin_deps = [meta_dep, address_dep, encoder_dep, json_dep, pango_dep, photos_dep, mosquitto_dep,
+               sqlite_dep]
 plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: plugin_deps,
   gnu_symbol_visibility: 'hidden', install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')

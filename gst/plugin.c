@@ -9,6 +9,8 @@ static gboolean plugin_init(GstPlugin *plugin) {
 
   /* One line for each element. */
   gboolean ok = TRUE;
+  ok &= tdl_blur_register(plugin);
+  ok &= tdl_events_register(plugin);
   ok &= tdl_infer_register(plugin);
   ok &= tdl_json_register(plugin);
   ok &= tdl_overlay_register(plugin);

@@ -48,10 +48,14 @@ static void add_objects(const Region *region) {
   guint added[2] = {0, 0};
   for (guint i = 0; i < merged->len; i++) {
     const TdlSighting *found = &g_array_index(merged, TdlSighting, i);
-    if (!is_ignored(region, &found->object->box) &&
-        added[found->weak]++ < region->setup->max_detections)
-      (found->weak ? tdl_meta_add_weak_object : tdl_meta_add_object)(
-          region->meta, region->element, region->views->object_id, found->object);
+    const gboolean ignored = is_ignored(region, &found->object->box);
+    if (ignored ? found->weak : added[found->weak]++ >= region->setup->max_detections)
+      continue;
+    TidlInferObject *object =
+        (found->weak || ignored ? tdl_meta_add_weak_object : tdl_meta_add_object)(
+            region->meta, region->element, region->views->object_id, found->object);
+    if (ignored)
+      tdl_object_take(object, tdl_attribute_new_number(TDL_IGNORED, 1));
   }
 }
 

@@ -9,9 +9,6 @@
 GST_DEBUG_CATEGORY_STATIC(json_debug);
 #define GST_CAT_DEFAULT json_debug
 
-/* A frame that seems older was not stamped by the pipeline's clock. */
-#define MAX_FRAME_AGE (60 * GST_SECOND)
-
 G_DECLARE_FINAL_TYPE(GstTidlJson, tdl_json, TDL, JSON, GstBaseTransform)
 
 struct _GstTidlJson {
@@ -79,11 +76,7 @@ static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, Gs
 
 static gboolean source_is_live(GstTidlJson *self) {
   if (!self->knows_if_live) {
-    g_autoptr(GstQuery) query = gst_query_new_latency();
-    self->live = FALSE;
-    self->knows_if_live = gst_pad_peer_query(self->parent.sinkpad, query);
-    if (self->knows_if_live)
-      gst_query_parse_latency(query, &self->live, NULL, NULL);
+    self->knows_if_live = tdl_pad_ask_if_live(self->parent.sinkpad, &self->live);
     GST_DEBUG_OBJECT(self, "the source is %s",
                      self->live ? "live, so lines have a time" : "not live");
   }
@@ -93,15 +86,7 @@ static gboolean source_is_live(GstTidlJson *self) {
 /* When the frame was captured, which is earlier than now by the time that inference took. */
 static GDateTime *capture_time(GstTidlJson *self, GstClockTime pts) {
   g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-  const GstSegment *segment = &self->parent.segment;
-  const GstClockTime running_now = gst_element_get_current_running_time(GST_ELEMENT(self));
-  const GstClockTime running = segment->format == GST_FORMAT_TIME
-                                   ? gst_segment_to_running_time(segment, GST_FORMAT_TIME, pts)
-                                   : GST_CLOCK_TIME_NONE;
-  if (!GST_CLOCK_TIME_IS_VALID(running_now) || running > running_now ||
-      running_now - running > MAX_FRAME_AGE)
-    return g_steal_pointer(&now);
-  return g_date_time_add(now, -(GTimeSpan)GST_TIME_AS_USECONDS(running_now - running));
+  return g_date_time_add(now, -tdl_frame_age(GST_ELEMENT(self), &self->parent.segment, pts));
 }
 
 static char *dup_source(GstTidlJson *self) {

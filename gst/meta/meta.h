@@ -55,6 +55,10 @@ typedef struct {
   GArray *events;        /* TdlZoneEvent */
 } TdlMeta;
 
+/* The attribute of a weak object that is one only since it stands in an ignored area. It is there
+ * to be blurred. */
+#define TDL_IGNORED "ignored"
+
 /* These pointers, and those that the functions below return, last until their array grows. */
 #define TDL_META_ENTRY(meta, index) (&g_array_index((meta)->entries, TdlMetaEntry, index))
 #define TDL_META_OBJECT(meta, id) (&g_array_index((meta)->objects, TidlInferObject, id))

@@ -1,7 +1,10 @@
 /* tidlmqttsink: publishes each line of JSON as an MQTT message. The streaming thread only puts
  * lines in the outbox, so nothing that the broker does can hold up the video. */
 #include "elements.h"
+#include "home_assistant.h"
+#include "packets.h"
 #include "sender.h"
+#include "json/reader.h"
 
 #include <errno.h>
 #include <gst/base/base.h>
@@ -17,6 +20,8 @@ struct _GstTidlMqttSink {
   /* From a start to a stop. */
   TdlMqttSender *sender;
   GTimeSpan flush_timeout;
+  char *snapshot_topic;
+  TdlHomeAssistant *home_assistant; /* May be NULL. */
 };
 
 G_DEFINE_TYPE(GstTidlMqttSink, tdl_mqtt_sink, GST_TYPE_BASE_SINK)
@@ -24,16 +29,10 @@ G_DEFINE_TYPE(GstTidlMqttSink, tdl_mqtt_sink, GST_TYPE_BASE_SINK)
 static GstStaticPadTemplate sink_template = GST_STATIC_PAD_TEMPLATE(
     "sink", GST_PAD_SINK, GST_PAD_ALWAYS, GST_STATIC_CAPS("application/x-ndjson"));
 
-static gboolean has_camera(GstBaseSink *base) {
-  g_autoptr(GstQuery) query =
-      gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(TDL_CAMERA_STATUS));
-  return gst_pad_peer_query(base->sinkpad, query);
-}
-
 static gboolean start(GstBaseSink *base) {
   GstTidlMqttSink *self = TDL_MQTT_SINK(base);
   g_autoptr(GError) error = NULL;
-  const gboolean will_be_told = has_camera(base);
+  const gboolean will_be_told = tdl_pad_ask(base->sinkpad, TDL_CAMERA_STATUS);
   GST_OBJECT_LOCK(self);
   if (will_be_told)
     g_value_set_enum(&self->values[TDL_MQTT_STATUS], TDL_STATUS_UNKNOWN);
@@ -51,13 +50,41 @@ static gboolean start(GstBaseSink *base) {
   GST_INFO_OBJECT(self, "publishing to %s as %s, on %s with QoS %d", settings->shown_uri,
                   settings->client_id, settings->topic, settings->qos);
   self->flush_timeout = settings->flush_timeout;
+  self->snapshot_topic = g_strconcat(settings->topic, "/snapshot", NULL);
+  if (settings->discovery_prefix)
+    self->home_assistant = tdl_home_assistant_new(settings, self->outbox,
+                                                  tdl_pad_ask(base->sinkpad, TDL_CAPTURES_QUERY));
   self->sender = tdl_mqtt_sender_start(GST_ELEMENT(self), g_steal_pointer(&settings), self->outbox);
   return TRUE;
 }
 
 static gboolean stop(GstBaseSink *base) {
-  g_clear_pointer(&TDL_MQTT_SINK(base)->sender, tdl_mqtt_sender_stop);
+  GstTidlMqttSink *self = TDL_MQTT_SINK(base);
+  g_clear_pointer(&self->sender, tdl_mqtt_sender_stop);
+  g_clear_pointer(&self->home_assistant, tdl_home_assistant_free);
+  g_clear_pointer(&self->snapshot_topic, g_free);
   return TRUE;
+}
+
+/* tidlevents hangs the JPEG on its line. */
+static void publish_snapshot(GstTidlMqttSink *self, GstBuffer *line) {
+  const GstParentBufferMeta *meta = gst_buffer_get_parent_buffer_meta(line);
+  if (!meta)
+    return;
+  gpointer jpeg;
+  gsize size;
+  gst_buffer_extract_dup(meta->buffer, 0, gst_buffer_get_size(meta->buffer), &jpeg, &size);
+  tdl_outbox_set_state(self->outbox, self->snapshot_topic, g_bytes_new_take(jpeg, size));
+}
+
+/* Returns whether the outbox began to overflow. */
+static gboolean publish(GstTidlMqttSink *self, GstBuffer *buffer, const char *line, gsize length) {
+  const gboolean is_capture = tdl_line_is_of_captures(line, length);
+  if (is_capture)
+    publish_snapshot(self, buffer);
+  else if (self->home_assistant)
+    tdl_home_assistant_update(self->home_assistant, line, length);
+  return tdl_outbox_add(self->outbox, g_bytes_new(line, length), is_capture ? "/events" : "");
 }
 
 static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
@@ -72,7 +99,7 @@ static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
     const guint8 *line = map.data + at, *end = memchr(line, '\n', map.size - at);
     length = end ? (gsize)(end - line) : map.size - at;
     if (length > 0)
-      overflows |= tdl_outbox_add(self->outbox, g_bytes_new(line, length));
+      overflows |= publish(self, buffer, (const char *)line, length);
   }
   gst_buffer_unmap(buffer, &map);
   if (overflows)

@@ -8,8 +8,15 @@
 
 typedef struct {
   GBytes *bytes;
+  const char *subtopic;
   guint attempts;
 } Message;
+
+typedef struct {
+  char *topic;
+  GBytes *bytes;
+  gboolean is_due;
+} State;
 
 struct _TdlOutbox {
   int wake;
@@ -17,11 +24,20 @@ struct _TdlOutbox {
   GMutex lock; /* For all below. */
   GCond settled;
   GQueue waiting, taken; /* Message, oldest first. */
+  GHashTable *states;    /* By topic. */
+  GQueue due_states;
   guint64 n_bytes;
   TdlOutboxStats stats;
   TdlStatus status;
   gboolean overflowing, interrupted, closed;
 };
+
+static void state_free(gpointer data) {
+  State *state = data;
+  g_free(state->topic);
+  g_bytes_unref(state->bytes);
+  g_free(state);
+}
 
 TdlOutbox *tdl_outbox_new(guint max_queued) {
   const int wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -30,6 +46,7 @@ TdlOutbox *tdl_outbox_new(guint max_queued) {
   TdlOutbox *outbox = g_atomic_rc_box_new0(TdlOutbox);
   outbox->wake = wake;
   outbox->max_queued = max_queued;
+  outbox->states = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, state_free);
   g_mutex_init(&outbox->lock);
   g_cond_init(&outbox->settled);
   return outbox;
@@ -55,6 +72,8 @@ static void drop_all(TdlOutbox *outbox) {
 
 static void clear(TdlOutbox *outbox) {
   drop_all(outbox);
+  g_queue_clear(&outbox->due_states);
+  g_hash_table_unref(outbox->states);
   close(outbox->wake);
   g_mutex_clear(&outbox->lock);
   g_cond_clear(&outbox->settled);
@@ -73,9 +92,43 @@ TdlOutboxStats tdl_outbox_get_stats(TdlOutbox *outbox) {
   return outbox->stats;
 }
 
-gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes) {
+static void make_due(gpointer topic, gpointer data, gpointer outbox) {
+  State *state = data;
+  if (!state->is_due)
+    g_queue_push_tail(&((TdlOutbox *)outbox)->due_states, state);
+  state->is_due = TRUE;
+}
+
+void tdl_outbox_set_state(TdlOutbox *outbox, const char *topic, GBytes *bytes) {
+  g_autoptr(GBytes) owned = bytes;
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  State *state = g_hash_table_lookup(outbox->states, topic);
+  if (state && g_bytes_equal(state->bytes, owned))
+    return;
+  if (!state) {
+    state = g_new(State, 1);
+    *state = (State){g_strdup(topic)};
+    g_hash_table_insert(outbox->states, state->topic, state);
+  }
+  g_clear_pointer(&state->bytes, g_bytes_unref);
+  state->bytes = g_steal_pointer(&owned);
+  make_due(state->topic, state, outbox);
+  eventfd_write(outbox->wake, 1);
+}
+
+GBytes *tdl_outbox_take_state(TdlOutbox *outbox, const char **topic) {
+  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  State *state = g_queue_pop_head(&outbox->due_states);
+  if (!state)
+    return NULL;
+  state->is_due = FALSE;
+  *topic = state->topic;
+  return g_bytes_ref(state->bytes);
+}
+
+gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes, const char *subtopic) {
   Message *message = g_new(Message, 1);
-  *message = (Message){bytes, 0};
+  *message = (Message){bytes, subtopic};
   g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
   outbox->stats.in++;
   outbox->stats.queued++;
@@ -140,7 +193,7 @@ gboolean tdl_outbox_is_open(TdlOutbox *outbox) {
   return !outbox->closed;
 }
 
-GBytes *tdl_outbox_take(TdlOutbox *outbox) {
+GBytes *tdl_outbox_take(TdlOutbox *outbox, const char **subtopic) {
   g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
   /* One that may be the cause of a hang-up goes alone, so that no other shares its fate. */
   const Message *last = g_queue_peek_tail(&outbox->taken);
@@ -148,6 +201,7 @@ GBytes *tdl_outbox_take(TdlOutbox *outbox) {
     return NULL;
   Message *message = g_queue_pop_head(&outbox->waiting);
   message->attempts++;
+  *subtopic = message->subtopic;
   g_queue_push_tail(&outbox->taken, message);
   return g_bytes_ref(message->bytes);
 }
@@ -167,6 +221,7 @@ void tdl_outbox_settle(TdlOutbox *outbox, GBytes *bytes, gboolean delivered) {
 void tdl_outbox_connected(TdlOutbox *outbox) {
   g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
   outbox->stats.connections++;
+  g_hash_table_foreach(outbox->states, make_due, outbox);
   outbox->stats.connected = !outbox->closed;
 }
 

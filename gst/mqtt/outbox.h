@@ -27,8 +27,12 @@ TdlOutboxStats tdl_outbox_get_stats(TdlOutbox *outbox);
 
 /* For the element. */
 
-/* Takes the message, and never waits. Returns whether it began to overflow with this one. */
-gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes);
+/* Takes the message, and never waits. `subtopic` is static, and ends its topic. Returns whether it
+ * began to overflow with this one. */
+gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes, const char *subtopic);
+/* Takes a message that is retained, and sent before the others: when it differs from the last of
+ * its topic, and again at each connection. It is not counted. */
+void tdl_outbox_set_state(TdlOutbox *outbox, const char *topic, GBytes *bytes);
 /* Waits until nothing is queued, and at the deadline drops the rest. FALSE if it was interrupted.
  */
 gboolean tdl_outbox_drain(TdlOutbox *outbox, gint64 deadline);
@@ -45,7 +49,9 @@ int tdl_outbox_get_fd(const TdlOutbox *outbox);
 gboolean tdl_outbox_is_open(TdlOutbox *outbox);
 TdlStatus tdl_outbox_get_status(TdlOutbox *outbox);
 /* Gives a reference to the next message to send, or NULL. It stays queued until it is settled. */
-GBytes *tdl_outbox_take(TdlOutbox *outbox);
+GBytes *tdl_outbox_take(TdlOutbox *outbox, const char **subtopic);
+/* Likewise a state that is yet to be sent. Its topic lasts as long as the outbox. */
+GBytes *tdl_outbox_take_state(TdlOutbox *outbox, const char **topic);
 void tdl_outbox_settle(TdlOutbox *outbox, GBytes *bytes, gboolean delivered);
 void tdl_outbox_connected(TdlOutbox *outbox);
 /* The messages that were taken but not settled are sent again, or else dropped. */

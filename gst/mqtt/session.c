@@ -177,15 +177,32 @@ static void announce_status(Session *session, const TdlMqttSettings *settings) {
                     settings->qos, retains_status(settings));
 }
 
+/* Without a confirmation, so that the library queues none behind the lines; a connection that
+ * breaks has them all sent again. While the socket is full they wait, and newer ones replace them.
+ */
+static void publish_states(Session *session) {
+  if (mosquitto_want_write(session->client))
+    return;
+  const char *topic;
+  for (GBytes *state; (state = tdl_outbox_take_state(session->link->outbox, &topic));) {
+    mosquitto_publish(session->client, NULL, topic, (int)g_bytes_get_size(state),
+                      g_bytes_get_data(state, NULL), 0, TRUE);
+    g_bytes_unref(state);
+  }
+}
+
 static void publish_waiting(Session *session, const TdlMqttSettings *settings) {
+  publish_states(session);
   remind_of_birth(session, settings);
   announce_status(session, settings);
   GBytes *message;
+  const char *subtopic;
   while (g_hash_table_size(session->unconfirmed) < WINDOW &&
-         (message = tdl_outbox_take(session->link->outbox))) {
+         (message = tdl_outbox_take(session->link->outbox, &subtopic))) {
+    g_autofree char *topic = g_strconcat(settings->topic, subtopic, NULL);
     int id;
     const int status =
-        mosquitto_publish(session->client, &id, settings->topic, (int)g_bytes_get_size(message),
+        mosquitto_publish(session->client, &id, topic, (int)g_bytes_get_size(message),
                           g_bytes_get_data(message, NULL), settings->qos, settings->retain);
     if (status == MOSQ_ERR_SUCCESS) {
       g_hash_table_insert(session->unconfirmed, GINT_TO_POINTER(id), message);

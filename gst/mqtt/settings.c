@@ -14,6 +14,7 @@ GST_DEBUG_CATEGORY(tdl_mqtt_debug);
 #define PLAIN_PORT 1883
 #define TLS_PORT 8883
 #define DEFAULT_TOPIC "tidlinfer"
+#define DEFAULT_PREFIX "homeassistant"
 /* MQTT gives a text's length in two bytes. */
 #define MAX_TEXT G_MAXUINT16
 #define FLAGS \
@@ -94,6 +95,13 @@ void tdl_mqtt_install_properties(GObjectClass *class) {
           "flush-timeout", "Flush timeout",
           "Milliseconds that the end of the stream waits for queued messages to be delivered", 0,
           G_MAXINT, 3000, FLAGS),
+      [TDL_MQTT_HOME_ASSISTANT] = g_param_spec_boolean(
+          "home-assistant", "Home Assistant",
+          "Show the counts, occupancy, snapshot and availability there, by MQTT discovery", FALSE,
+          FLAGS),
+      [TDL_MQTT_DISCOVERY_PREFIX] =
+          text_spec("discovery-prefix", "Discovery prefix",
+                    "Where Home Assistant looks for devices (unset: \"" DEFAULT_PREFIX "\")"),
       [TDL_MQTT_STATS] =
           g_param_spec_boxed("mqtt-stats", "MQTT statistics",
                              "How many messages were delivered, dropped and are queued",
@@ -173,11 +181,21 @@ static gboolean check(const TdlMqttSettings *settings, GError **error) {
     return REFUSE(error, "key-file needs cert-file");
   return check_topic("topic", settings->topic, error) &&
          check_topic("will-topic", settings->will_topic, error) &&
+         check_topic("discovery-prefix", settings->discovery_prefix, error) &&
          check_text("client-id", settings->client_id, error) &&
          check_text("user", settings->user, error) &&
          check_file(settings, "ca-file", settings->ca_file, error) &&
          check_file(settings, "cert-file", settings->cert_file, error) &&
          check_file(settings, "key-file", settings->key_file, error);
+}
+
+/* Home Assistant learns from the will's topic whether the camera is there. */
+static void add_discovery(TdlMqttSettings *settings, const GValue *values) {
+  settings->discovery_prefix = dup_text(&values[TDL_MQTT_DISCOVERY_PREFIX], DEFAULT_PREFIX);
+  if (!settings->will_topic)
+    settings->will_topic = g_strconcat(settings->topic, "/status", NULL);
+  if (!settings->birth_message)
+    settings->birth_message = g_strdup("online");
 }
 
 TdlMqttSettings *tdl_mqtt_settings_new(const GValue *values, GError **error) {
@@ -217,6 +235,8 @@ TdlMqttSettings *tdl_mqtt_settings_new(const GValue *values, GError **error) {
       .max_queued = g_value_get_uint(&values[TDL_MQTT_MAX_QUEUED]),
       .flush_timeout = g_value_get_uint(&values[TDL_MQTT_FLUSH_TIMEOUT]) * G_TIME_SPAN_MILLISECOND,
   };
+  if (g_value_get_boolean(&values[TDL_MQTT_HOME_ASSISTANT]))
+    add_discovery(settings, values);
   const char *password_file = g_value_get_string(&values[TDL_MQTT_PASSWORD_FILE]);
   return tdl_read_password(password_file, &settings->password, error) && check(settings, error)
              ? g_steal_pointer(&settings)
@@ -224,10 +244,11 @@ TdlMqttSettings *tdl_mqtt_settings_new(const GValue *values, GError **error) {
 }
 
 void tdl_mqtt_settings_free(TdlMqttSettings *settings) {
-  char *texts[] = {settings->topic,         settings->client_id,  settings->user,
-                   settings->password,      settings->will_topic, settings->will_message,
-                   settings->birth_message, settings->ca_file,    settings->cert_file,
-                   settings->key_file,      settings->shown_uri,  settings->host};
+  char *texts[] = {settings->topic,           settings->client_id,  settings->user,
+                   settings->password,        settings->will_topic, settings->will_message,
+                   settings->birth_message,   settings->ca_file,    settings->cert_file,
+                   settings->key_file,        settings->shown_uri,  settings->host,
+                   settings->discovery_prefix};
   for (gsize i = 0; i < G_N_ELEMENTS(texts); i++)
     g_free(texts[i]);
   g_free(settings);

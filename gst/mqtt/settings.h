@@ -22,6 +22,8 @@ typedef enum {
   TDL_MQTT_KEEP_ALIVE,
   TDL_MQTT_MAX_QUEUED,
   TDL_MQTT_FLUSH_TIMEOUT,
+  TDL_MQTT_HOME_ASSISTANT,
+  TDL_MQTT_DISCOVERY_PREFIX,
   TDL_MQTT_STATS,
   TDL_MQTT_N_PROPERTIES,
 } TdlMqttProperty;
@@ -43,6 +45,7 @@ typedef struct {
   char *topic, *client_id, *user, *password;
   char *will_topic, *will_message, *birth_message;
   char *ca_file, *cert_file, *key_file;
+  char *discovery_prefix; /* NULL without `home-assistant`. */
   int qos, keep_alive;
   gboolean retain;
   guint max_queued;

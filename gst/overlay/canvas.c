@@ -1,17 +1,8 @@
 #include "canvas.h"
 
-#include <math.h>
+#include "samples.h"
 
-/* The samples of one component under a rectangle. A sample may cover several pixels. */
-typedef struct {
-  guint8 *data;
-  gssize stride, step;
-  int shift_x, shift_y;
-  int first_x, last_x, first_y, last_y;
-  int value;
-  int spare_bits; /* Below the value in its word; -1 for a sample of one byte. */
-  gboolean big_endian;
-} Samples;
+#include <math.h>
 
 gboolean tdl_canvas_open(TdlCanvas *canvas, GstVideoInfo *info, GstBuffer *buffer) {
   canvas->format = tdl_pixel_format_find(GST_VIDEO_INFO_NAME(info), NULL);
@@ -72,12 +63,12 @@ static guint8 *first_sample(const TdlCanvas *canvas, guint component) {
   return (guint8 *)canvas->picture.data[grid->plane] + grid->offsets[component];
 }
 
-static Samples samples_under(TdlCanvas *canvas, guint component, TdlRect rect, const TdlInk *ink) {
+TdlSamples tdl_canvas_samples_under(TdlCanvas *canvas, guint component, TdlRect rect) {
   GstVideoFrame *picture = &canvas->picture;
   const TdlSampleType *type = &canvas->format->type; /* GStreamer's is wrong for Y210. */
   const int shift_x = (int)picture->info.finfo->w_sub[component];
   const int shift_y = (int)picture->info.finfo->h_sub[component];
-  return (Samples){
+  return (TdlSamples){
       .data = first_sample(canvas, component),
       .stride = GST_VIDEO_FRAME_COMP_STRIDE(picture, component),
       .step = GST_VIDEO_FRAME_COMP_PSTRIDE(picture, component),
@@ -87,26 +78,24 @@ static Samples samples_under(TdlCanvas *canvas, guint component, TdlRect rect, c
       .last_x = (rect.x + rect.width - 1) >> shift_x,
       .first_y = rect.y >> shift_y,
       .last_y = (rect.y + rect.height - 1) >> shift_y,
-      .value = ink->components[component],
       .spare_bits = type->bits > 8 ? 16 - type->bits - type->spare_bits : -1,
       .big_endian = type->big_endian,
   };
+}
+
+static TdlSamples samples_under(TdlCanvas *canvas, guint component, TdlRect rect,
+                                const TdlInk *ink) {
+  TdlSamples samples = tdl_canvas_samples_under(canvas, component, rect);
+  samples.value = ink->components[component];
+  return samples;
 }
 
 static inline int mix(int old, int value, int opacity) {
   return (old * (TDL_OPAQUE - opacity) + value * opacity + TDL_OPAQUE / 2) >> 8;
 }
 
-static inline void blend_sample(const Samples *samples, guint8 *sample, int opacity) {
-  if (G_LIKELY(samples->spare_bits < 0)) {
-    *sample = (guint8)mix(*sample, samples->value, opacity);
-    return;
-  }
-  guint8 *low = sample + samples->big_endian, *high = sample + !samples->big_endian;
-  const int old = (*high << 8 | *low) >> samples->spare_bits;
-  const int word = mix(old, samples->value, opacity) << samples->spare_bits;
-  *low = (guint8)word;
-  *high = (guint8)(word >> 8);
+static inline void blend_sample(const TdlSamples *samples, guint8 *sample, int opacity) {
+  tdl_sample_write(samples, sample, mix(tdl_sample_read(samples, sample), samples->value, opacity));
 }
 
 /* A chroma sample that the rectangle only touches is filled too, or thin lines would be pale. */
@@ -116,7 +105,7 @@ void tdl_canvas_fill(TdlCanvas *canvas, TdlRect rect, const TdlInk *ink) {
   const int opacity = ink->opacity;
   for (guint component = 0; component < GST_VIDEO_FRAME_N_COMPONENTS(&canvas->picture);
        component++) {
-    const Samples samples = samples_under(canvas, component, rect, ink);
+    const TdlSamples samples = samples_under(canvas, component, rect, ink);
     for (int y = samples.first_y; y <= samples.last_y; y++) {
       guint8 *row = samples.data + y * samples.stride;
       if (opacity == TDL_OPAQUE && samples.spare_bits < 0)
@@ -134,7 +123,7 @@ static inline int opacity_of(int coverage, int opacity) {
   return (coverage * opacity * 257 + 32768) >> 16;
 }
 
-static void blend_whole(Samples samples, TdlRect rect, const guint8 *coverage, gssize stride,
+static void blend_whole(TdlSamples samples, TdlRect rect, const guint8 *coverage, gssize stride,
                         int opacity) {
   for (int y = 0; y < rect.height; y++, coverage += stride) {
     guint8 *row = samples.data + (rect.y + y) * samples.stride + rect.x * samples.step;
@@ -145,8 +134,8 @@ static void blend_whole(Samples samples, TdlRect rect, const guint8 *coverage, g
 }
 
 /* A sample takes the mean coverage of those of its pixels that are in the rectangle. */
-static void blend_subsampled(Samples samples, TdlRect rect, const guint8 *coverage, gssize stride,
-                             int opacity) {
+static void blend_subsampled(TdlSamples samples, TdlRect rect, const guint8 *coverage,
+                             gssize stride, int opacity) {
   for (int y = samples.first_y; y <= samples.last_y; y++) {
     const int top = (y << samples.shift_y) - rect.y;
     const guint8 *upper = coverage + MAX(top, 0) * stride;
@@ -171,7 +160,7 @@ void tdl_canvas_blend(TdlCanvas *canvas, TdlRect rect, const guint8 *coverage, i
   coverage += (gssize)cut_y * stride + cut_x;
   for (guint component = 0; component < GST_VIDEO_FRAME_N_COMPONENTS(&canvas->picture);
        component++) {
-    const Samples samples = samples_under(canvas, component, rect, ink);
+    const TdlSamples samples = samples_under(canvas, component, rect, ink);
     if (samples.shift_x == 0 && samples.shift_y == 0)
       blend_whole(samples, rect, coverage, stride, ink->opacity);
     else
@@ -186,7 +175,7 @@ void tdl_canvas_blend_inks(TdlCanvas *canvas, TdlRect rect, const guint8 *choice
     return;
   for (guint component = 0; component < GST_VIDEO_FRAME_N_COMPONENTS(&canvas->picture);
        component++) {
-    Samples samples = samples_under(canvas, component, rect, inks);
+    TdlSamples samples = samples_under(canvas, component, rect, inks);
     for (int y = samples.first_y; y <= samples.last_y; y++) {
       const guint8 *chosen = choices + (gsize)MAX((y << samples.shift_y) - rect.y, 0) * rect.width;
       guint8 *row = samples.data + y * samples.stride;

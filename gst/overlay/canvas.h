@@ -8,6 +8,10 @@
 #include <gst/video/video.h>
 
 #define TDL_OPAQUE 256
+/* Why one may not open. */
+#define TDL_CANVAS_CAUSES                                                                         \
+  "it is smaller than its caps say, or its memory cannot be written to. For the latter, convert " \
+  "it to another format first."
 
 typedef struct {
   GstVideoFrame picture;

@@ -78,10 +78,7 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
 
   TdlCanvas canvas;
   if (!tdl_canvas_open(&canvas, &self->info, buffer)) {
-    GST_ELEMENT_ERROR(self, STREAM, FAILED,
-                      ("Cannot draw on a frame: it is smaller than its caps say, or its memory "
-                       "cannot be written to. For the latter, convert it to another format first."),
-                      (NULL));
+    GST_ELEMENT_ERROR(self, STREAM, FAILED, ("Cannot draw on a frame: " TDL_CANVAS_CAUSES), (NULL));
     return GST_FLOW_ERROR;
   }
   tdl_paint_scene(&canvas, &self->scene, &style, self->texts);

@@ -1,5 +1,6 @@
 #include "painter.h"
 
+#include "layout.h"
 #include "maps.h"
 #include "shapes.h"
 
@@ -12,6 +13,7 @@
 #define ZONE_COLOUR 0x00b4ff
 #define LINE_COLOUR 0xffd400
 #define MAX_WORDS 6
+#define MOST_STACKED 4
 
 /* Neighbours differ most, since low class numbers and consecutive tracks are seen together. */
 static const guint32 palette[] = {
@@ -30,6 +32,7 @@ typedef struct {
   TdlCanvas *canvas;
   TdlTextCache *texts;
   TdlStyle style;
+  TdlTagLayout *layout;
 } Painter;
 
 /* Words on a patch of colour. Each is rendered alone, as few words make up many tags. */
@@ -85,14 +88,20 @@ static int tag_height(const Tag *tag) {
   return tag->above_baseline + tag->below_baseline;
 }
 
-/* Draws the tag as near to `x`, `y` as the frame allows. */
-static void paint_tag(const Painter *painter, const Tag *tag, int x, int y, guint32 colour) {
+/* Draws the tag as near to `x`, `y` as the frame allows, unless it `gives_way` to one that is
+ * there.
+ */
+static gboolean paint_tag(const Painter *painter, const Tag *tag, int x, int y, guint32 colour,
+                          gboolean gives_way) {
   TdlCanvas *canvas = painter->canvas;
-  x = MAX(MIN(x, canvas->frame.width - tag->width), 0);
-  y = MAX(MIN(y, canvas->frame.height - tag_height(tag)), 0);
+  TdlRect place = {x, y, tag->width, tag_height(tag)};
+  if (!tdl_tag_layout_take(painter->layout, &place, gives_way))
+    return FALSE;
+  x = place.x;
+  y = place.y;
   const TdlInk ground = tdl_canvas_mix(canvas, colour, TDL_OPAQUE);
   const TdlInk ink = tdl_canvas_mix(canvas, text_colour(colour), TDL_OPAQUE);
-  tdl_canvas_fill(canvas, (TdlRect){x, y, tag->width, tag_height(tag)}, &ground);
+  tdl_canvas_fill(canvas, place, &ground);
   for (int i = 0; i < tag->n_words; i++) {
     const TdlTextImage *word = tag->words[i];
     x += word_gap(painter);
@@ -100,6 +109,7 @@ static void paint_tag(const Painter *painter, const Tag *tag, int x, int y, guin
     tdl_canvas_blend(canvas, rect, word->coverage, word->stride, &ink);
     x += word->width;
   }
+  return TRUE;
 }
 
 /* The masks and maps among some attributes. */
@@ -175,6 +185,18 @@ static int tag_left(const Painter *painter, const Tag *tag, const TidlInferObjec
   return x < rect.x + rect.width / 2 ? x : MAX(x - tag->width, rect.x);
 }
 
+/* Above the box, else just inside its top, below it, or just inside its bottom. */
+static gboolean paint_beside(const Painter *painter, const Tag *tag, const TidlInferObject *object,
+                             TdlRect rect) {
+  const int height = tag_height(tag), bottom = rect.y + rect.height;
+  const int tops[] = {rect.y - height, rect.y, bottom, bottom - height};
+  const int lefts[] = {tag_left(painter, tag, object, rect), rect.x + rect.width - tag->width};
+  for (gsize i = 0; i < G_N_ELEMENTS(tops) * G_N_ELEMENTS(lefts); i++)
+    if (paint_tag(painter, tag, lefts[i % 2], tops[i / 2], object_colour(object), TRUE))
+      return TRUE;
+  return FALSE;
+}
+
 static void paint_label(const Painter *painter, const TidlInferObject *object) {
   TdlRect rect;
   if (!tdl_canvas_round_box(painter->canvas, &object->box, &rect))
@@ -195,8 +217,15 @@ static void paint_label(const Painter *painter, const TidlInferObject *object) {
     tag_add(painter, &tag, best->label);
     tag_add_score(painter, &tag, best->score);
   }
-  paint_tag(painter, &tag, tag_left(painter, &tag, object, rect), rect.y - tag_height(&tag),
-            object_colour(object));
+  if (paint_beside(painter, &tag, object, rect) || tag.n_words < 2)
+    return;
+  /* In a crowd only its first word may fit: the track's id, or else the label. */
+  Tag first = {{tag.words[0]},
+               1,
+               tag.words[0]->width + 2 * word_gap(painter),
+               tag.above_baseline,
+               tag.below_baseline};
+  paint_beside(painter, &first, object, rect);
 }
 
 /* Lists the frame's text and classes, then the colours of its segments, down the top left corner.
@@ -211,7 +240,7 @@ static void paint_legend(const Painter *painter, const TdlScene *scene) {
       continue;
     Tag tag = {0};
     tag_add(painter, &tag, text);
-    paint_tag(painter, &tag, gap, y, DARK);
+    paint_tag(painter, &tag, gap, y, DARK, FALSE);
     y += tag_height(&tag) + gap;
   }
   for (guint i = 0; i < scene->classes->len + scene->segments->len; i++) {
@@ -230,7 +259,7 @@ static void paint_legend(const Painter *painter, const TdlScene *scene) {
     }
     if (i > 0 && y + tag_height(&tag) > painter->canvas->frame.height)
       break;
-    paint_tag(painter, &tag, gap, y, colour);
+    paint_tag(painter, &tag, gap, y, colour, FALSE);
     y += tag_height(&tag) + gap;
   }
 }
@@ -269,16 +298,21 @@ static void paint_counts(const Painter *painter, const TdlSceneShape *shown) {
   if (count == 0)
     return;
   Tag tag = {0};
-  tag_add(painter, &tag, shape->name);
+  g_autofree char *name = g_strconcat(shape->name, ":", NULL);
+  tag_add(painter, &tag, name);
   if (shown->kind == TDL_SHAPE_ZONE) {
     tag_add_number(painter, &tag, "", MAX(shape->count, 0));
   } else {
     tag_add_number(painter, &tag, "in ", shape->in);
     tag_add_number(painter, &tag, "out ", shape->out);
   }
-  paint_tag(painter, &tag, tdl_clamp_pixel(points->x, painter->canvas->frame.width),
-            tdl_clamp_pixel(points->y, painter->canvas->frame.height) - tag_height(&tag),
-            zone_colour(shown));
+  const int x = tdl_clamp_pixel(points->x, painter->canvas->frame.width);
+  const int y = tdl_clamp_pixel(points->y, painter->canvas->frame.height);
+  /* Shapes that share that point have theirs one below the other. */
+  for (int row = -1; row <= MOST_STACKED; row++)
+    if (paint_tag(painter, &tag, x, y + row * tag_height(&tag), zone_colour(shown),
+                  row < MOST_STACKED))
+      break;
 }
 
 /* Backwards, so that the best lies on top. */
@@ -305,9 +339,12 @@ void tdl_paint_scene(TdlCanvas *canvas, const TdlScene *scene, const TdlStyle *s
   paint_each(&painter, scene->objects, paint_shape);
   if (style->show_labels) {
     tdl_text_cache_begin_frame(texts, painter.style.font_size, canvas->frame.width * 2 / 3);
-    paint_each(&painter, scene->objects, paint_label);
+    g_auto(TdlTagLayout) layout;
+    tdl_tag_layout_init(painter.layout = &layout, canvas->frame.width, canvas->frame.height);
+    paint_legend(&painter, scene);
     for (guint i = 0; i < scene->shapes->len; i++)
       paint_counts(&painter, &g_array_index(scene->shapes, TdlSceneShape, i));
-    paint_legend(&painter, scene);
+    for (guint i = 0; i < scene->objects->len; i++)
+      paint_label(&painter, scene->objects->pdata[i]);
   }
 }

@@ -1,5 +1,7 @@
 #include "scene.h"
 
+#include "classes.h"
+
 #include <string.h>
 
 GST_DEBUG_CATEGORY(tdl_overlay_debug);
@@ -71,11 +73,6 @@ static const char *origin(const TdlMeta *meta, const char *element, int id) {
   return element;
 }
 
-static gboolean is_background(const TidlInferObject *segment) {
-  g_autofree char *label = g_ascii_strdown(segment->label, -1);
-  return strcmp(g_strstrip(g_strdelimit(label, "_", ' ')), "background") == 0;
-}
-
 /* Adds the findings that have `only` as their origin, or all if it is NULL. */
 static void add_findings(TdlScene *scene, const TdlMeta *meta, const char *only) {
   for (guint id = 0; id < meta->objects->len; id++)
@@ -95,7 +92,7 @@ static void add_findings(TdlScene *scene, const TdlMeta *meta, const char *only)
     }
     for (guint index = 0; index < entry->segments->len; index++) {
       TidlInferObject *segment = &g_array_index(entry->segments, TidlInferObject, index);
-      if (!is_background(segment))
+      if (!tdl_segment_is_background(segment))
         g_ptr_array_add(scene->segments, segment);
     }
   }

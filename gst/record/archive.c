@@ -41,6 +41,7 @@ void tdl_archive_clear(TdlArchive *archive) {
   g_free(archive->prefix);
   g_free(archive->suffix);
   g_free(archive->plain_name);
+  g_free(archive->other_suffix);
 }
 
 static int create(const TdlArchive *archive, const char *name, char **path) {
@@ -91,17 +92,23 @@ static int compare_newest_first(gconstpointer a, gconstpointer b) {
   return strcmp(((const Entry *)b)->path, ((const Entry *)a)->path);
 }
 
+static gboolean is_named(const TdlArchive *archive, const char *name, const char *suffix,
+                         const GRegex *stamp) {
+  if (!suffix || !g_str_has_prefix(name, archive->prefix) || !g_str_has_suffix(name, suffix))
+    return FALSE;
+  const gssize before = (gssize)strlen(archive->prefix);
+  const gssize length = (gssize)strlen(name) - before - (gssize)strlen(suffix);
+  return length > 0 && g_regex_match_full(stamp, name + before, length, 0, 0, NULL, NULL);
+}
+
 static GArray *list_segments(const TdlArchive *archive) {
   GArray *entries = g_array_new(FALSE, FALSE, sizeof(Entry));
   g_array_set_clear_func(entries, clear_entry);
   g_autoptr(GRegex) stamp = g_regex_new("^" TIME_PATTERN "\\z", G_REGEX_RAW, 0, NULL);
-  const gssize before = (gssize)strlen(archive->prefix), after = (gssize)strlen(archive->suffix);
   g_autoptr(GDir) folder = g_dir_open(archive->folder, 0, NULL);
   for (const char *name; folder && (name = g_dir_read_name(folder));) {
-    const gssize length = (gssize)strlen(name) - before - after;
-    if (length <= 0 || !g_str_has_prefix(name, archive->prefix) ||
-        !g_str_has_suffix(name, archive->suffix) ||
-        !g_regex_match_full(stamp, name + before, length, 0, 0, NULL, NULL))
+    if (!is_named(archive, name, archive->suffix, stamp) &&
+        !is_named(archive, name, archive->other_suffix, stamp))
       continue;
     g_autofree char *path = g_build_filename(archive->folder, name, NULL);
     GStatBuf status;
@@ -116,7 +123,7 @@ static GArray *list_segments(const TdlArchive *archive) {
   return entries;
 }
 
-void tdl_archive_prune(const TdlArchive *archive, const char *open_path) {
+void tdl_archive_prune(const TdlArchive *archive, const char *open_path, GPtrArray *deleted) {
   if (archive->max_bytes == 0 && archive->max_age == 0)
     return;
   g_autoptr(GArray) entries = list_segments(archive);
@@ -131,9 +138,12 @@ void tdl_archive_prune(const TdlArchive *archive, const char *open_path) {
     const gboolean is_old = archive->max_age && now - entry->end_time > archive->max_age;
     if (!is_old && !(archive->max_bytes && bytes > archive->max_bytes))
       continue;
-    if (g_unlink(entry->path) == 0)
-      GST_INFO("deleted %s, for its %s", entry->path, is_old ? "age" : "size");
-    else
+    if (g_unlink(entry->path) != 0) {
       GST_WARNING("cannot delete %s: %s", entry->path, g_strerror(errno));
+      continue;
+    }
+    GST_INFO("deleted %s, for its %s", entry->path, is_old ? "age" : "size");
+    if (deleted)
+      g_ptr_array_add(deleted, g_strdup(entry->path));
   }
 }

@@ -11,6 +11,7 @@ typedef struct {
   char *plain_name;      /* For the first segment, unless a file has it; or NULL. */
   guint64 max_bytes;     /* 0 for no limit. */
   GTimeSpan max_age;     /* Likewise. */
+  char *other_suffix;    /* Of files that count towards the same limits; or NULL. */
 } TdlArchive;
 
 void tdl_archive_init(TdlArchive *archive, const char *location, guint64 max_bytes,
@@ -29,5 +30,5 @@ gboolean tdl_archive_has_room(const TdlArchive *archive);
 guint64 tdl_archive_get_segment_bytes(const TdlArchive *archive);
 
 /* Deletes the segments that are past a limit, oldest first, but never `open_path`, which may be
- * NULL. Other files are left alone. */
-void tdl_archive_prune(const TdlArchive *archive, const char *open_path);
+ * NULL. Other files are left alone. `deleted` may be NULL, or gets their paths. */
+void tdl_archive_prune(const TdlArchive *archive, const char *open_path, GPtrArray *deleted);

@@ -86,11 +86,7 @@ static gboolean propose_allocation(GstBaseSink *base, GstQuery *query) {
 
 static gboolean source_is_live(GstTidlRecordSink *self) {
   if (!self->knows_if_live) {
-    g_autoptr(GstQuery) query = gst_query_new_latency();
-    self->is_live = FALSE;
-    self->knows_if_live = gst_pad_peer_query(self->parent.sinkpad, query);
-    if (self->knows_if_live)
-      gst_query_parse_latency(query, &self->is_live, NULL, NULL);
+    self->knows_if_live = tdl_pad_ask_if_live(self->parent.sinkpad, &self->is_live);
     GST_DEBUG_OBJECT(self, "a full queue will %s", self->is_live ? "drop" : "wait");
   }
   return self->is_live;

@@ -146,7 +146,14 @@ static void prepare_video(GstElement *bin) {
     gst_pad_add_probe(before, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, pass_eos_by, encoder, NULL);
 }
 
-GstElement *tdl_encoder_new(const TdlVideoFormat *format, gboolean may_be_cut, GError **error) {
+static GstElement *parse_bin(const char *description, GError **error) {
+  return gst_parse_bin_from_description_full(description, TRUE, NULL, GST_PARSE_FLAG_FATAL_ERRORS,
+                                             error);
+}
+
+/* `rest` follows the codec in the bin's description. */
+static GstElement *new_encoder(const TdlVideoFormat *format, gboolean is_prompt, const char *rest,
+                               GError **error) {
   const Codec *codec = find_codec(format);
   if (!codec) {
     g_set_error(error, GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN,
@@ -155,12 +162,44 @@ GstElement *tdl_encoder_new(const TdlVideoFormat *format, gboolean may_be_cut, G
   }
   g_autofree char *description = g_strdup_printf(
       "videoscale name=scaler ! capsfilter name=size ! videoconvert ! video/x-raw,format=I420%s "
-      "! %s %s %s %s ! %s name=muxer %s",
-      codec->caps, codec->element, codec->settings, may_be_cut ? codec->prompt : "", codec->after,
-      format->muxer, may_be_cut ? format->prompt : "");
-  GstElement *bin = gst_parse_bin_from_description_full(description, TRUE, NULL,
-                                                        GST_PARSE_FLAG_FATAL_ERRORS, error);
+      "! %s %s %s %s %s",
+      codec->caps, codec->element, codec->settings, is_prompt ? codec->prompt : "", codec->after,
+      rest);
+  GstElement *bin = parse_bin(description, error);
   if (bin)
     prepare_video(bin);
   return bin;
+}
+
+GstElement *tdl_encoder_new(const TdlVideoFormat *format, gboolean may_be_cut, GError **error) {
+  g_autofree char *muxer =
+      g_strdup_printf("! %s name=muxer %s", format->muxer, may_be_cut ? format->prompt : "");
+  return new_encoder(format, may_be_cut, muxer, error);
+}
+
+GstElement *tdl_encoder_new_for_packets(GError **error) {
+  return new_encoder(tdl_video_format_find(".mp4"), TRUE,
+                     "! capsfilter caps=\"video/x-h264,stream-format=avc;video/mpeg\"", error);
+}
+
+GstElement *tdl_muxer_new(const char *parser, GError **error) {
+  g_autofree char *description =
+      g_strdup_printf("%s ! mp4mux name=muxer " FRAGMENTS, parser ? parser : "identity");
+  return parse_bin(description, error);
+}
+
+void tdl_encoder_start(GstElement *bin, GstPad *input, GstPad *output, GstCaps *caps) {
+  g_autoptr(GstPad) sink = gst_element_get_static_pad(bin, "sink");
+  g_autoptr(GstPad) src = gst_element_get_static_pad(bin, "src");
+  gst_pad_set_active(input, TRUE);
+  gst_pad_set_active(output, TRUE);
+  gst_pad_link_full(input, sink, GST_PAD_LINK_CHECK_NOTHING);
+  gst_pad_link_full(src, output, GST_PAD_LINK_CHECK_NOTHING);
+  gst_element_set_state(bin, GST_STATE_PLAYING);
+
+  GstSegment times;
+  gst_segment_init(&times, GST_FORMAT_TIME);
+  gst_pad_push_event(input, gst_event_new_stream_start("segment"));
+  gst_pad_push_event(input, gst_event_new_caps(caps));
+  gst_pad_push_event(input, gst_event_new_segment(&times));
 }

@@ -101,7 +101,7 @@ static void note_file(TdlRecorder *recorder, const char *path) {
 
 static void prune(TdlRecorder *recorder) {
   g_autofree char *path = recorder->segment ? tdl_segment_get_file(recorder->segment).path : NULL;
-  tdl_archive_prune(&recorder->archive, path);
+  tdl_archive_prune(&recorder->archive, path, NULL);
   const GTimeSpan age = recorder->archive.max_age;
   recorder->next_prune = g_get_monotonic_time() +
                          (age ? CLAMP(age / 10, RETRY_PAUSE, PRUNE_INTERVAL) : PRUNE_INTERVAL);
@@ -155,13 +155,15 @@ static const char *find_reason_to_cut(TdlRecorder *recorder, const Frame *frame,
 
 static void open_segment(TdlRecorder *recorder, const Frame *frame, const GstVideoInfo *info) {
   g_autoptr(GError) error = NULL;
+  GstElement *encoder = NULL;
   if (tdl_archive_has_room(&recorder->archive))
-    recorder->segment = tdl_segment_new(&recorder->archive, recorder->format, frame->caps,
-                                        frame->real_time, &error);
+    encoder = tdl_encoder_new(recorder->format, TRUE, &error);
   else
     error = g_error_new_literal(GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NO_SPACE_LEFT,
                                 "the disk is nearly full (see keep-megabytes and keep-days)");
-  if (!recorder->segment)
+  if (encoder)
+    recorder->segment = tdl_segment_new(&recorder->archive, encoder, frame->caps, frame->real_time);
+  else
     note_failure(recorder, error);
   recorder->info = *info;
   recorder->first_time = recorder->last_time = frame->time;

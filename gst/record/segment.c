@@ -174,7 +174,7 @@ static GstPadProbeReturn note_first_frame(GstPad *pad, GstPadProbeInfo *info, gp
 
 /* To the elements */
 
-static GstPad *attach_pad(TdlSegment *segment, GstPadDirection direction) {
+static GstPad *new_pad(TdlSegment *segment, GstPadDirection direction) {
   const gboolean is_input = direction == GST_PAD_SRC;
   GstPad *pad = gst_object_ref_sink(gst_pad_new(is_input ? "frames" : "file", direction));
   gst_pad_set_element_private(pad, segment);
@@ -183,17 +183,11 @@ static GstPad *attach_pad(TdlSegment *segment, GstPadDirection direction) {
     gst_pad_set_chain_function(pad, on_bytes);
     gst_pad_set_event_function(pad, on_event);
   }
-  gst_pad_set_active(pad, TRUE);
-  g_autoptr(GstPad) peer = gst_element_get_static_pad(segment->encoder, is_input ? "sink" : "src");
-  gst_pad_link_full(is_input ? pad : peer, is_input ? peer : pad, GST_PAD_LINK_CHECK_NOTHING);
   return pad;
 }
 
-TdlSegment *tdl_segment_new(const TdlArchive *archive, const TdlVideoFormat *format, GstCaps *caps,
-                            gint64 time, GError **error) {
-  GstElement *encoder = tdl_encoder_new(format, TRUE, error);
-  if (!encoder)
-    return NULL;
+TdlSegment *tdl_segment_new(const TdlArchive *archive, GstElement *encoder, GstCaps *caps,
+                            gint64 time) {
   TdlSegment *segment = g_new(TdlSegment, 1);
   *segment = (TdlSegment){archive,
                           time,
@@ -203,21 +197,15 @@ TdlSegment *tdl_segment_new(const TdlArchive *archive, const TdlVideoFormat *for
                           .descriptor = -1};
   g_mutex_init(&segment->lock);
   g_cond_init(&segment->changed);
-  segment->input = attach_pad(segment, GST_PAD_SRC);
-  segment->output = attach_pad(segment, GST_PAD_SINK);
+  segment->input = new_pad(segment, GST_PAD_SRC);
+  segment->output = new_pad(segment, GST_PAD_SINK);
   g_autoptr(GstElement) muxer = gst_bin_get_by_name(GST_BIN(encoder), "muxer");
   gst_pad_add_probe(muxer->sinkpads->data, GST_PAD_PROBE_TYPE_BUFFER, note_first_frame, segment,
                     NULL);
   g_autoptr(GstBus) bus = gst_bus_new();
   gst_bus_set_sync_handler(bus, on_message, segment, NULL);
   gst_element_set_bus(encoder, bus);
-  gst_element_set_state(encoder, GST_STATE_PLAYING);
-
-  GstSegment times;
-  gst_segment_init(&times, GST_FORMAT_TIME);
-  gst_pad_push_event(segment->input, gst_event_new_stream_start("segment"));
-  gst_pad_push_event(segment->input, gst_event_new_caps(caps));
-  gst_pad_push_event(segment->input, gst_event_new_segment(&times));
+  tdl_encoder_start(encoder, segment->input, segment->output, caps);
   return segment;
 }
 

@@ -13,9 +13,10 @@ typedef struct {
   gboolean is_deleted; /* By someone else. */
 } TdlSegmentFile;
 
-/* `archive` must outlive it. `time` is that of the first frame, for the name. */
-TdlSegment *tdl_segment_new(const TdlArchive *archive, const TdlVideoFormat *format, GstCaps *caps,
-                            gint64 time, GError **error);
+/* `archive` must outlive it. Takes a bin from encoder.h that makes a file of frames with `caps`.
+ * `time` is that of the first frame, for the name. */
+TdlSegment *tdl_segment_new(const TdlArchive *archive, GstElement *encoder, GstCaps *caps,
+                            gint64 time);
 /* Takes the frame, whose time counts from the start of the segment. Returns FALSE once the segment
  * has failed; tdl_segment_close() tells why. */
 gboolean tdl_segment_add(TdlSegment *segment, GstBuffer *frame);

@@ -9,6 +9,7 @@
 struct TdlConnection {
   GstElement *pipeline, *reader;
   TdlBacklog *backlog;
+  TdlTap *tap; /* Or NULL. */
   TdlShortfall *shortfall;
   TdlFrameQueue *frames;
   guint number;
@@ -81,6 +82,8 @@ static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer d
                           .is_download = state.is_download};
   if (!state.is_download && GST_BUFFER_PTS_IS_VALID(frame.buffer))
     frame.latency = MAX(tdl_source_now() - state.wait - (gint64)GST_BUFFER_PTS(frame.buffer), 0);
+  if (state.is_download && self->tap)
+    tdl_tap_disable(self->tap);
   if (note_frame(self, 0))
     announce(self, TDL_CONNECTION_FIRST_FRAME);
   const gboolean is_wanted = tdl_frame_queue_push(
@@ -111,6 +114,11 @@ static gboolean build(TdlConnection *self, TdlSourceSettings *settings, TdlTrans
                                : NULL;
   if (!self->backlog)
     return FALSE;
+  if (settings->tap) {
+    g_autoptr(GstPad) read = gst_element_get_static_pad(self->reader, "src");
+    g_autoptr(GstPad) stamped = gst_pad_get_peer(read);
+    tdl_tap_watch(self->tap = settings->tap, stamped);
+  }
   g_autoptr(GstCaps) raw = gst_caps_new_empty_simple("video/x-raw");
   g_object_set(filter, "caps", raw, NULL);
   g_object_set(sink, "async", FALSE, NULL);

@@ -49,9 +49,13 @@ static void set_stopped(GstTidlSrc *self) {
 
 /* Its parent is the ghost pad. */
 static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *frame) {
+  GstTidlSrc *self = TDL_SOURCE(GST_OBJECT_PARENT(parent));
+  if (self->settings->tap)
+    frame = tdl_tap_attach(self->settings->tap, frame,
+                           self->shortfall ? 0 : tdl_feed_get_offset(self->first));
   const GstFlowReturn flow = gst_proxy_pad_chain_default(pad, parent, frame);
   if (flow == GST_FLOW_EOS)
-    set_stopped(TDL_SOURCE(GST_OBJECT_PARENT(parent)));
+    set_stopped(self);
   return flow;
 }
 
@@ -85,8 +89,7 @@ static gboolean send_event(GstElement *element, GstEvent *event) {
 
 /* A sink asks before it starts, so that it does not call a camera online that has never been. */
 static gboolean on_query(GstPad *pad, GstObject *parent, GstQuery *query) {
-  if (GST_QUERY_TYPE(query) != GST_QUERY_CUSTOM ||
-      !gst_structure_has_name(gst_query_get_structure(query), TDL_CAMERA_STATUS))
+  if (!tdl_query_has_name(query, TDL_CAMERA_STATUS))
     return gst_pad_query_default(pad, parent, query);
   GST_OBJECT_LOCK(parent);
   g_autofree char *location = g_value_dup_string(&TDL_SOURCE(parent)->values[TDL_SOURCE_LOCATION]);
@@ -131,6 +134,8 @@ static gboolean add_file(GstTidlSrc *self, GError **error) {
   g_autoptr(GstPad) pad = self->first ? gst_element_get_static_pad(self->first, "src") : NULL;
   if (pad)
     self->shortfall = tdl_shortfall_watch(self->first, pad, self->settings);
+  if (pad && self->settings->tap)
+    tdl_tap_watch_decoder(self->settings->tap, self->first);
   return pad != NULL;
 }
 
@@ -148,6 +153,7 @@ static gboolean start(GstTidlSrc *self, GError **error) {
   self->converter = self->settings ? tdl_part_add(GST_ELEMENT(self), "videoconvert", error) : NULL;
   if (!self->converter)
     return FALSE;
+  self->settings->tap = tdl_tap_new(self->pad);
   if (tdl_location_is_camera(self->settings->kind))
     add_camera(self);
   else if (!add_file(self, error))

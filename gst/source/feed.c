@@ -182,3 +182,7 @@ GstElement *tdl_feed_new(GstElement *owner, TdlFrameQueue *frames) {
   self->frames = tdl_frame_queue_ref(frames);
   return GST_ELEMENT(self);
 }
+
+gint64 tdl_feed_get_offset(GstElement *feed) {
+  return TDL_FEED(feed)->offset;
+}

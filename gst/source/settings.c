@@ -126,6 +126,7 @@ static void clear(gpointer data) {
   TdlSourceSettings *settings = data;
   g_free(settings->path);
   g_free(settings->uri);
+  g_clear_pointer(&settings->tap, tdl_tap_unref);
   g_free(settings->user);
   g_free(settings->password);
   g_free(settings->parameters);

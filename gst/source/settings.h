@@ -2,6 +2,7 @@
 #pragma once
 
 #include "location.h"
+#include "tap.h"
 
 #include <gst/gst.h>
 
@@ -30,6 +31,7 @@ typedef struct {
   GstCaps *camera_caps;  /* Or NULL. */
   double camera_timeout, reconnect_limit; /* Seconds; the limit is negative if there is none. */
   GstClockTime max_delay;
+  TdlTap *tap; /* NULL unless an element downstream wants the compressed frames. */
 } TdlSourceSettings;
 
 void tdl_source_install_properties(GObjectClass *class);

@@ -38,6 +38,23 @@ static const char *const upgrades[] = {
     "  count INTEGER NOT NULL,\n"
     "  PRIMARY KEY (source, name, type, label)\n"
     ") WITHOUT ROWID;",
+
+    "CREATE TABLE captures (\n"
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT,\n"
+    "  time TEXT NOT NULL,\n"
+    "  source TEXT NOT NULL,\n"
+    "  type TEXT NOT NULL,\n"
+    "  name TEXT NOT NULL,\n"
+    "  label TEXT NOT NULL,\n"
+    "  track_id INTEGER,\n"
+    "  stream_time INTEGER,\n"
+    "  score REAL,\n"
+    "  snapshot TEXT NOT NULL,\n"
+    "  clip TEXT,\n"
+    "  clip_offset REAL\n"
+    ");"
+    "CREATE INDEX captures_by_snapshot ON captures (snapshot);"
+    "CREATE INDEX captures_by_clip ON captures (clip);",
 };
 
 typedef sqlite3_stmt Statement;
@@ -233,32 +250,58 @@ static void bind_kind(Statement *statement, const TdlTotal *kind) {
     sqlite3_bind_text(statement, (int)i + 1, texts[i], -1, SQLITE_STATIC);
 }
 
+static void bind_event(Statement *insert, const TdlStoredEvent *event) {
+  const gint64 integers[] = {MAX(event->time, 0), event->track_id, event->stream_time,
+                             event->count};
+  const double reals[] = {event->dwell, event->speed, event->score, event->clip_offset};
+  bind_kind(insert, event->kind);
+  int place = 5;
+  for (gsize k = 0; k < G_N_ELEMENTS(integers); k++, place++) {
+    if (integers[k] >= 0)
+      sqlite3_bind_int64(insert, place, integers[k]);
+  }
+  for (gsize k = 0; k < G_N_ELEMENTS(reals); k++, place++) {
+    if (reals[k] >= 0)
+      sqlite3_bind_double(insert, place, reals[k]);
+  }
+  sqlite3_bind_text(insert, place++, event->snapshot, -1, SQLITE_STATIC);
+  sqlite3_bind_text(insert, place, event->clip, -1, SQLITE_STATIC);
+}
+
+static gboolean forget_file(sqlite3 *connection, const char *path, GError **error) {
+  char *sql = sqlite3_mprintf("DELETE FROM captures WHERE snapshot = %Q;"
+                              "UPDATE captures SET clip = NULL, clip_offset = NULL WHERE clip = %Q",
+                              path, path);
+  const gboolean ok = execute(connection, sql, error);
+  sqlite3_free(sql);
+  return ok;
+}
+
+#define COLUMNS "source, name, type, label, time, track_id, stream_time"
+#define VALUES "?1, ?2, ?3, ?4, strftime('%Y-%m-%dT%H:%M:%fZ', ?5 / 1e6, 'unixepoch'), ?6, ?7"
+
 static gboolean add_events(sqlite3 *connection, const GArray *events, GError **error) {
-  g_autoptr(Statement) insert =
-      prepare(connection,
-              "INSERT INTO events (source, name, type, label, time, track_id, stream_time, count, "
-              "dwell, speed) VALUES (?, ?, ?, ?, strftime('%Y-%m-%dT%H:%M:%fZ', ? / 1e6, "
-              "'unixepoch'), ?, ?, ?, ?, ?)",
-              error);
-  for (guint i = 0; insert && i < events->len; i++) {
+  g_autoptr(Statement) counted = prepare(connection,
+                                         "INSERT INTO events (" COLUMNS
+                                         ", count, dwell, speed) VALUES (" VALUES ", ?8, ?9, ?10)",
+                                         error);
+  g_autoptr(Statement) captured =
+      counted
+          ? prepare(connection,
+                    "INSERT INTO captures (" COLUMNS
+                    ", score, clip_offset, snapshot, clip) VALUES (" VALUES ", ?11, ?12, ?13, ?14)",
+                    error)
+          : NULL;
+  for (guint i = 0; captured && i < events->len; i++) {
     const TdlStoredEvent *event = &g_array_index(events, TdlStoredEvent, i);
-    const gint64 integers[] = {MAX(event->time, 0), event->track_id, event->stream_time,
-                               event->count};
-    const double reals[] = {event->dwell, event->speed};
-    bind_kind(insert, event->kind);
-    int place = 5;
-    for (gsize k = 0; k < G_N_ELEMENTS(integers); k++, place++) {
-      if (integers[k] >= 0)
-        sqlite3_bind_int64(insert, place, integers[k]);
-    }
-    for (gsize k = 0; k < G_N_ELEMENTS(reals); k++, place++) {
-      if (reals[k] >= 0)
-        sqlite3_bind_double(insert, place, reals[k]);
-    }
-    if (!check(sqlite3_step(insert), error))
+    Statement *insert = event->snapshot ? captured : counted;
+    if (!event->deleted)
+      bind_event(insert, event);
+    if (event->deleted ? !forget_file(connection, event->deleted, error)
+                       : !check(sqlite3_step(insert), error))
       return FALSE;
   }
-  return insert != NULL;
+  return captured != NULL;
 }
 
 /* The boards' SQLite is too old for ON CONFLICT. */

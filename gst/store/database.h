@@ -24,6 +24,11 @@ typedef struct {
   gint64 time;          /* As g_get_real_time() counts. */
   gint64 stream_time, track_id, count;
   double dwell, speed;
+
+  /* With a snapshot it is a capture, which has no total. With `deleted` it is no event at all, but
+   * tells that a capture's file has gone. */
+  const char *snapshot, *clip, *deleted;
+  double score, clip_offset;
 } TdlStoredEvent;
 
 typedef struct TdlDatabase TdlDatabase;

@@ -3,9 +3,9 @@
 #include "elements.h"
 #include "store.h"
 #include "totals.h"
+#include "json/reader.h"
 
 #include <gst/base/base.h>
-#include <json-glib/json-glib.h>
 #include <string.h>
 
 G_DECLARE_FINAL_TYPE(GstTidlSqliteSink, tdl_sqlite_sink, TDL, SQLITE_SINK, GstBaseSink)
@@ -62,69 +62,59 @@ static gboolean stop(GstBaseSink *base) {
 
 /* Lines */
 
-static GType get_value_type(JsonObject *object, const char *key) {
-  JsonNode *node = json_object_get_member(object, key);
-  return node ? json_node_get_value_type(node) : G_TYPE_INVALID;
-}
-
-static char *get_text(JsonObject *object, const char *key) {
-  const gboolean is_text = get_value_type(object, key) == G_TYPE_STRING;
-  return (char *)(is_text ? json_object_get_string_member(object, key) : "");
-}
-
-static gint64 get_integer(JsonObject *object, const char *key) {
-  return get_value_type(object, key) == G_TYPE_INT64 ? json_object_get_int_member(object, key) : -1;
-}
-
-static double get_real(JsonObject *object, const char *key) {
-  return get_value_type(object, key) == G_TYPE_DOUBLE ? json_object_get_double_member(object, key)
-                                                      : (double)get_integer(object, key);
-}
-
 static gint64 get_time(JsonObject *object, gint64 otherwise) {
-  g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(get_text(object, "time"), NULL);
+  g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(tdl_line_get_text(object, "time"), NULL);
   return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time)
               : otherwise;
 }
 
 static void add_event(TdlStore *store, JsonObject *line, JsonObject *event) {
-  const TdlTotal kind = {get_text(line, "source"), get_text(event, "name"), get_text(event, "type"),
-                         get_text(event, "label")};
+  const TdlTotal kind = {tdl_line_get_text(line, "source"), tdl_line_get_text(event, "name"),
+                         tdl_line_get_text(event, "type"), tdl_line_get_text(event, "label")};
+  const char *snapshot = tdl_line_get_text(event, "snapshot"),
+             *clip = tdl_line_get_text(event, "clip");
   tdl_store_add(store,
                 &(TdlStoredEvent){
                     .kind = &kind,
                     .time = get_time(event, get_time(line, g_get_real_time())),
-                    .stream_time = get_integer(
+                    .stream_time = tdl_line_get_integer(
                         json_object_has_member(event, "stream_time") ? event : line, "stream_time"),
-                    .track_id = get_integer(event, "track_id"),
-                    .count = get_integer(event, "count"),
-                    .dwell = get_real(event, "dwell"),
-                    .speed = get_real(event, "speed")});
+                    .track_id = tdl_line_get_integer(event, "track_id"),
+                    .count = tdl_line_get_integer(event, "count"),
+                    .dwell = tdl_line_get_real(event, "dwell"),
+                    .speed = tdl_line_get_real(event, "speed"),
+                    .snapshot = *snapshot ? snapshot : NULL,
+                    .clip = *clip ? clip : NULL,
+                    .score = tdl_line_get_real(event, "score"),
+                    .clip_offset = tdl_line_get_real(event, "clip_offset")});
 }
 
-static gboolean has(const char *text, gsize length, const char *part) {
-  return memmem(text, length, part, strlen(part)) != NULL;
+static void add_deletions(TdlStore *store, JsonArray *paths) {
+  for (guint i = 0; i < json_array_get_length(paths); i++)
+    if (json_node_get_value_type(json_array_get_element(paths, i)) == G_TYPE_STRING)
+      tdl_store_add(store, &(TdlStoredEvent){.deleted = json_array_get_string_element(paths, i)});
 }
 
 static void add_line(GstTidlSqliteSink *self, const char *text, gsize length) {
-  /* Few lines have events. A text in a line has its quotes escaped. */
-  if (!has(text, length, "\"events\"") || has(text, length, "\"events\":[]"))
+  /* Few lines have events. */
+  if ((!tdl_line_has(text, length, "\"events\"") || tdl_line_has(text, length, "\"events\":[]")) &&
+      !tdl_line_is_of_captures(text, length))
     return;
-  g_autoptr(JsonParser) parser = json_parser_new();
-  JsonNode *root = json_parser_load_from_data(parser, text, (gssize)length, NULL)
-                       ? json_parser_get_root(parser)
-                       : NULL;
-  JsonObject *line = root && JSON_NODE_HOLDS_OBJECT(root) ? json_node_get_object(root) : NULL;
-  if (!line || get_value_type(line, "events") != JSON_TYPE_ARRAY) {
+  g_autoptr(JsonObject) line = tdl_line_parse(text, length);
+  JsonObject *capture = line ? tdl_line_get_object(line, "capture") : NULL;
+  JsonArray *deleted = line ? tdl_line_get_array(line, "deleted") : NULL;
+  if (!line || !(capture || deleted || tdl_line_get_array(line, "events"))) {
     GST_ELEMENT_WARNING(self, STREAM, DECODE, ("A line is not as tidljson writes them"), (NULL));
     return;
   }
-  JsonArray *events = json_object_get_array_member(line, "events");
-  GST_LOG_OBJECT(self, "%u events", json_array_get_length(events));
-  for (guint i = 0; i < json_array_get_length(events); i++) {
-    if (JSON_NODE_HOLDS_OBJECT(json_array_get_element(events, i)))
-      add_event(self->store, line, json_array_get_object_element(events, i));
-  }
+  g_autoptr(GList) events = tdl_line_list_objects(line, "events");
+  GST_LOG_OBJECT(self, "%u events", g_list_length(events));
+  for (const GList *link = events; link; link = link->next)
+    add_event(self->store, line, link->data);
+  if (capture)
+    add_event(self->store, line, capture);
+  if (deleted)
+    add_deletions(self->store, deleted);
   /* So a kill takes back no count that the later branches of a tee have shown. */
   tdl_store_await_commit(self->store);
 }

@@ -278,14 +278,32 @@ guint64 tdl_store_release(TdlStore *store, GstElement *element) {
   return end(store);
 }
 
-void tdl_store_add(TdlStore *store, const TdlStoredEvent *event) {
-  TdlStoredEvent *copy = g_new(TdlStoredEvent, 1);
+/* One block with its texts, for g_free(). */
+static TdlStoredEvent *copy_event(const TdlStoredEvent *event) {
+  const char *texts[] = {event->snapshot, event->clip, event->deleted};
+  gsize size = sizeof *event;
+  for (gsize i = 0; i < G_N_ELEMENTS(texts); i++)
+    size += texts[i] ? strlen(texts[i]) + 1 : 0;
+  TdlStoredEvent *copy = g_malloc(size);
   *copy = *event;
+  const char **copies[] = {&copy->snapshot, &copy->clip, &copy->deleted};
+  char *next = (char *)(copy + 1);
+  for (gsize i = 0; i < G_N_ELEMENTS(texts); i++) {
+    *copies[i] = texts[i] ? next : NULL;
+    next = texts[i] ? g_stpcpy(next, texts[i]) + 1 : next;
+  }
+  return copy;
+}
+
+void tdl_store_add(TdlStore *store, const TdlStoredEvent *event) {
+  TdlStoredEvent *copy = copy_event(event);
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
-  Counter *counter = get_counter(store, event->kind);
-  counter->total.count++;
-  counter->unwritten++;
-  copy->kind = &counter->total;
+  Counter *counter = event->deleted ? NULL : get_counter(store, event->kind);
+  if (counter && !event->snapshot) {
+    counter->total.count++;
+    counter->unwritten++;
+  }
+  copy->kind = counter ? &counter->total : NULL;
   g_queue_push_tail(&store->waiting, copy);
   drop_oldest(store);
   g_cond_broadcast(&store->changed);
@@ -298,7 +316,7 @@ GVariant *tdl_store_get_totals(TdlStore *store, const char *source) {
   GHashTableIter all;
   g_hash_table_iter_init(&all, store->counters);
   for (const TdlTotal *total; g_hash_table_iter_next(&all, (gpointer *)&total, NULL);) {
-    if (strcmp(total->source, source) == 0)
+    if (strcmp(total->source, source) == 0 && total->count > 0)
       g_variant_builder_add(&totals, "(ssst)", total->name, total->type, total->label,
                             total->count);
   }

@@ -89,7 +89,8 @@ static guint kind_of(const Look *look, const TidlInferObject *object, GQuark lab
 static void gather(const Look *look, GArray *objects, gboolean weak) {
   for (guint i = 0; i < objects->len; i++) {
     TidlInferObject *object = &g_array_index(objects, TidlInferObject, i);
-    if (object->track_id != 0 || strcmp(object->element, look->source->element) != 0)
+    if (object->track_id != 0 || strcmp(object->element, look->source->element) != 0 ||
+        tdl_object_find(object, TDL_IGNORED))
       continue;
     const GQuark label = g_quark_from_string(object->label);
     TdlDetection detection = {object->box, object->score, label, kind_of(look, object, label),

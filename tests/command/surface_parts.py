@@ -1,6 +1,7 @@
 """Collects the public surface from the build. Each function yields a part's items, as text."""
 
 import functools
+import os
 import re
 import shutil
 import subprocess
@@ -191,6 +192,12 @@ def reports():
         words = arguments.split()
         done = tidlinfer(*words, "--json", env={"TIDLINFER_XCLBIN": None})
         yield from json_keys(words[0], parse_json(done.stdout))
+    Path("ball-20200101T000000Z-event.jpg").touch()
+    os.utime("ball-20200101T000000Z-event.jpg", (0, 0))
+    events = ["--max-frames", 40, "--lines", "a: 0,0.5 1,0.5", "--events", ".", "--keep-days", 1]
+    for line in tidlinfer("run", "ball", "ball=test:ball", *events).stdout.splitlines():
+        if "frame" not in parse_json(line):
+            yield from json_keys("tidlevents", parse_json(line))
     if (board := BUILD_ROOT / "tests/emulators/ti/libti-opencl.so").exists():
         env = {
             "TIDLINFER_TI_OPENCL": board,

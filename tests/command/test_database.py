@@ -199,7 +199,7 @@ def test_database_is_no_other_file_of_the_run():
     assert "is a folder" in failure(*arguments[:-1], ".")
     os.symlink("new.db", "link.db")
     run(*arguments[1:-1], "link.db", "--max-frames", 1)
-    assert query("new.db", "PRAGMA user_version") == [(1,)]
+    assert query("new.db", "PRAGMA user_version") == [(2,)]
     Path("file").touch()
     assert "Not a directory" in failure(*arguments[:-1], "file/a.db")
 

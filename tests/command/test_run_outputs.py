@@ -213,3 +213,15 @@ def test_progress_bar_only_on_a_terminal():
             process.send_signal(signal.SIGINT)
             assert process.wait() == 0
     assert shown.startswith(b"\r[.") and b"0%" in shown
+
+
+def test_tags_do_not_hide_each_other():
+    def pixels_of_each_track(centres):
+        run("ball", save_balls("in.png", centres), "--track", "-o", "out.png")
+        picture = np.asarray(Image.open("out.png").convert("RGB"))
+        colours = [(0x19, 0xD3, 0xA2), (0xFF, 0x5A, 0x5F)]
+        return [(picture == colour).all(axis=2).sum() for colour in colours]
+
+    apart = pixels_of_each_track([(60, 100), (200, 100)])
+    assert min(apart) > 800
+    assert pixels_of_each_track([(100, 100), (150, 100)]) == pytest.approx(apart, rel=0.15)

@@ -127,8 +127,9 @@ class Broker:
         self.process.wait()
 
     def take(self, line):
-        topic, _, text = line.removesuffix("\n").partition("\t")
-        return topic, text
+        """A snapshot is left in hexadecimal."""
+        topic, _, digits = line.removesuffix("\n").partition("\t")
+        return topic, digits if topic.endswith("/snapshot") else bytes.fromhex(digits).decode()
 
     def texts(self, topic):
         return [text for found, text in self.messages[:] if found == topic]
@@ -166,10 +167,10 @@ def brokering(password=None, persistent=False):
 
         greet = ["mosquitto_pub", *client, "-t", "ready", "-m", "-", "-r"]
         subprocess.run([str(word) for word in greet], check=True)
-        listen = ["mosquitto_sub", *client, "-t", "#", "-F", r"%t\t%p"]
+        listen = ["mosquitto_sub", *client, "-t", "#", "-F", r"%t\t%x"]
         listen += ["-c", "-i", "listener"] if persistent else []
         listener = stack.enter_context(background(*listen, stdout=subprocess.PIPE))
-        assert listener.stdout.readline() == "ready\t-\n"
+        assert listener.stdout.readline() == "ready\t2d\n"
         stack.callback(collect(listener.stdout, broker.messages, broker.take).join)
         stack.callback(listener.kill)
         yield broker

@@ -7,7 +7,18 @@
 
 enum { DEFAULT_CAMERA_TIMEOUT = 10, MAX_SECONDS = 1000000000 };
 
-typedef enum { TEXT, FLAG, COUNT, SECONDS, CAPS, FOR_TRACK, FOR_ZONES, FOR_RECORDER } ValueKind;
+typedef enum {
+  TEXT,
+  FLAG,
+  COUNT,
+  SECONDS,
+  CAPS,
+  FOR_TRACK,
+  FOR_ZONES,
+  FOR_RECORDER,
+  FOR_BLUR,
+  FOR_EVENTS
+} ValueKind;
 
 typedef struct {
   const char *name;
@@ -27,6 +38,16 @@ static const Option table[] = {
     {"keep-megabytes", FOR_RECORDER, 0, "NUMBER",
      "Delete each camera's oldest files past this size (no limit)"},
     {"keep-days", FOR_RECORDER, 0, "NUMBER", "Delete a camera's files past this age (never)"},
+    {"events", TEXT, FIELD(events), "FOLDER",
+     "Keep a snapshot and a clip of each track and crossing"},
+    {"events-seconds-before", FOR_EVENTS, 0, "S", "How long before its event a clip starts (5)"},
+    {"events-seconds-after", FOR_EVENTS, 0, "S", "How long after its event a clip ends (5)"},
+    {"blur", TEXT, FIELD(blur), "LABELS",
+     "Make these objects unrecognisable in every output; or all, or background"},
+    {"blur-shape", FOR_BLUR, 0, "box|mask", "What is hidden of an object (box)"},
+    {"blur-margin", FOR_BLUR, 0, "NUMBER", "Room around it, as a share of its shorter side (0.15)"},
+    {"blur-hold-time", FOR_BLUR, 0, "S",
+     "For how long the place of a missed object stays hidden (1)"},
     {"show", FLAG, FIELD(show), NULL, "Show the annotated frames in a window"},
     {"max-frames", COUNT, FIELD(max_frames), "N", "End each input after this many frames"},
     {"track", FLAG, FIELD(track), NULL, "Give each object a lasting track_id"},
@@ -51,6 +72,8 @@ static const Option table[] = {
     {"mqtt", TEXT, FIELD(mqtt), "URL",
      "Publish each line there too; --" MQTT_PREFIX "NAME sets a property of tidlmqttsink"},
     {"topic", TEXT, FIELD(topic), "TEXT", "The MQTT topic (" DEFAULT_TOPIC ")"},
+    {"home-assistant", FLAG, FIELD(home_assistant), NULL,
+     "Show each camera in Home Assistant, through --mqtt"},
     {"database", TEXT, FIELD(database), "FILE",
      "Keep events and totals in this SQLite file, and go on from its totals"},
     {"password-file", TEXT, FIELD(password_file), "FILE",
@@ -125,10 +148,14 @@ Options *options_new(const Options *base) {
   options->zones_properties = copy_list(options->zones_properties);
   options->record_properties = copy_list(options->record_properties);
   options->mqtt_properties = copy_list(options->mqtt_properties);
+  options->blur_properties = copy_list(options->blur_properties);
+  options->events_properties = copy_list(options->events_properties);
   return options;
 }
 
 void options_free(Options *options) {
+  g_ptr_array_unref(options->blur_properties);
+  g_ptr_array_unref(options->events_properties);
   g_ptr_array_unref(options->properties);
   g_ptr_array_unref(options->track_properties);
   g_ptr_array_unref(options->zones_properties);
@@ -185,6 +212,12 @@ static const char *store(const Option *option, const Setting *setting, Options *
     return NULL;
   case FOR_RECORDER:
     g_ptr_array_add(options->record_properties, (gpointer)setting);
+    return NULL;
+  case FOR_BLUR:
+    g_ptr_array_add(options->blur_properties, (gpointer)setting);
+    return NULL;
+  case FOR_EVENTS:
+    g_ptr_array_add(options->events_properties, (gpointer)setting);
     return NULL;
   default:
     /* An empty text lets a camera do without what the general group sets. */

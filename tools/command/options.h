@@ -14,9 +14,10 @@
 typedef struct {
   const char *origin; /* Where its group is in the key file, or NULL if it has none. */
   const char *output, *mqtt, *topic;
+  const char *blur, *events;
   const char *camera_caps, *password_file;
   const char *database; /* "" for the default, and NULL for none. */
-  gboolean show, track, only_changes;
+  gboolean show, track, only_changes, home_assistant;
   int max_frames;               /* Or 0. */
   double camera_timeout;        /* Seconds. */
   double max_delay;             /* Seconds. */
@@ -26,6 +27,8 @@ typedef struct {
   GPtrArray *zones_properties;  /* Of const Setting, for `tidlzones`. */
   GPtrArray *record_properties; /* Of const Setting, for `tidlrecordsink`. */
   GPtrArray *mqtt_properties;   /* Of const Setting, for `tidlmqttsink`, with MQTT_PREFIX. */
+  GPtrArray *blur_properties;   /* Of const Setting, for `tidlblur`. */
+  GPtrArray *events_properties; /* Of const Setting, for `tidlevents`. */
   const GArray *cascade;        /* Of Stage. All inputs have the same. */
 } Options;
 

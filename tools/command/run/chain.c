@@ -1,4 +1,4 @@
-/* videoconvert ! tidlinfer ! [tidltrack] ! [tidlzones] ! [tee] ! tidljson ! fakesink
+/* videoconvert ! tidlinfer ! [tidltrack] ! [tidlzones] ! [tidlblur] ! [tee] ! tidljson ! fakesink
  *
  * Each --then adds a `tidlinfer` after the first.
  * The writer and the window branch off the tee, and the database and the publisher off one after
@@ -7,8 +7,10 @@
 #include "run/chain.h"
 
 #include "elements.h"
+#include "run/blur.h"
 #include "run/cascade.h"
 #include "run/databases.h"
+#include "run/events.h"
 #include "run/publisher.h"
 #include "run/window.h"
 #include "run/writer.h"
@@ -36,7 +38,7 @@ static gboolean append(GstElement **last, const char *factory, GError **error) {
 
 static gboolean add_counting(GstElement **last, const Options *options, GError **error) {
   const gboolean counts = options_count(options);
-  if (!counts && !options->track)
+  if (!counts && !options->track && !options->events)
     return TRUE;
   if (!append(last, "tidltrack", error) ||
       !elements_apply_settings(*last, options->track_properties, TRACK_PREFIX, error))
@@ -49,7 +51,20 @@ static gboolean add_counting(GstElement **last, const Options *options, GError *
   return elements_apply_settings(*last, options->zones_properties, ZONES_PREFIX, error);
 }
 
+static gboolean add_blur(GstElement **last, const Options *options, GError **error) {
+  return !options->blur || extend(last, blur_add(GST_ELEMENT_PARENT(*last), options, error), error);
+}
+
+/* Its lines join those of `last`. */
+static gboolean add_events(Chain *chain, GstElement *tee, GstElement **last, const Input *input,
+                           GError **error) {
+  chain->events = events_add(GST_ELEMENT_PARENT(tee), input, error);
+  return chain->events && append(last, "funnel", error) &&
+         elements_link(tee, chain->events, error) && elements_link(chain->events, *last, error);
+}
+
 static gboolean add_results(Chain *chain, GstElement *last, const Input *input, GError **error) {
+  GstElement *frames = last;
   if (!append(&last, "tidljson", error))
     return FALSE;
   chain->json = last;
@@ -57,6 +72,8 @@ static gboolean add_results(Chain *chain, GstElement *last, const Input *input, 
   g_object_set(last, "source", source, NULL);
   if (input->options->only_changes)
     g_object_set(last, "only-changes", TRUE, NULL);
+  if (input->options->events && !add_events(chain, frames, &last, input, error))
+    return FALSE;
   if ((input->database || input->options->mqtt) && !append(&last, "tee", error))
     return FALSE;
   if (input->database) {
@@ -80,7 +97,7 @@ static gboolean add_results(Chain *chain, GstElement *last, const Input *input, 
 static gboolean add_branches(Chain *chain, GstElement *last, const Input *input, const char *output,
                              GError **error) {
   GstElement *pipeline = GST_ELEMENT_PARENT(last);
-  if ((output || input->options->show) && !append(&last, "tee", error))
+  if ((output || input->options->show || input->options->events) && !append(&last, "tee", error))
     return FALSE;
   /* The window comes first: the other sinks hold the first frame until the window has it. */
   if (input->options->show) {
@@ -102,7 +119,7 @@ gboolean chain_add(Chain *chain, GstElement *pipeline, const char *model, const 
   return last &&
          extend(&last, chain_add_inference(pipeline, model, input->options, error), error) &&
          (last = cascade_add_elements(input->options->cascade, last, error)) != NULL &&
-         add_counting(&last, input->options, error) &&
+         add_counting(&last, input->options, error) && add_blur(&last, input->options, error) &&
          add_branches(chain, last, input, output, error);
 }
 
@@ -123,5 +140,8 @@ char *chain_explain_loss(const Chain *chain) {
     g_string_printf(text, "the broker did not get %" G_GUINT64_FORMAT " of its lines", lost);
   if (chain->writer && writer_has_failed(chain->writer))
     g_string_append_printf(text, "%sa part of it could not be recorded", text->len ? ", and " : "");
+  if (chain->events && events_have_failed(chain->events))
+    g_string_append_printf(text, "%ssome of its events could not be kept",
+                           text->len ? ", and " : "");
   return text->len ? g_strdup(text->str) : NULL;
 }

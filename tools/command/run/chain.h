@@ -6,8 +6,8 @@
 typedef struct {
   GstElement *first; /* Takes any raw video. */
   GstElement *json;
-  GstElement *results;                     /* A `fakesink` that gets each line. */
-  GstElement *publisher, *writer, *window; /* NULL unless asked for. */
+  GstElement *results;                              /* A `fakesink` that gets each line. */
+  GstElement *publisher, *writer, *window, *events; /* NULL unless asked for. */
   gboolean is_live, knows_if_live;
 } Chain;
 

@@ -71,9 +71,13 @@ static gboolean hold_open(Databases *databases, const char *path, GError **error
   return FALSE;
 }
 
+static gboolean has_events(const Input *input) {
+  return options_count(input->options) || input->options->events;
+}
+
 /* A video that is run twice would count twice, so only cameras get it. */
 static gboolean use_default(Databases *databases, Input *input, GError **error) {
-  if (!databases->default_path || input->kind != INPUT_LIVE || !options_count(input->options))
+  if (!databases->default_path || input->kind != INPUT_LIVE || !has_events(input))
     return TRUE;
   g_autoptr(GError) cause = NULL;
   if (hold_open(databases, databases->default_path, &cause)) {
@@ -97,7 +101,7 @@ Databases *databases_open(const RunConfig *config, GError **error) {
   for (guint i = 0; i < config->inputs->len; i++) {
     Input *input = config->inputs->pdata[i];
     const char *path = input->options->database;
-    input->database = path && *path && options_count(input->options) ? path : NULL;
+    input->database = path && *path && has_events(input) ? path : NULL;
     if (path &&
         !(*path ? hold_open(databases, path, error) : use_default(databases, input, error))) {
       databases_close(databases);

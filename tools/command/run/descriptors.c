@@ -9,7 +9,8 @@ enum { FOR_PROCESS = 64, FOR_PIPELINE = 2, FOR_BROKER = 6, FOR_OUTPUT = 4, FOR_W
 
 static guint count_descriptors(const Options *options) {
   return TDL_DESCRIPTORS_PER_CAMERA + FOR_PIPELINE + (options->mqtt ? FOR_BROKER : 0) +
-         (options->output ? FOR_OUTPUT : 0) + (options->show ? FOR_WINDOW : 0);
+         (options->output ? FOR_OUTPUT : 0) + (options->events ? FOR_OUTPUT : 0) +
+         (options->show ? FOR_WINDOW : 0);
 }
 
 gboolean descriptors_reserve(const GPtrArray *inputs, GError **error) {

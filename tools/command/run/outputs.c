@@ -51,7 +51,7 @@ static gboolean add_traces(FileSet *files, const RunConfig *config, GError **err
 
 /* Cameras of one make differ only in their hosts. With numbers to tell them apart, a change in
  * their order would give one's recordings to another. */
-static char *get_stem(const Input *input) {
+char *outputs_get_stem(const Input *input) {
   const char *address = input->kind == INPUT_LIVE && !input->name && !input->path
                             ? strstr(input->shown, "://")
                             : NULL;
@@ -80,7 +80,7 @@ static gboolean add_databases(FileSet *files, const RunConfig *config, GError **
 
 /* `taken` maps each path that was given out to the next number to try after it. */
 static char *name_in_folder(const char *folder, const Input *input, GHashTable *taken) {
-  g_autofree char *stem = get_stem(input);
+  g_autofree char *stem = outputs_get_stem(input);
   const char *ending = writer_choose_ending(input);
   g_autofree char *start = g_build_filename(folder, stem, NULL);
   char *plain = g_strdup_printf("%s%s", start, ending);

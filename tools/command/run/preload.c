@@ -1,7 +1,9 @@
 #include "run/preload.h"
 
 #include "elements.h"
+#include "run/blur.h"
 #include "run/chain.h"
+#include "run/events.h"
 #include "run/publisher.h"
 #include "run/writer.h"
 
@@ -69,8 +71,11 @@ static gboolean check_outputs(const Options *options, GError **error) {
     if (!check_setting("tidlzones", ZONES_PREFIX, options->zones_properties->pdata[i], error))
       return FALSE;
   }
+  if (options->home_assistant && !options->mqtt)
+    return usage_error(error, "--home-assistant needs --mqtt with the address of its broker");
   g_autoptr(GstElement) pipeline = new_pipeline();
-  return writer_check_options(options, error) &&
+  return writer_check_options(options, error) && events_check_options(options, error) &&
+         blur_add(pipeline, options, error) &&
          ((!options->mqtt && options->mqtt_properties->len == 0) ||
           publisher_add(pipeline, options, "source", error));
 }

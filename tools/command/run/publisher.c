@@ -55,7 +55,7 @@ GstElement *publisher_add(GstElement *pipeline, const Options *options, const ch
   GstElement *sink = elements_add(pipeline, SINK, error);
   g_object_set(sink, "uri", options->mqtt, NULL);
   g_autofree char *topic = options->topic ? g_strdup(options->topic) : default_topic(sink);
-  g_object_set(sink, "topic", topic, NULL);
+  g_object_set(sink, "topic", topic, "home-assistant", options->home_assistant, NULL);
   if (!elements_apply_settings(sink, options->mqtt_properties, MQTT_PREFIX, error))
     return NULL;
   g_autofree char *level = escape_level(source);
