@@ -8,7 +8,6 @@ lib_sources += files(
   'partition.c',
   'passes/convolution.c',
   'passes/idioms.c',
-  'passes/integer_products.c',
   'passes/padding.c',
   'passes/passes.c',
   'passes/quantization.c',

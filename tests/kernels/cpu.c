@@ -280,8 +280,16 @@ static void test_real_results(const TestKernelSet *tested) {
     TdlValue *x = add_image(graph, dynamic ? TDL_F32 : TDL_U8, inputs, 5, between(5, 12)), *scale;
     TdlValue *weights = random_weights(graph, set, TDL_SHAPE(outputs, inputs, size, size));
     const float weight_scale = weights->type.quant.scale;
-    if (dynamic)
-      weights = tdl_add_reinterpret(graph, weights, (TdlQuant){1, weights->type.quant.zero_point});
+    g_autofree float *scales = g_new(float, outputs);
+    g_autofree gint32 *points = g_new(gint32, outputs);
+    for (int channel = 0; channel < outputs; channel++) {
+      scales[channel] = dynamic ? 1 : weight_scale;
+      points[channel] = i % 4 < 2
+                            ? weights->type.quant.zero_point
+                            : random_type(weights->type.dtype, (TdlShape){0}, 1).quant.zero_point;
+    }
+    weights = tdl_graph_add_channel_constant(graph, "weights", &weights->type, weights->bytes,
+                                             &(TdlChannelQuant){0, scales, points});
     x = dynamic ? quantize_dynamically(graph, x, &scale) : tdl_add_dequantize(graph, x);
     weights = tdl_add_dequantize(graph, weights);
     TdlValue *y =
@@ -461,6 +469,42 @@ static void test_along_axes(const TestKernelSet *set) {
   }
 }
 
+/* With bytes on one side or both. Results differ where they are within a rounding error of a half.
+ */
+static void test_bytes_along_axes(const TestKernelSet *set) {
+  const TdlNodeSpec nodes[] = {
+      {TDL_OP_SOFTMAX, {.softmax = {3}}},
+      {TDL_OP_NORMALIZE, {.normalize = {3, 1e-2f}}},
+      {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MEAN, 1 << 3}}},
+      {TDL_OP_REDUCE, {.reduce = {TDL_REDUCE_MAX, 1 << 3}}},
+  };
+  for (int i = 0; i < repeats(36); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlNodeSpec spec = nodes[i % G_N_ELEMENTS(nodes)];
+    const int columns = between(2, i % 5 == 0 ? 3000 : 40);
+    TdlValue *x =
+        add_rows(graph, i % 3 == 0 ? TDL_F32 : TDL_U8, between(1, 6000 / columns), columns);
+    x = tdl_add_slice(graph, x, 3, 0, columns - between(0, 1));
+    const TdlType result = random_type(i % 3 == 1 ? TDL_F32 : TDL_U8, (TdlShape){0},
+                                       spec.op == TDL_OP_SOFTMAX ? 0.05f / (float)columns : 0.02f);
+    spec = (TdlNodeSpec){spec.op, spec.attrs, .inputs = &x, .n_inputs = 1, &result};
+    g_autofree char *name = g_strdup_printf("%s_u8", tdl_op_name(spec.op));
+    check(graph, tdl_graph_add_node(graph, &spec), (Expectation){name, 3, i % 3 == 1 ? 1e-5 : 1});
+  }
+}
+
+static void test_byte_shuffles(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(40); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int rows = between(1, 5), half = between(2, 140);
+    TdlValue *x = add_rows(graph, TDL_U8, rows, 2 * half);
+    x = tdl_add_reshape(graph, x,
+                        i % 2 ? TDL_SHAPE(2, rows, 2, half) : TDL_SHAPE(2, rows, half, 2));
+    check(graph, tdl_add_transpose(graph, x, i % 4 < 2 ? (int[]){0, 1, 3, 2} : (int[]){1, 0, 3, 2}),
+          (Expectation){"copy"});
+  }
+}
+
 static void test_conversions(const TestKernelSet *set) {
   for (int i = 0; i < repeats(40); i++) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
@@ -528,7 +572,9 @@ static void test_arg_max(const TestKernelSet *set) {
 static void test_look_up(const TestKernelSet *set) {
   for (int i = 0; i < repeats(20); i++) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
-    TdlValue *x = add_rows(graph, TDL_U8, 1, between(1, 600));
+    const int columns = between(1, i % 2 ? 40 : 600);
+    TdlValue *x =
+        tdl_add_slice(graph, add_rows(graph, TDL_U8, between(1, 9), columns + 1), 3, 0, columns);
     TdlValue *table = random_constant(graph, random_type(TDL_U8, TDL_SHAPE(256), 1), 0);
     check(graph, tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_LOOKUP, TDL_INPUTS(x, table)}),
           (Expectation){"lookup_u8"});
@@ -853,6 +899,8 @@ int main(int argc, char **argv) {
     add_case("unary", (Case){test_unary, set});
     add_case("binary", (Case){test_binary, set});
     add_case("along-axes", (Case){test_along_axes, set});
+    add_case("bytes-along-axes", (Case){test_bytes_along_axes, set});
+    add_case("byte-shuffles", (Case){test_byte_shuffles, set});
     add_case("conversions", (Case){test_conversions, set});
     add_case("dense", (Case){test_dense, set});
     add_case("arg-max", (Case){test_arg_max, set});

@@ -102,6 +102,13 @@ static const Case cases[] = {
      "clip "
      "concat conv+tanh"},
     {"table", "~x; g = Sigmoid(x~); ~g; m = Mul(x~, g~); ~m; y = Identity(m~)", "lookup"},
+    {"integer-attention",
+     "~x; t = Transpose(x~) perm=[0,1,3,2]; p = MatMul(x~, t); ~p; s = Softmax(p~) axis=-1; ~s;"
+     "n = IsNaN(s~); g = Where(n, zero, s~); ~g; y = MatMul(g~, x~)",
+     "matmul softmax matmul"},
+    {"equal-bytes", "~x; u = Sub(b, b); v = Add(u, two); ~v; a = Mul(x~, v~); ~a; y = Identity(a~)",
+     "lookup"},
+    {"unequal-bytes", "~x; ~b; a = Add(x~, b~); ~a; y = Identity(a~)", "add"},
     {"integer-moves", "~x; p = MaxPool(x~) kernel_shape=[2,2]; ~p; y = Identity(p~)", "pool"},
     {"whole-numbers", "m = Mul(x, six); r = Round(m); c = Cast(r) to=2; y = Cast(c) to=1",
      "mul round clip"},

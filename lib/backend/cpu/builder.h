@@ -67,6 +67,9 @@ TdlView tdl_element_wise_operand(TdlBuilder *builder, const TdlValue *value, con
 /* Where the node and a later one find the least and the largest of all of a tensor, does both. */
 gboolean tdl_add_range_steps(TdlBuilder *builder);
 
+/* The longest row that a step along axes can convert from or to bytes. */
+#define TDL_LONGEST_CONVERTED_ROW 3072
+
 /* Whether it is a MATMUL or DENSE of bytes that tdl_add_integer_matmul_steps() can run. */
 gboolean tdl_is_integer_matmul(const TdlNode *node);
 

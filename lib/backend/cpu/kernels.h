@@ -28,6 +28,8 @@ typedef struct {
   const float *biases;
   gint32 zero;
   float scale;
+  /* NULL, or what to add to each channel's weights, and the sum of each pixel's inputs. */
+  const gint32 *weight_offsets, *pixel_sums;
 } TdlRealResults;
 
 /* One panel of a matrix product, over many pixels. A pixel's inputs are `taps` runs of `depth`
@@ -267,6 +269,10 @@ typedef struct {
   void (*blend_byte_pixels)(const TdlBlendArgs *args);
   /* From float32 rows, rounded as steps from `zero`. */
   void (*blend_rows_to_bytes)(const TdlRowArgs *args, float a_weight, float b_weight, int zero);
+  /* The halves of a channel shuffle: `columns` bytes of a and of b in turn, and every second byte
+   * of a. */
+  void (*zip)(const TdlRowArgs *args);
+  void (*unzip)(const TdlRowArgs *args);
   /* To int16; a vector past each output row may be written. */
   void (*widen)(const TdlRowArgs *args);
   /* For each pixel of a product, `factor` times the sum of the first `bytes` of each tap. */

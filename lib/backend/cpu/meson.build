@@ -21,6 +21,8 @@ lib_sources += files(
   'processor.c',
   'program.c',
   'rules/attention.c',
+  'rules/bytes.c',
+  'rules/integer_products.c',
   'rules/epilogues.c',
   'rules/sampling.c',
   'steps/attention.c',

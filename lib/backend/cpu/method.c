@@ -55,12 +55,21 @@ static gboolean has_element_wise_kernel(const TdlNode *node) {
   }
 }
 
+static gboolean has_convertible_rows(const TdlNode *node) {
+  const TdlValue *x = node->inputs[0], *y = node->outputs[0];
+  gsize length = 1;
+  for (int axis = 0; axis < x->type.shape.rank; axis++)
+    length *= tdl_inner_axes(node) >> axis & 1 ? x->type.shape.dims[axis] : 1;
+  return (tdl_is_float(x) || tdl_is_unsigned_byte(x)) &&
+         (tdl_is_float(y) || tdl_is_unsigned_byte(y)) && length <= TDL_LONGEST_CONVERTED_ROW;
+}
+
 static gboolean has_kernel_along_axes(const TdlNode *node) {
   if (node->op == TDL_OP_ARG_REDUCE)
     return tdl_is_plain_arg_max(node) && tdl_is_float(node->inputs[0]);
-  return tdl_all_values(node, tdl_is_float) &&
-         (node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_SOFTMAX ||
-          (node->op == TDL_OP_REDUCE && node->attrs.reduce.kind != TDL_REDUCE_PROD));
+  return (node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_SOFTMAX ||
+          (node->op == TDL_OP_REDUCE && node->attrs.reduce.kind != TDL_REDUCE_PROD)) &&
+         (tdl_all_values(node, tdl_is_float) || has_convertible_rows(node));
 }
 
 TdlMethod tdl_cpu_method(const TdlNode *node) {

@@ -161,7 +161,9 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"fuse-epilogues", fuse_epilogue},
       {"pad-as-concat", tdl_rule_pad_as_concat},
       {"boundary", .run = tdl_pass_boundary},
+      {"smaller-tables", tdl_rule_smaller_tables},
       {"tables", .run = tdl_pass_tables},
+      {"absorb-conversions", tdl_rule_absorb_conversions},
   };
   return tdl_run_passes(graph, passes, G_N_ELEMENTS(passes), options, error);
 }

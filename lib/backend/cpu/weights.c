@@ -112,6 +112,28 @@ static void read_real_results(TdlWeights *weights, const Sums *sums, int output,
           : (float)(bias_in_steps(sums, output) * sum_step(sums, output));
 }
 
+/* The least that must be taken from weights in this range for them to fit int8. */
+static int offset_for(int min, int max) {
+  return max > G_MAXINT8 ? max - G_MAXINT8 : MIN(min - G_MININT8, 0);
+}
+
+static int offset_of(const TdlWeights *weights, int output, int common) {
+  return weights->offsets != NULL ? weights->offsets[output] : common;
+}
+
+/* Zero points that differ spread the weights over more than 8 bits, but not those of one output. */
+static gboolean find_offsets(TdlWeights *weights, GError **error) {
+  const TdlValue *value = weights->node->inputs[1];
+  weights->offsets = tdl_try_alloc(weights->outputs, sizeof(gint32), error);
+  for (int output = 0; weights->offsets != NULL && output < weights->outputs; output++) {
+    const int least =
+        (int)tdl_dtype_min(value->type.dtype) - weight_quant(value, output).zero_point;
+    weights->offsets[output] = offset_for(least, least + G_MAXUINT8);
+  }
+  weights->fit_bytes = TRUE;
+  return weights->offsets != NULL;
+}
+
 static gboolean read_integers(TdlWeights *weights, const TdlNode *node, GError **error) {
   const int depth = weights->depth;
   weights->node = node;
@@ -142,9 +164,9 @@ static gboolean read_integers(TdlWeights *weights, const TdlNode *node, GError *
                               sum * (guint32)node->inputs[0]->type.quant.zero_point;
     weights->scales[output] = sum_step(&sums, output) / sums.output_scale * (float)divisor;
   }
-  weights->offset = max > G_MAXINT8 ? max - G_MAXINT8 : MIN(min - G_MININT8, 0);
+  weights->offset = offset_for(min, max);
   weights->fit_bytes = max - min <= G_MAXUINT8 && weights->offset <= G_MAXINT8;
-  return TRUE;
+  return weights->fit_bytes || weights->sums == NULL || find_offsets(weights, error);
 }
 
 gboolean tdl_weights_read(TdlWeights *weights, const TdlNode *node, GError **error) {
@@ -168,6 +190,7 @@ void tdl_weights_clear(TdlWeights *weights) {
   g_free(weights->scales);
   g_free(weights->biases);
   g_free(weights->sums);
+  g_free(weights->offsets);
   g_free(weights->real_biases);
 }
 
@@ -175,13 +198,14 @@ void tdl_weights_shift_inputs(TdlWeights *weights, const TdlConvKernels *set, in
   for (int output = 0; output < weights->outputs && set->input_shift != 0; output++) {
     const gint16 *centred = centre(weights, output);
     for (int i = 0; i < weights->depth; i++)
-      weights->biases[output] += (guint32)((centred[i] - offset) * set->input_shift);
+      weights->biases[output] +=
+          (guint32)((centred[i] - offset_of(weights, output, offset)) * set->input_shift);
   }
 }
 
 void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, int dot,
                       guint8 *lane, gsize stride) {
-  const int depth = weights->depth, offset = weights->offset;
+  const int depth = weights->depth, offset = offset_of(weights, output, weights->offset);
   const gsize first = (gsize)output * depth;
   if (dot == 1) {
     const guint8 *from = weights->floats + first * sizeof(float);
@@ -201,7 +225,7 @@ void tdl_weights_pack(const TdlWeights *weights, int output, const int *places, 
 
 void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot,
                                guint8 *restrict words) {
-  const int depth = weights->depth, offset = weights->offset;
+  const int depth = weights->depth, offset = offset_of(weights, output, weights->offset);
   const gsize first = (gsize)output * depth;
   if (dot == 1) {
     memcpy(words, weights->floats + first * sizeof(float), depth * sizeof(float));

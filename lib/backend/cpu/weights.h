@@ -27,6 +27,7 @@ typedef struct {
   /* Where an integer layer gives floats, those of TdlRealResults; else NULL. */
   guint32 *sums;
   float *real_biases;
+  gint32 *offsets; /* One for each output, only where no single `offset` would do. */
 } TdlWeights;
 
 /* Fails only for want of memory. The weights are to be cleared either way. */

@@ -182,10 +182,26 @@ static TdlValue *reduce_as_pool(TdlGraph *graph, const TdlNode *node) {
                  TDL_OP_POOL, {.pool = pool}, TDL_INPUTS(x), .result = &node->outputs[0]->type});
 }
 
+/* What was dequantised is never NaN, so a guard against that does nothing. */
+static TdlValue *drop_guard(const TdlNode *where) {
+  TdlValue *x = where->inputs[2];
+  const TdlNode *test = tdl_made_by(where->inputs[0], TDL_OP_BINARY);
+  const TdlType *result = &where->outputs[0]->type;
+  return test != NULL && test->attrs.binary == TDL_BINARY_NOT_EQUAL &&
+                 test->activation.kind == TDL_UNARY_NONE && test->inputs[0] == x &&
+                 test->inputs[1] == x && tdl_bytes_behind(x) != NULL &&
+                 tdl_same_elements(&x->type, result) &&
+                 tdl_shape_equal(&x->type.shape, &result->shape)
+             ? x
+             : NULL;
+}
+
 TdlValue *tdl_rule_idioms(TdlGraph *graph, TdlNode *node) {
   switch (node->op) {
   case TDL_OP_BINARY:
     return binary_idiom(graph, node);
+  case TDL_OP_WHERE:
+    return drop_guard(node);
   case TDL_OP_GATHER:
     return gather_as_slice(graph, node);
   case TDL_OP_REDUCE:

@@ -85,8 +85,11 @@ static void copy_pixels(const Conv *conv, guint8 *to, const guint8 *from, gssize
                                            .columns = length});
     return;
   }
-  for (int run = 0; run < runs; run++)
-    memcpy(to + run * bytes, from + run * stride, length);
+  if (runs == 1)
+    memcpy(to, from, length);
+  else
+    tdl_copy_strided(&TDL_SHAPE(runs, length), 1, from, (gssize[]){stride, 1}, to,
+                     (gssize[]){bytes, 1});
 }
 
 static void stage_rows(const Conv *conv, const TdlLayerJob *job, int y, int rows) {
@@ -112,9 +115,13 @@ static void stage_rows(const Conv *conv, const TdlLayerJob *job, int y, int rows
 static void run_to_reals(const Conv *conv, const TdlLayerJob *job, const Panel *panel,
                          TdlGemmArgs args) {
   const TdlQuant quant = input_quant(conv, job);
-  const TdlRealResults reals = {conv->reals.weight_sums + panel->first_channel,
-                                conv->reals.biases + panel->first_channel, quant.zero_point,
-                                quant.scale};
+  TdlRealResults reals = {conv->reals.weight_sums + panel->first_channel,
+                          conv->reals.biases + panel->first_channel, quant.zero_point, quant.scale};
+  if (conv->reals.weight_offsets != NULL) {
+    reals.weight_offsets = conv->reals.weight_offsets + panel->first_channel;
+    reals.pixel_sums = args.pixel_bias;
+    args.pixel_bias = NULL;
+  }
   const TdlRowArgs rows = {.a = args.output,
                            .b = args.residual,
                            .output = args.output,
@@ -390,10 +397,18 @@ static gboolean keep_real_results(TdlBuilder *builder, Conv *conv, const TdlWeig
   const gsize bytes = weights->outputs * sizeof(float);
   guint32 *sums = tdl_builder_allocate(builder, bytes);
   float *biases = tdl_builder_allocate(builder, bytes);
-  if (biases != NULL)
-    conv->reals = (TdlRealResults){memcpy(sums, weights->sums, bytes),
-                                   memcpy(biases, weights->real_biases, bytes)};
-  return biases != NULL;
+  const gboolean has_offsets = weights->offsets != NULL && conv->operand_size == 1;
+  gint32 *offsets = has_offsets ? tdl_builder_allocate(builder, bytes) : NULL;
+  if (builder->graph->error != NULL)
+    return FALSE;
+  conv->reals = (TdlRealResults){memcpy(sums, weights->sums, bytes),
+                                 memcpy(biases, weights->real_biases, bytes)};
+  if (has_offsets) {
+    conv->reals.weight_offsets = memcpy(offsets, weights->offsets, bytes);
+    /* The pixels' biases are then their plain sums. */
+    conv->weight_offset = 1;
+  }
+  return TRUE;
 }
 
 static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {

@@ -17,3 +17,12 @@ TdlValue *tdl_rule_affine_after_clip(TdlGraph *graph, TdlNode *node);
 /* An activation or residual after a lowered dense layer moves before the reshapes that lowering
  * made, where it can fuse. */
 TdlValue *tdl_rule_beside_dense(TdlGraph *graph, TdlNode *node);
+
+/* Products of bytes that fusing quantisation leaves run on integers too: those of two computed
+ * matrices, those with float results, and dynamically quantised layers. */
+TdlValue *tdl_rule_integer_products(TdlGraph *graph, TdlNode *node);
+/* Prepares for tables: a constant of equal bytes becomes a scalar, and a change of scale moves
+ * before an enlargement. */
+TdlValue *tdl_rule_smaller_tables(TdlGraph *graph, TdlNode *node);
+/* A softmax, normalisation or reduction takes over the conversions from and to bytes around it. */
+TdlValue *tdl_rule_absorb_conversions(TdlGraph *graph, TdlNode *node);

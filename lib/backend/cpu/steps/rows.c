@@ -16,6 +16,7 @@ typedef struct {
   const float *affine;
   union {
     TdlQuant quant;
+    TdlQuant ends[2]; /* Of the input and output of a step along axes; none for a float. */
     TdlByteArithmetic arithmetic;
     guint8 table[256];
   };
@@ -49,6 +50,55 @@ static void run_float(const TdlStep *step, const TdlRowArgs *args) {
     break;
   default:
     rows->kernels->reduce(args, rows->attrs.reduce.kind);
+  }
+}
+
+/* Rows that are adjacent on both sides convert as one. */
+static TdlRowArgs rows_to_convert(const guint8 *from, gssize from_stride, guint8 *to,
+                                  gssize to_stride, int rows, int columns) {
+  const gboolean dense = MIN(from_stride, to_stride) == columns &&
+                         MAX(from_stride, to_stride) == columns * (gssize)sizeof(float);
+  return (TdlRowArgs){.a = from,
+                      .output = to,
+                      .a_stride = from_stride,
+                      .output_stride = to_stride,
+                      .rows = dense ? 1 : rows,
+                      .columns = dense ? rows * columns : columns};
+}
+
+/* Runs a float kernel on bytes, a few rows at a time in the first-level cache. */
+static void run_converted(const TdlStep *step, const TdlRowArgs *args) {
+  const RowStep *rows = (const RowStep *)step;
+  float tiles[2][TDL_LONGEST_CONVERTED_ROW + TDL_OVERREAD / sizeof(float)]
+      __attribute__((aligned(TDL_PORT_ALIGNMENT)));
+  const int results = rows->op == TDL_OP_REDUCE ? 1 : args->columns;
+  const int at_once = TDL_LONGEST_CONVERTED_ROW / args->columns;
+  for (int row = 0; row < args->rows; row += at_once) {
+    const guint8 *input = args->a + row * args->a_stride;
+    guint8 *output = args->output + row * args->output_stride;
+    TdlRowArgs reals = {.a = input,
+                        .output = output,
+                        .a_stride = args->a_stride,
+                        .output_stride = args->output_stride,
+                        .rows = MIN(args->rows - row, at_once),
+                        .columns = args->columns};
+    if (rows->ends[0].scale != 0) {
+      reals.a = (const guint8 *)tiles[0];
+      reals.a_stride = args->columns * (gssize)sizeof(float);
+      const TdlRowArgs in = rows_to_convert(input, args->a_stride, (guint8 *)tiles[0],
+                                            reals.a_stride, reals.rows, args->columns);
+      rows->kernels->dequantize(&in, rows->ends[0]);
+    }
+    if (rows->ends[1].scale != 0) {
+      reals.output = (guint8 *)tiles[1];
+      reals.output_stride = results * (gssize)sizeof(float);
+    }
+    run_float(step, &reals);
+    if (rows->ends[1].scale != 0) {
+      const TdlRowArgs out = rows_to_convert(reals.output, reals.output_stride, output,
+                                             args->output_stride, reals.rows, results);
+      rows->kernels->quantize(&out, rows->ends[1]);
+    }
   }
 }
 
@@ -110,6 +160,13 @@ static void add_row_step(TdlBuilder *builder, TdlRowLoop loop) {
     rows->func = run_conversion;
     rows->quant = (reads_float ? node->outputs[0] : node->inputs[0])->type.quant;
     tdl_builder_add_stage(builder, "%s_%s", tdl_op_name(node->op), rows->kernels->name);
+    return;
+  }
+  if (loop.whole_rows && node->op != TDL_OP_ARG_REDUCE && !tdl_all_values(node, tdl_is_float)) {
+    rows->func = run_converted;
+    rows->ends[0] = node->inputs[0]->type.quant;
+    rows->ends[1] = node->outputs[0]->type.quant;
+    tdl_builder_add_stage(builder, "%s_u8_%s", tdl_op_name(node->op), rows->kernels->name);
     return;
   }
   rows->func = reads_float ? run_float : run_bytes;

@@ -45,7 +45,11 @@ static __attribute__((noinline)) void store_reals(const Sum *sums, const TdlGemm
     const vf scales = vf_load((const guint8 *)args.panel + (vectors + v) * VEC_BYTES) * reals.scale;
     const vf biases = vf_load(reals.biases + channel);
     for (gssize row = 0; row < rows; row++) {
-      vf x = vf_fma(vi_to_float(vi_add(sums[row * vectors + v], offsets)), scales, biases);
+      vi sum = vi_add(sums[row * vectors + v], offsets);
+      if (reals.weight_offsets != NULL)
+        sum = vi_add(sum, (vi)((Unsigned)vi_load(reals.weight_offsets + channel) *
+                               (guint32)reals.pixel_sums[first + row]));
+      vf x = vf_fma(vi_to_float(sum), scales, biases);
       if (args.residual != NULL)
         x += vf_load(args.residual + (first + row) * args.residual_stride + v * VEC_BYTES);
       vf_store_up_to(args.output + (first + row) * args.output_stride + v * VEC_BYTES, x,
@@ -70,6 +74,22 @@ TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int r
   const int channels = args->channels;
   TDL_ASSUME(channels > (vectors - 1) * VEC_LANES && channels <= vectors * VEC_LANES);
   guint8 *output = args->output + first * stride;
+#ifdef vb_store_pieces
+  /* Narrow pixels share a vector of bytes. */
+  const int together = 4 / vectors;
+  if (together > 1 && rows % together == 0) {
+    TDL_UNROLL
+    for (gssize row = 0; row < rows; row++)
+      rescale(sums + row * vectors, scales, vectors);
+    TDL_UNROLL
+    for (gssize row = 0; row < rows; row += together) {
+      const vb bytes = vb_narrow(sums + row * vectors, 4, epilogue.zero);
+      vb_store_pieces(output + row * stride, stride, vb_clamp(bytes, epilogue.min, epilogue.max),
+                      together, channels);
+    }
+    return;
+  }
+#endif
   TDL_UNROLL
   for (int row = 0; row < rows; row++, output += stride, sums += vectors) {
     rescale(sums, scales, vectors);

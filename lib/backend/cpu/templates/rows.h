@@ -4,11 +4,28 @@
 #include "backend/cpu/templates/attention.h"
 #include "backend/cpu/templates/float_rows.h"
 
+/* Short rows share a vector. Returns the rows that are left. */
+TDL_INLINE TdlRowArgs look_up_short_rows(TdlRowArgs at, const guint8 *table, const int pieces) {
+#ifdef vb_store_pieces
+  for (; at.rows >= pieces; at.rows -= pieces) {
+    const vb bytes = vb_load_pieces(at.a, at.a_stride, pieces);
+    vb_store_pieces(at.output, at.output_stride, vb_look_up(table, (const guint8 *)&bytes), pieces,
+                    at.columns);
+    at.a += at.rows > pieces ? pieces * at.a_stride : 0;
+    at.output += at.rows > pieces ? pieces * at.output_stride : 0;
+  }
+#endif
+  return at;
+}
+
 static void look_up(const TdlRowArgs *args, const guint8 *shared_table) {
   /* A copy, which the compiler can keep in registers across stores. */
   guint8 table[256];
   memcpy(table, shared_table, sizeof table);
-  FOR_EACH_ROW(args) {
+  const TdlRowArgs rest = args->columns <= VEC_LANES       ? look_up_short_rows(*args, table, 4)
+                          : args->columns <= 2 * VEC_LANES ? look_up_short_rows(*args, table, 2)
+                                                           : *args;
+  FOR_EACH_ROW(&rest) {
     for (int column = 0; column < at.columns; column += VEC_BYTES)
       vb_store_part(output + column, vb_look_up(table, a + column),
                     MIN(at.columns - column, VEC_BYTES));
@@ -143,6 +160,36 @@ static void blend_rows_to_bytes(const TdlRowArgs *args, float a_weight, float b_
   }
 }
 
+static void zip(const TdlRowArgs *args) {
+  typedef guint32 Unsigned __attribute__((vector_size(sizeof(vi))));
+  FOR_EACH_ROW(args) {
+    for (gssize column = 0; column < at.columns; column += VEC_BYTES / 2) {
+      const Unsigned first = (Unsigned)vi_load_widened(a + column);
+      const Unsigned second = (Unsigned)vi_load_widened(b + column);
+      vb_store_part(output + 2 * column, (vb)(first | second << 8),
+                    (int)MIN(2 * (at.columns - column), VEC_BYTES));
+    }
+  }
+}
+
+TDL_INLINE void unzip_vectors(const guint8 *from, guint8 *to, int count, const int vectors) {
+  vi even[4];
+  TDL_UNROLL
+  for (int v = 0; v < vectors; v++)
+    even[v] = vi_load_widened(from + v * VEC_BYTES / 2) & 0xff;
+  vb_store_part(to, vb_narrow(even, vectors, 0), MIN(count, vectors * VEC_LANES));
+}
+
+static void unzip(const TdlRowArgs *args) {
+  FOR_EACH_ROW(args) {
+    int column = 0;
+    for (; at.columns - column > 2 * VEC_LANES; column += VEC_BYTES)
+      unzip_vectors(a + (gssize)2 * column, output + column, at.columns - column, 4);
+    if (column < at.columns)
+      unzip_vectors(a + (gssize)2 * column, output + column, at.columns - column, 2);
+  }
+}
+
 static void widen(const TdlRowArgs *args) {
   FOR_EACH_ROW(args) {
     for (gssize column = 0; column < at.columns; column += VEC_BYTES / 2)
@@ -187,6 +234,8 @@ const TdlRowKernels ROW_KERNELS = {
     .multiply_bytes = multiply_bytes,
     .blend_byte_pixels = blend_byte_pixels,
     .blend_rows_to_bytes = blend_rows_to_bytes,
+    .zip = zip,
+    .unzip = unzip,
     .widen = widen,
     .sum_pixels = sum_pixels,
 };

@@ -39,6 +39,34 @@ static inline void vb_store_part(guint8 *to, vb x, int count) {
     _mm_mask_storeu_epi8(to, (__mmask16)first_bytes(count), _mm512_castsi512_si128(x));
 }
 
+/* A vector as two or four rows, which is worth having where vectors are this long. */
+static inline vb vb_load_pieces(const guint8 *from, gssize stride, int pieces) {
+  if (pieces == 2)
+    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256((const __m256i *)from)),
+                              _mm256_loadu_si256((const __m256i *)(from + stride)), 1);
+  vb x = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i *)from));
+  x = _mm512_inserti32x4(x, _mm_loadu_si128((const __m128i *)(from + stride)), 1);
+  x = _mm512_inserti32x4(x, _mm_loadu_si128((const __m128i *)(from + 2 * stride)), 2);
+  return _mm512_inserti32x4(x, _mm_loadu_si128((const __m128i *)(from + 3 * stride)), 3);
+}
+
+/* Stores the first `count` bytes of each. */
+static inline void store_pieces(guint8 *to, gssize stride, vb x, int pieces, int count) {
+  const __mmask64 mask = first_bytes(count);
+  if (count * pieces == 64 && stride == count) {
+    _mm512_storeu_si512(to, x);
+  } else if (pieces == 2) {
+    _mm256_mask_storeu_epi8(to, (__mmask32)mask, _mm512_castsi512_si256(x));
+    _mm256_mask_storeu_epi8(to + stride, (__mmask32)mask, _mm512_extracti64x4_epi64(x, 1));
+  } else {
+    _mm_mask_storeu_epi8(to, (__mmask16)mask, _mm512_castsi512_si128(x));
+    _mm_mask_storeu_epi8(to + stride, (__mmask16)mask, _mm512_extracti32x4_epi32(x, 1));
+    _mm_mask_storeu_epi8(to + 2 * stride, (__mmask16)mask, _mm512_extracti32x4_epi32(x, 2));
+    _mm_mask_storeu_epi8(to + 3 * stride, (__mmask16)mask, _mm512_extracti32x4_epi32(x, 3));
+  }
+}
+#define vb_store_pieces store_pieces
+
 static inline void vf_store_part(void *to, vf x, int count) {
   vb_store_part(to, (vb)x, 4 * count);
 }
