@@ -2,6 +2,7 @@
 #include "element.h"
 
 #include "classes.h"
+#include "held.h"
 
 /* A sink that ignores the clock never asks for the latency, so changes are looked for this often.
  */
@@ -27,13 +28,23 @@ static void note_times(TdlInfer *self, TdlFrame *frame) {
     frame->timestamp = gst_segment_to_running_time(&self->segment, GST_FORMAT_TIME, pts);
     frame->stream_time = gst_segment_to_stream_time(&self->segment, GST_FORMAT_TIME, pts);
   }
+  if (GST_CLOCK_TIME_IS_VALID(frame->timestamp)) {
+    frame->held = tdl_held_get_delay(frame->buffer);
+    frame->timestamp += frame->held;
+  }
 }
 
 static void admit(TdlInfer *self, TdlFrame *frame) {
   note_times(self, frame);
+  tdl_frame_orient_tiles(frame, self->orientation);
   self->frames_since_inferred += self->frames_since_inferred < G_MAXUINT;
-  const gboolean is_due = self->frames_since_inferred >= frame->setup->interval;
-  if (!is_due)
+  if (tdl_queue_lost_results(self->queue))
+    tdl_stillness_note_inference(&self->stillness, FALSE);
+  frame->is_still = tdl_stillness_judge(&self->stillness, frame, &self->info);
+  const gboolean is_due = !frame->is_still && self->frames_since_inferred >= frame->setup->interval;
+  if (frame->is_still)
+    GST_LOG_OBJECT(self, "frame %" GST_TIME_FORMAT " is still", GST_TIME_ARGS(frame->timestamp));
+  else if (!is_due)
     GST_DEBUG_OBJECT(self, "frame %" GST_TIME_FORMAT " is skipped: inference-interval is %u",
                      GST_TIME_ARGS(frame->timestamp), frame->setup->interval);
   tdl_queue_admit(self->queue, frame, is_due);
@@ -48,6 +59,8 @@ static void admit(TdlInfer *self, TdlFrame *frame) {
                        GST_TIME_ARGS(frame->timestamp),
                        frame->error ? frame->error->message : "it has no object to look at");
   }
+  if (!frame->is_still)
+    tdl_stillness_note_inference(&self->stillness, frame->requests->len > 0);
   if (tdl_queue_outgrew_promise(self->queue)) {
     GST_DEBUG_OBJECT(self, "asking upstream for more buffers");
     gst_pad_push_event(self->sinkpad, gst_event_new_reconfigure());

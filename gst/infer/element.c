@@ -65,6 +65,7 @@ static void stop(TdlInfer *self) {
   self->last_pool_stats = g_steal_pointer(&pool_stats);
   GST_OBJECT_UNLOCK(self);
   g_clear_pointer(&self->last_failure, g_free);
+  tdl_stillness_reset(&self->stillness);
   tdl_caps_forget(self);
   tdl_shared_model_leave(self);
 }

@@ -9,6 +9,7 @@
 
 #include "messages.h"
 #include "queue.h"
+#include "stillness.h"
 
 typedef struct _TdlInfer TdlInfer;
 #define TDL_INFER(object) ((TdlInfer *)(object))
@@ -38,6 +39,7 @@ struct _TdlInfer {
   gboolean has_checked_classes;
   gboolean has_jumped; /* Since the last inferred frame, so that recurrent state is stale. */
   guint frames_since_inferred;
+  TdlStillness stillness;
   GstClockTime next_latency_query; /* By the monotonic clock. */
 
   /* The task has these. */

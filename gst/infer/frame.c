@@ -172,17 +172,20 @@ static gboolean was_scaled_for_other_decoder(const TdlFrame *frame, const GstVid
          info->width == setup->input_size.width && info->height == setup->input_size.height;
 }
 
+void tdl_frame_orient_tiles(TdlFrame *frame, int orientation) {
+  const TdlTiling shown = frame->setup->tiling;
+  frame->tiling = tdl_orientation_from_exif(orientation).transposes
+                      ? (TdlTiling){shown.rows, shown.columns, shown.overlap}
+                      : shown;
+}
+
 void tdl_frame_submit(TdlFrame *frame, const GstVideoInfo *info, int orientation) {
   GstVideoInfo squared = *info;
   squared.par_n = squared.par_d = 1;
   if (was_scaled_for_other_decoder(frame, info))
     info = &squared;
-  const TdlTiling shown = frame->setup->tiling;
   frame->display =
       (TdlDisplay){(double)info->par_n / info->par_d, tdl_orientation_from_exif(orientation)};
-  frame->tiling = frame->display.orientation.transposes
-                      ? (TdlTiling){shown.rows, shown.columns, shown.overlap}
-                      : shown;
   if (frame->setup->on_objects)
     add_objects(frame);
   else

@@ -2,6 +2,7 @@
  * submits it, a pool's thread gives it its results and the source pad's task finishes it. */
 #pragma once
 
+#include "image.h"
 #include "meta/meta.h"
 #include "setup.h"
 #include "vision/geometry.h"
@@ -29,6 +30,8 @@ typedef struct {
   GstClockTime submitted; /* By the monotonic clock. */
   GstClockTime stream_time;
   GstClockTime timestamp, entered, arrived; /* In running time; each may be none. */
+  GstClockTime held; /* For how long its source held it on purpose; `timestamp` includes that. */
+  gboolean is_still; /* It is not submitted, and gets the last frame's requests as it leaves. */
   /* Under the queue's lock. */
   gboolean answered;
   gboolean abandoned; /* Its buffer has gone on, and the rest waits only to be freed. */
@@ -42,7 +45,9 @@ void tdl_frame_free(TdlFrame *frame);
 /* Moves the buffer to a new frame that counts as skipped. */
 TdlFrame *tdl_frame_abandon(TdlFrame *frame);
 
-/* Pushes a request for each region and tile to the frame's stream. `orientation` is EXIF's. */
+/* `orientation` is EXIF's. */
+void tdl_frame_orient_tiles(TdlFrame *frame, int orientation);
+/* Then this pushes a request for each region and tile to the frame's stream. */
 void tdl_frame_submit(TdlFrame *frame, const GstVideoInfo *info, int orientation);
 /* The longest time that one of an answered frame's requests ran. */
 GstClockTime tdl_frame_get_run_time(const TdlFrame *frame);

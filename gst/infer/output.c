@@ -51,7 +51,7 @@ static void log_pool(TdlInfer *self, TidlInferPool *pool) {
 GstFlowReturn tdl_push_frame(GstElement *element, TdlFrame *frame) {
   TdlInfer *self = TDL_INFER(element);
   const GError *error = tdl_frame_get_error(frame);
-  const gboolean tried = error || frame->requests->len > 0;
+  const gboolean tried = error || (frame->requests->len > 0 && !frame->is_still);
   log_pool(self, frame->setup->engine->pool);
   post_pool_warnings(self, frame->setup->engine->pool);
   if (tried)

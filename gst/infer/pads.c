@@ -11,6 +11,7 @@ static void forget_position(TdlInfer *self) {
   gst_segment_init(&self->segment, GST_FORMAT_UNDEFINED);
   self->frames_since_inferred = G_MAXUINT;
   self->next_latency_query = 0;
+  tdl_stillness_reset(&self->stillness);
 }
 
 static void note_frame_time(TdlInfer *self) {
@@ -34,6 +35,8 @@ static gboolean take_caps(TdlInfer *self, GstEvent *taken) {
   tdl_video_info_keep_range(&info, caps);
   self->has_jumped |= info.width != self->info.width || info.height != self->info.height;
   self->info = info;
+  tdl_stillness_reset(&self->stillness);
+  tdl_frame_timer_set_caps(&self->stillness.timer, caps);
   note_frame_time(self);
   /* The allocation query comes next, and its answer depends on whether the source is live. */
   tdl_refresh_upstream_latency(self);
@@ -63,8 +66,11 @@ static gboolean stop_flush(TdlInfer *self, GstEvent *event) {
 
 static gboolean sink_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   TdlInfer *self = TDL_INFER(parent);
-  if (GST_EVENT_TYPE(event) == GST_EVENT_STREAM_START || GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT)
+  if (GST_EVENT_TYPE(event) == GST_EVENT_STREAM_START ||
+      GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT) {
     self->has_jumped = TRUE;
+    tdl_stillness_reset(&self->stillness);
+  }
   switch (GST_EVENT_TYPE(event)) {
   case GST_EVENT_STREAM_START:
   case GST_EVENT_TAG:

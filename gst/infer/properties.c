@@ -163,6 +163,10 @@ static void define_stream_properties(void) {
   specs[TDL_PROP_INFERENCE_INTERVAL] = g_param_spec_uint(
       "inference-interval", "Inference interval",
       "Infer every Nth frame; the others pass on, marked as skipped", 1, G_MAXINT, 1, LIVE);
+  specs[TDL_PROP_SKIP_STILL] = g_param_spec_boolean(
+      "skip-still", "Skip still frames",
+      "Infer only when the picture changes; the other frames get the last results again", FALSE,
+      LIVE);
   specs[TDL_PROP_INFERENCE_REGION] = g_param_spec_enum(
       "inference-region", "Inference region",
       "Whether the model looks at the whole frame, or at each object found upstream",
@@ -171,11 +175,11 @@ static void define_stream_properties(void) {
       "object-class", "Object class",
       "With roi-list, a comma list of the labels of the objects to look at (unset: all)", NULL,
       LIVE);
-  specs[TDL_PROP_IGNORE] =
-      g_param_spec_string("ignore", "Ignore",
-                          "Polygons, with x,y from 0 to 1, in which objects are not reported, like "
-                          "\"poster: 0,0 0.2,0 0.2,0.5 0,0.5\"",
-                          NULL, LIVE);
+  specs[TDL_PROP_IGNORE] = g_param_spec_string(
+      "ignore", "Ignore",
+      "Polygons, with x,y from 0 to 1, in which objects and motion do not count, like "
+      "\"poster: 0,0 0.2,0 0.2,0.5 0,0.5\"",
+      NULL, LIVE);
   specs[TDL_PROP_TILES] = g_param_spec_string(
       "tiles", "Tiles",
       "COLUMNSxROWS of overlapping tiles to infer on besides the whole picture, to find small "

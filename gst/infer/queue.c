@@ -35,6 +35,9 @@ struct _TdlFrameQueue {
   TdlTiming timing;
   GstClockTime announced_latency;
   TdlStats stats;
+  gboolean lost_results;
+  /* The answered requests of the last frame, if a still one may follow. */
+  GArray *last_requests;
 };
 
 typedef struct {
@@ -132,7 +135,7 @@ static GstMessage *judge_lateness(TdlFrameQueue *self, TdlFrame *frame, TdlArriv
 }
 
 void tdl_queue_admit(TdlFrameQueue *self, TdlFrame *frame, gboolean is_due) {
-  TdlArrival arrival = {frame->timestamp, running_time_now(self)};
+  TdlArrival arrival = {frame->timestamp, running_time_now(self), frame->held > 0};
   g_mutex_lock(&self->lock);
   self->stats.frames_in++;
   g_autoptr(TidlInferStream) retired =
@@ -346,6 +349,21 @@ static Item *wait_for_item(TdlFrameQueue *self, guint *relinks) {
   return item;
 }
 
+/* With `lock` held. A frame that failed or left without its results has none to hand on. */
+static void hand_on_results(TdlFrameQueue *self, TdlFrame *frame, gboolean is_inferred) {
+  if (!frame->is_still) {
+    g_clear_pointer(&self->last_requests, g_array_unref);
+    if (is_inferred && (frame->setup->skips_still || frame->setup->on_objects))
+      self->last_requests = g_array_ref(frame->requests);
+  } else if (self->last_requests) {
+    g_array_unref(frame->requests);
+    frame->requests = g_array_ref(self->last_requests);
+  } else {
+    frame->is_still = FALSE;
+    self->lost_results = TRUE;
+  }
+}
+
 /* Counts the frame out, and tells the pipeline if the latency has changed. */
 static GstFlowReturn push_frame(TdlFrameQueue *self, TdlFrame *frame) {
   const GError *error = tdl_frame_get_error(frame);
@@ -354,8 +372,10 @@ static GstFlowReturn push_frame(TdlFrameQueue *self, TdlFrame *frame) {
   g_mutex_lock(&self->lock);
   self->stats.failed += error != NULL;
   self->stats.inferred += tried && !error;
-  self->stats.skipped += !tried;
-  if (tried)
+  hand_on_results(self, frame, tried && !error);
+  self->stats.still += frame->is_still;
+  self->stats.skipped += !tried && !frame->is_still;
+  if (tried || frame->is_still)
     self->timing.last_result = frame->timestamp;
   const GstClockTime latency = tdl_timing_latency(&self->timing, self->setup);
   const gboolean is_news = self->timing.live && latency != self->announced_latency;
@@ -395,6 +415,8 @@ static void push_next(gpointer data) {
     flow = GST_FLOW_OK;
   if (is_pushed)
     note_flow(self, flow);
+  else if (is_frame)
+    g_clear_pointer(&self->last_requests, g_array_unref);
   self->frames_held -= is_frame;
   self->pushing = FALSE;
   g_cond_broadcast(&self->cond);
@@ -432,6 +454,7 @@ void tdl_queue_clear(TdlFrameQueue *self) {
   GQueue items = self->items;
   g_queue_init(&self->items);
   self->in_flight.requests = self->frames_held = 0;
+  g_clear_pointer(&self->last_requests, g_array_unref);
   g_mutex_unlock(&self->lock);
 
   for (Item *item; (item = g_queue_pop_head(&items));) {
@@ -572,6 +595,13 @@ gboolean tdl_queue_outgrew_promise(TdlFrameQueue *self) {
     return FALSE;
   self->promised = depth;
   return TRUE;
+}
+
+gboolean tdl_queue_lost_results(TdlFrameQueue *self) {
+  TDL_LOCK_SCOPE(&self->lock);
+  const gboolean lost = self->lost_results;
+  self->lost_results = FALSE;
+  return lost;
 }
 
 TdlStats tdl_queue_get_stats(TdlFrameQueue *self) {

@@ -59,4 +59,6 @@ void tdl_queue_add_latency(TdlFrameQueue *self, GstQuery *query);
 guint tdl_queue_promise_depth(TdlFrameQueue *self);
 /* TRUE once for each time that it may hold more than it promised. */
 gboolean tdl_queue_outgrew_promise(TdlFrameQueue *self);
+/* TRUE once after a still frame has found no results to repeat, and has left as skipped. */
+gboolean tdl_queue_lost_results(TdlFrameQueue *self);
 TdlStats tdl_queue_get_stats(TdlFrameQueue *self);

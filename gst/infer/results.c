@@ -194,8 +194,12 @@ GstBuffer *tdl_frame_finish(TdlFrame *frame, const char *element) {
                                              TDL_NO_OBJECT, NULL);
     entry->error = frame->error ? g_utf8_make_valid(frame->error->message, -1) : NULL;
   }
-  for (guint i = first; i < frame->meta->entries->len; i++)
-    TDL_META_ENTRY(frame->meta, i)->decoder = g_strdup(setup->decoder);
+  for (guint i = first; i < frame->meta->entries->len; i++) {
+    TdlMetaEntry *entry = TDL_META_ENTRY(frame->meta, i);
+    entry->decoder = g_strdup(setup->decoder);
+    if (frame->is_still)
+      entry->status = TDL_STATUS_STILL;
+  }
 
   GstBuffer *buffer = gst_buffer_make_writable(g_steal_pointer(&frame->buffer));
   tdl_meta_write(frame->meta, buffer);

@@ -158,6 +158,7 @@ TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const Td
       .input_size = described_input_size(description),
       .max_detections = described_max_detections(description),
       .interval = g_value_get_uint(&values[TDL_PROP_INFERENCE_INTERVAL]),
+      .skips_still = g_value_get_boolean(&values[TDL_PROP_SKIP_STILL]),
       .on_objects = g_value_get_enum(&values[TDL_PROP_INFERENCE_REGION]) == TDL_REGION_ROI_LIST,
       .is_recurrent = has_state(description),
       .crop_margin = described_crop_margin(description),

@@ -32,6 +32,7 @@ typedef struct {
   TdlInputSize input_size;
   guint max_detections;
   guint interval;
+  gboolean skips_still;
   gboolean on_objects;
   gboolean is_recurrent;
   float crop_margin;

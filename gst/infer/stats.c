@@ -65,11 +65,11 @@ static void add_list(GstStructure *structure, const char *field, GVariant *pool,
 }
 
 GstStructure *tdl_stats_to_structure(TdlStats *stats, GVariant *pool) {
-  GstStructure *structure =
-      gst_structure_new("tidlinfer-stats", "frames-in", G_TYPE_UINT64, stats->frames_in,
-                        "frames-inferred", G_TYPE_UINT64, stats->inferred, "frames-skipped",
-                        G_TYPE_UINT64, stats->skipped, "frames-late", G_TYPE_UINT64, stats->late,
-                        "frames-failed", G_TYPE_UINT64, stats->failed, NULL);
+  GstStructure *structure = gst_structure_new(
+      "tidlinfer-stats", "frames-in", G_TYPE_UINT64, stats->frames_in, "frames-inferred",
+      G_TYPE_UINT64, stats->inferred, "frames-skipped", G_TYPE_UINT64, stats->skipped,
+      "frames-late", G_TYPE_UINT64, stats->late, "frames-still", G_TYPE_UINT64, stats->still,
+      "frames-failed", G_TYPE_UINT64, stats->failed, NULL);
   add_latencies(structure, stats);
   add_list(structure, "batch-sizes", pool, "batch_sizes", read_batch_count);
   add_list(structure, "devices", pool, "devices", read_device);

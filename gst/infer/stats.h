@@ -6,7 +6,7 @@
 #define TDL_LATENCY_SAMPLES 1024
 
 typedef struct {
-  guint64 frames_in, inferred, skipped, failed;
+  guint64 frames_in, inferred, skipped, still, failed;
   guint64 late;                         /* Those of the skipped that QoS skipped. */
   guint64 n_latencies;                  /* All that were ever added; the last few are kept. */
   float latencies[TDL_LATENCY_SAMPLES]; /* Milliseconds. */

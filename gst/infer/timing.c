@@ -182,7 +182,7 @@ GstClockTime tdl_timing_arrived(const TdlTiming *timing, const TdlArrival *arriv
 static GstClockTimeDiff lateness_of(const TdlTiming *timing, const TdlSetup *setup,
                                     const TdlArrival *arrival) {
   GstClockTimeDiff lateness = -(GstClockTimeDiff)GRACE;
-  if (has_seen_qos(timing))
+  if (has_seen_qos(timing) && !arrival->was_held)
     lateness = MAX(lateness, GST_CLOCK_DIFF(arrival->timestamp, timing->earliest));
   if (timing->live && on_the_clock(arrival)) {
     /* A pipeline that waits for a slower branch leaves that much more time. */

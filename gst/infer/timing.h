@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
   GstClockTime timestamp;
   GstClockTime now;
-  guint requests_ahead;      /* This stream's unanswered requests, */
+  gboolean was_held;    /* By its source, so that a sink finds it late through no fault of ours. */
+  guint requests_ahead; /* This stream's unanswered requests, */
   GstClockTime oldest_ahead; /* and when the first of them arrived. */
 } TdlArrival;
 

@@ -11,9 +11,10 @@
 static const char *const object_keys[] = {"label",   "class_id",  "score",    "box",
                                           "id",      "parent_id", "track_id", "predicted",
                                           "classes", "segments",  "error",    NULL};
-static const char *const line_keys[] = {
-    "source",  "frame",   "pts",      "time",  "stream_time", "width", "height", "inferred",
-    "classes", "objects", "segments", "error", "zones",       "lines", "events", NULL};
+static const char *const line_keys[] = {"source",  "frame",    "pts",      "time",  "stream_time",
+                                        "width",   "height",   "inferred", "still", "classes",
+                                        "objects", "segments", "error",    "zones", "lines",
+                                        "events",  NULL};
 
 static void open_labelled(GString *text, const char *label, int class_id, float score) {
   tdl_json_open(text, '{');
@@ -230,6 +231,8 @@ void tdl_json_append_line(GString *text, const TdlFrameStamp *stamp, const TdlMe
   const gboolean inferred =
       meta->entries->len > 0 && tdl_meta_inferred_by(meta, TDL_META_ENTRY(meta, 0)->element);
   g_string_append(tdl_json_key(text, "inferred"), inferred ? "true" : "false");
+  if (tdl_meta_is_still(meta))
+    g_string_append(tdl_json_key(text, "still"), "true");
   append_findings(text, meta);
   append_counts(text, stamp, meta);
   g_string_append(text, "}\n");

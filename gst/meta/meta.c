@@ -154,19 +154,29 @@ GPtrArray *tdl_meta_dup_attributes(const TdlMeta *meta) {
   return attributes;
 }
 
-static gboolean has_entry(const TdlMeta *meta, const char *element, gboolean inferred) {
+static gboolean has_entry(const TdlMeta *meta, const char *element, TdlStatus status) {
   for (guint i = 0; i < meta->entries->len; i++) {
     const TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
-    if ((entry->status == TDL_STATUS_INFERRED) == inferred && strcmp(entry->element, element) == 0)
+    if (entry->status == status && strcmp(entry->element, element) == 0)
       return TRUE;
   }
   return FALSE;
 }
 
 gboolean tdl_meta_inferred_by(const TdlMeta *meta, const char *element) {
-  return has_entry(meta, element, TRUE);
+  return has_entry(meta, element, TDL_STATUS_INFERRED);
 }
 
 gboolean tdl_meta_missed_by(const TdlMeta *meta, const char *element) {
-  return !has_entry(meta, element, TRUE) && has_entry(meta, element, FALSE);
+  return !tdl_meta_inferred_by(meta, element) && !tdl_meta_repeated_by(meta, element) &&
+         (has_entry(meta, element, TDL_STATUS_SKIPPED) ||
+          has_entry(meta, element, TDL_STATUS_FAILED));
+}
+
+gboolean tdl_meta_repeated_by(const TdlMeta *meta, const char *element) {
+  return has_entry(meta, element, TDL_STATUS_STILL);
+}
+
+gboolean tdl_meta_is_still(const TdlMeta *meta) {
+  return meta->entries->len > 0 && TDL_META_ENTRY(meta, 0)->status == TDL_STATUS_STILL;
 }

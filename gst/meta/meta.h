@@ -12,7 +12,12 @@ typedef enum {
   TDL_STATUS_INFERRED,
   TDL_STATUS_SKIPPED,
   TDL_STATUS_FAILED,
+  TDL_STATUS_STILL, /* The picture has not changed, so the results are the last ones again. */
 } TdlStatus;
+
+static inline gboolean tdl_status_has_results(TdlStatus status) {
+  return status == TDL_STATUS_INFERRED || status == TDL_STATUS_STILL;
+}
 
 /* Each structure owns all that it points to, and every string is valid UTF-8. Fields that are
  * called transient do not travel in TidlInferMeta. */
@@ -105,6 +110,10 @@ GPtrArray *tdl_meta_dup_attributes(const TdlMeta *meta);
 gboolean tdl_meta_inferred_by(const TdlMeta *meta, const char *element);
 /* Whether `element` saw the frame, but skipped or failed all of it. */
 gboolean tdl_meta_missed_by(const TdlMeta *meta, const char *element);
+/* Whether `element` repeated its last results. That is neither of the two above. */
+gboolean tdl_meta_repeated_by(const TdlMeta *meta, const char *element);
+/* Whether the first element did. */
+gboolean tdl_meta_is_still(const TdlMeta *meta);
 
 /* Removes the objects whose ids are marked, and all that was found in them, which it marks too. The
  * rest get new ids. */

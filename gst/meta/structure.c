@@ -11,6 +11,7 @@ static const char *const status_names[] = {
     [TDL_STATUS_INFERRED] = "inferred",
     [TDL_STATUS_SKIPPED] = "skipped",
     [TDL_STATUS_FAILED] = "failed",
+    [TDL_STATUS_STILL] = "still",
 };
 
 /* Any other field of an object or an entry may be an attribute. */

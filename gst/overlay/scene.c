@@ -159,7 +159,7 @@ gboolean tdl_scene_update(TdlScene *scene, GstBuffer *buffer, int width, int hei
 
   for (guint i = 0; i < meta->entries->len; i++) {
     const TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
-    if (entry->status == TDL_STATUS_INFERRED && !is_held(scene, entry->element) &&
+    if (tdl_status_has_results(entry->status) && !is_held(scene, entry->element) &&
         origin(meta, entry->element, entry->object_id) == entry->element) {
       Held held = {g_strdup(entry->element), tdl_meta_copy(meta),
                    entry->object_id != TDL_NO_OBJECT};

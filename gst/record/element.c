@@ -2,6 +2,7 @@
  * frames, so nothing that the encoder or the disk does can hold up or fail a live stream. */
 #include "debug.h"
 #include "elements.h"
+#include "held.h"
 #include "recorder.h"
 
 #include <gst/base/base.h>
@@ -92,6 +93,16 @@ static gboolean source_is_live(GstTidlRecordSink *self) {
   return self->is_live;
 }
 
+/* Gives the encoder time for a frame that was held, and returns its age in microseconds. */
+static gint64 catch_up(GstTidlRecordSink *self, GstBuffer *frame, GstClockTime time) {
+  const GstClockTime held = tdl_held_get_delay(frame);
+  const GstClockTime now = held ? gst_element_get_current_running_time(GST_ELEMENT(self)) : 0;
+  if (!GST_CLOCK_TIME_IS_VALID(now) || now <= time)
+    return 0;
+  tdl_recorder_wait_for_room(self->recorder, held - MIN(now - time, held));
+  return (gint64)GST_TIME_AS_USECONDS(now - time);
+}
+
 static GstFlowReturn render(GstBaseSink *base, GstBuffer *frame) {
   GstTidlRecordSink *self = TDL_RECORD_SINK(base);
   if (!self->caps)
@@ -103,9 +114,11 @@ static GstFlowReturn render(GstBaseSink *base, GstBuffer *frame) {
   if (!GST_CLOCK_TIME_IS_VALID(time))
     time = self->next_time;
   self->next_time = time + self->frame_duration;
+  gint64 real_time = g_get_real_time();
+  real_time -= catch_up(self, frame, time);
   GstFlowReturn flow = GST_FLOW_OK;
-  while (flow == GST_FLOW_OK &&
-         !tdl_recorder_add(self->recorder, frame, self->caps, time, source_is_live(self)))
+  while (flow == GST_FLOW_OK && !tdl_recorder_add(self->recorder, frame, self->caps, time,
+                                                  real_time, source_is_live(self)))
     flow = gst_base_sink_wait_preroll(base);
   return flow;
 }

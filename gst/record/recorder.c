@@ -274,8 +274,16 @@ static gboolean is_full(const TdlRecorder *recorder) {
   return recorder->frames.length >= MAX_QUEUED_FRAMES || recorder->n_bytes >= MAX_QUEUED_BYTES;
 }
 
+void tdl_recorder_wait_for_room(TdlRecorder *recorder, GstClockTime time) {
+  const gint64 deadline = g_get_monotonic_time() + (gint64)GST_TIME_AS_USECONDS(time);
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->lock);
+  while (is_full(recorder) && !recorder->is_interrupted &&
+         g_cond_wait_until(&recorder->changed, &recorder->lock, deadline))
+    continue;
+}
+
 gboolean tdl_recorder_add(TdlRecorder *recorder, GstBuffer *buffer, GstCaps *caps,
-                          GstClockTime time, gboolean is_live) {
+                          GstClockTime time, gint64 real_time, gboolean is_live) {
   g_mutex_lock(&recorder->lock);
   while (!is_live && is_full(recorder) && !recorder->is_interrupted)
     g_cond_wait(&recorder->changed, &recorder->lock);
@@ -285,7 +293,7 @@ gboolean tdl_recorder_add(TdlRecorder *recorder, GstBuffer *buffer, GstCaps *cap
     return FALSE;
 
   Frame *frame = g_new(Frame, 1);
-  *frame = (Frame){gst_buffer_copy_deep(buffer), gst_caps_ref(caps), time, g_get_real_time()};
+  *frame = (Frame){gst_buffer_copy_deep(buffer), gst_caps_ref(caps), time, real_time};
   g_mutex_lock(&recorder->lock);
   const gboolean begins_to_drop = is_full(recorder) && !recorder->is_overflowing;
   for (; is_full(recorder); recorder->stats.dropped++) {

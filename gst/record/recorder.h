@@ -27,10 +27,14 @@ void tdl_recorder_stop(TdlRecorder *recorder);
 void tdl_recorder_unref(TdlRecorder *recorder);
 TdlRecorderStats tdl_recorder_get_stats(TdlRecorder *recorder);
 
-/* Copies the frame, since its pool may have few. `time` is its running time, if it has one. A full
- * queue drops its oldest if `is_live`; otherwise this waits, and returns FALSE if interrupted. */
+/* Before a frame that its source has held and now gives with many others: waits for room, but no
+ * longer than `time`. */
+void tdl_recorder_wait_for_room(TdlRecorder *recorder, GstClockTime time);
+/* Copies the frame, since its pool may have few. `time` is its running time, if it has one, and
+ * `real_time` the time of day. A full queue drops its oldest if `is_live`; otherwise this waits,
+ * and returns FALSE if interrupted. */
 gboolean tdl_recorder_add(TdlRecorder *recorder, GstBuffer *buffer, GstCaps *caps,
-                          GstClockTime time, gboolean is_live);
+                          GstClockTime time, gint64 real_time, gboolean is_live);
 /* Waits until what is queued is in a finished segment, or the disk is stuck. FALSE if interrupted.
  */
 gboolean tdl_recorder_finish(TdlRecorder *recorder);

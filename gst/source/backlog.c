@@ -5,6 +5,12 @@
 
 enum { MAX_BYTES = 32 << 20, MAX_DOWNLOAD_BYTES = 2 << 20, MAX_FRAMES = 4096 };
 
+/* Held frames are expected to gain this share of each second, after this time for the first. */
+#define CATCH_UP (1.0 / 3)
+#define HEAD_START (200 * (gint64)GST_MSECOND)
+/* More than is ever held: the rest was a slow machine's doing. */
+#define MAX_EXCUSE (6 * (gint64)GST_SECOND)
+
 struct TdlBacklog {
   GstElement *reader, *queue;
   TdlFrameQueue *frames;
@@ -20,12 +26,33 @@ struct TdlBacklog {
   gint64 trial_start, trial_wait; /* The start is 0 while frames are on time. */
 
   GMutex lock;
-  TdlBacklogState state; /* Under lock. */
+  /* Under lock. */
+  TdlBacklogState state;
+  gint64 excuse_start, excuse;
 };
 
 TdlBacklogState tdl_backlog_get_state(TdlBacklog *backlog) {
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
   return backlog->state;
+}
+
+void tdl_backlog_excuse(TdlBacklog *backlog, GstClockTime start) {
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  backlog->excuse_start = (gint64)start;
+  backlog->excuse = CLAMP(tdl_source_now() - (gint64)start, 0, MAX_EXCUSE) + HEAD_START;
+}
+
+GstClockTime tdl_backlog_get_excuse(TdlBacklog *backlog, GstClockTime time) {
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  if (!GST_CLOCK_TIME_IS_VALID(time))
+    return 0;
+  const gint64 gained = (gint64)(CATCH_UP * (double)MAX((gint64)time - backlog->excuse_start, 0));
+  return MAX(backlog->excuse - gained, 0);
+}
+
+void tdl_backlog_add_event(TdlBacklog *backlog, GstEvent *event) {
+  g_autoptr(GstPad) pad = gst_element_get_static_pad(backlog->queue, "sink");
+  gst_pad_send_event(pad, event);
 }
 
 /* The way in */
@@ -43,6 +70,7 @@ static gboolean is_download(TdlBacklog *backlog) {
   backlog->knows_delivery = TRUE;
   backlog->timeline.comes_in_pieces = delivery == TDL_DELIVERY_PLAYLIST;
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  backlog->state.comes_singly = delivery == TDL_DELIVERY_LIVE;
   return backlog->state.is_download = delivery == TDL_DELIVERY_DOWNLOAD;
 }
 
@@ -112,7 +140,8 @@ static GstPadProbeReturn on_departure(GstPad *pad, GstPadProbeInfo *info, gpoint
   g_object_get(backlog->queue, "current-level-bytes", &bytes, "current-level-buffers", &newer,
                NULL);
   const gboolean is_full = newer > 1 && (bytes > MAX_BYTES / 4 * 3 || newer > MAX_FRAMES / 4 * 3);
-  const gboolean is_late = newer > 0 && wait > backlog->max_delay;
+  const gint64 excuse = (gint64)tdl_backlog_get_excuse(backlog, GST_BUFFER_PTS(packet));
+  const gboolean is_late = newer > 0 && wait - excuse > backlog->max_delay;
   const gboolean was_skipping = backlog->is_skipping;
   if (!is_late)
     backlog->trial_start = 0;

@@ -16,9 +16,18 @@ TdlBacklog *tdl_backlog_add(GstElement *bin, GstElement *reader, GstElement *dec
 
 typedef struct {
   gboolean is_download;
-  gint64 last_arrival; /* Or 0. */
+  gboolean comes_singly; /* It is neither that nor a playlist. */
+  gint64 last_arrival;   /* Or 0. */
   /* Of the last frame that went to the decoder: from when it was waiting, and for how long. */
   gint64 due, wait;
 } TdlBacklogState;
 
 TdlBacklogState tdl_backlog_get_state(TdlBacklog *backlog);
+
+/* Says that the frames from time `start` on were held until now. They, and those that queue behind
+ * them, get time to catch up in. */
+void tdl_backlog_excuse(TdlBacklog *backlog, GstClockTime start);
+/* By how much that puts off the frame of this time. */
+GstClockTime tdl_backlog_get_excuse(TdlBacklog *backlog, GstClockTime time);
+/* Takes an event, and queues it behind the frames. */
+void tdl_backlog_add_event(TdlBacklog *backlog, GstEvent *event);

@@ -10,6 +10,8 @@
 #define FIRST_PAUSE (250 * G_TIME_SPAN_MILLISECOND)
 #define LONGEST_PAUSE (4 * G_TIME_SPAN_SECOND)
 #define FAREWELL_TIME (2 * G_TIME_SPAN_SECOND)
+/* Seconds of silence after which held frames no longer wait for a key frame. */
+#define HOLDING_SILENCE 1.5
 /* A damaged stream would warn at every frame, and a slow machine drops frames all day. */
 #define WARNING_PAUSE G_TIME_SPAN_MINUTE
 
@@ -36,6 +38,7 @@ struct TdlCamera {
   int reserved;      /* Descriptors, until its first frame. */
   guint n_closing;
 
+  gboolean has_bad_hardware;
   gboolean has_worked; /* Some connection gave a frame. */
   char *told_reason;   /* Not NULL while the bus knows the camera to be down. */
   gint64 up_since, down_since, next_attempt, pause;
@@ -144,11 +147,25 @@ static gboolean try_other_transports(TdlCamera *self) {
   return TRUE;
 }
 
+/* `error` is NULL if nothing could be decoded. A download cannot start again half way. */
+static gboolean try_software(TdlCamera *self, GstMessage *error, const GError *cause) {
+  if ((self->is_up && tdl_connection_is_download(self->connection)) ||
+      !tdl_connection_may_blame_hardware(self->connection, error))
+    return FALSE;
+  tell(self, GST_MESSAGE_WARNING, "the hardware decoder failed, so software is used: %s",
+       cause->message);
+  self->has_bad_hardware = TRUE;
+  disconnect(self);
+  return TRUE;
+}
+
 /* Messages */
 
 static void on_error(TdlCamera *self, GstMessage *message) {
   g_autoptr(GError) cause = tdl_cause_explain(message, self->settings);
   GST_DEBUG_OBJECT(self->element, "%s failed: %s", GST_MESSAGE_SRC_NAME(message), cause->message);
+  if (try_software(self, message, cause))
+    return;
   const gboolean is_mistake =
       self->settings->kind != TDL_LOCATION_NETWORK || tdl_cause_is_mistake(message);
   if (tdl_connection_is_download(self->connection) || (!self->has_worked && is_mistake))
@@ -223,8 +240,8 @@ static void connect_again(TdlCamera *self) {
   }
   self->reserved = needed;
   GST_DEBUG_OBJECT(self->element, "connecting");
-  self->connection =
-      tdl_connection_open(self->settings, self->transport, self->frames, self->messages, &error);
+  self->connection = tdl_connection_open(self->settings, self->transport, !self->has_bad_hardware,
+                                         self->frames, self->messages, &error);
   if (!self->connection)
     finish(self, error);
 }
@@ -239,11 +256,15 @@ static void check_silence(TdlCamera *self) {
   const double timeout = self->settings->camera_timeout;
   const double silence = tdl_connection_get_silence(self->connection);
   const gboolean is_silent = silence > timeout;
+  if (silence > MIN(HOLDING_SILENCE, timeout / 2))
+    tdl_connection_release_held(self->connection);
   if (!is_silent && tdl_connection_get_drought(self->connection) <= DROUGHT_TIMEOUTS * timeout)
     return;
   g_autoptr(GError) cause = g_error_new(
       GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_READ, "no frame %s for %g s",
       is_silent ? "came" : "could be decoded", is_silent ? timeout : DROUGHT_TIMEOUTS * timeout);
+  if (!is_silent && try_software(self, NULL, cause))
+    return;
   if (tdl_connection_is_download(self->connection))
     finish(self, cause);
   else if (has_played_out(self, silence))

@@ -3,11 +3,14 @@
 #include "backlog.h"
 #include "decoder.h"
 #include "elements.h"
+#include "idle.h"
 #include "parts.h"
 #include "shortfall.h"
 
 struct TdlConnection {
-  GstElement *pipeline, *reader;
+  GstElement *pipeline, *reader, *decoder;
+  GstPad *end;   /* Where the decoded frames come out. */
+  TdlIdle *idle; /* Or NULL. */
   TdlBacklog *backlog;
   TdlTap *tap; /* Or NULL. */
   TdlShortfall *shortfall;
@@ -72,24 +75,36 @@ static GstBuffer *with_stream_time(GstPad *pad, GstBuffer *buffer) {
 }
 
 /* Dropping a decoded frame costs no other, so that begins before the backlog drops any. */
-static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+static gboolean pass_on(GstBuffer *buffer, gpointer data) {
   TdlConnection *self = data;
   const TdlBacklogState state = tdl_backlog_get_state(self->backlog);
   TdlSourceFrame frame = {.buffer =
-                              state.is_download ? with_stream_time(pad, info->data) : info->data,
-                          .caps = gst_pad_get_current_caps(pad),
+                              state.is_download ? with_stream_time(self->end, buffer) : buffer,
+                          .caps = gst_pad_get_current_caps(self->end),
                           .connection = self->number,
                           .is_download = state.is_download};
   if (!state.is_download && GST_BUFFER_PTS_IS_VALID(frame.buffer))
     frame.latency = MAX(tdl_source_now() - state.wait - (gint64)GST_BUFFER_PTS(frame.buffer), 0);
   if (state.is_download && self->tap)
     tdl_tap_disable(self->tap);
+  const GstClockTime time = GST_BUFFER_PTS(frame.buffer);
+  frame.held = tdl_backlog_get_excuse(self->backlog, time);
+  const gint64 due = frame.held > 0 ? MAX(state.due, (gint64)(time + frame.held)) : state.due;
   if (note_frame(self, 0))
     announce(self, TDL_CONNECTION_FIRST_FRAME);
   const gboolean is_wanted = tdl_frame_queue_push(
-      self->frames, frame, state.is_download ? G_MAXINT64 : state.due + self->max_delay / 2);
+      self->frames, frame, state.is_download ? G_MAXINT64 : due + self->max_delay / 2);
   note_frame(self, tdl_source_now());
-  GST_PAD_PROBE_INFO_FLOW_RETURN(info) = is_wanted ? GST_FLOW_OK : GST_FLOW_FLUSHING;
+  return is_wanted;
+}
+
+static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  TdlConnection *self = data;
+  g_autoptr(GstCaps) caps = gst_pad_get_current_caps(pad);
+  if (self->idle && !tdl_idle_look(self->idle, info->data, caps))
+    return GST_PAD_PROBE_DROP;
+  GST_PAD_PROBE_INFO_FLOW_RETURN(info) =
+      pass_on(info->data, self) ? GST_FLOW_OK : GST_FLOW_FLUSHING;
   return GST_PAD_PROBE_HANDLED;
 }
 
@@ -106,7 +121,7 @@ static gboolean build(TdlConnection *self, TdlSourceSettings *settings, TdlTrans
   GstElement *pipeline = self->pipeline;
   GstElement *sink = tdl_part_add(pipeline, "fakesink", error);
   GstElement *filter = sink ? tdl_part_add(pipeline, "capsfilter", error) : NULL;
-  GstElement *decoder =
+  GstElement *decoder = self->decoder =
       filter ? tdl_decoder_add(pipeline, "decodebin", TDL_OUTPUT_UPRIGHT, NULL, error) : NULL;
   self->reader = decoder ? tdl_reader_add_camera(pipeline, settings, transport, error) : NULL;
   self->backlog = self->reader ? tdl_backlog_add(pipeline, self->reader, decoder,
@@ -126,7 +141,9 @@ static gboolean build(TdlConnection *self, TdlSourceSettings *settings, TdlTrans
   tdl_part_link(filter, sink);
   g_autoptr(GstPad) decoded = gst_element_get_static_pad(decoder, "src");
   self->shortfall = tdl_shortfall_watch(pipeline, decoded, settings);
-  g_autoptr(GstPad) end = gst_element_get_static_pad(filter, "src");
+  if (settings->skips_still)
+    self->idle = tdl_idle_add(decoder, self->backlog, settings, pass_on, self);
+  g_autoptr(GstPad) end = self->end = gst_element_get_static_pad(filter, "src");
   gst_pad_add_probe(end, GST_PAD_PROBE_TYPE_BUFFER, on_frame, self, NULL);
   gst_pad_add_probe(end, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, on_event, self, NULL);
   return TRUE;
@@ -147,7 +164,8 @@ static gpointer start(gpointer data) {
 }
 
 TdlConnection *tdl_connection_open(TdlSourceSettings *settings, TdlTransport transport,
-                                   TdlFrameQueue *frames, GAsyncQueue *messages, GError **error) {
+                                   gboolean wants_hardware, TdlFrameQueue *frames,
+                                   GAsyncQueue *messages, GError **error) {
   TdlConnection *self = g_new(TdlConnection, 1);
   *self = (TdlConnection){.pipeline = gst_object_ref_sink(gst_pipeline_new(NULL)),
                           .frames = tdl_frame_queue_ref(frames),
@@ -165,6 +183,7 @@ TdlConnection *tdl_connection_open(TdlSourceSettings *settings, TdlTransport tra
     connection_free(self);
     return NULL;
   }
+  tdl_decoder_choose_hardware(self->decoder, wants_hardware);
   gst_bus_set_sync_handler(bus, on_message, self, NULL);
   gst_bus_set_flushing(bus, FALSE);
   self->starter = g_thread_new("connect", start, self);
@@ -191,7 +210,23 @@ void tdl_connection_close(TdlConnection *self, GAsyncQueue *closed) {
   g_thread_unref(g_thread_new("disconnect", take_apart, self));
 }
 
+void tdl_connection_release_held(TdlConnection *self) {
+  if (self->idle)
+    tdl_idle_interrupt(self->idle);
+}
+
 /* Questions */
+
+/* A decoder that only refuses its data leaves it to the reader to say that the stream has failed.
+ */
+gboolean tdl_connection_may_blame_hardware(TdlConnection *self, GstMessage *error) {
+  g_autoptr(GError) cause = NULL;
+  if (error)
+    gst_message_parse_error(error, &cause, NULL);
+  return tdl_decoder_is_hardware(self->decoder) &&
+         (!error || !gst_object_has_as_ancestor(error->src, GST_OBJECT(self->reader)) ||
+          g_error_matches(cause, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED));
+}
 
 double tdl_connection_get_drought(TdlConnection *self) {
   LOCK(self);

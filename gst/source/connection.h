@@ -14,7 +14,8 @@ typedef struct TdlConnection TdlConnection;
 
 /* Those, and its errors and warnings, a failure to start included, go to `messages`. */
 TdlConnection *tdl_connection_open(TdlSourceSettings *settings, TdlTransport transport,
-                                   TdlFrameQueue *frames, GAsyncQueue *messages, GError **error);
+                                   gboolean wants_hardware, TdlFrameQueue *frames,
+                                   GAsyncQueue *messages, GError **error);
 /* Cuts it off at once, and leaves the rest to a thread. That pushes something to `closed` when it
  * is done, which with a `rtspsrc` that has deadlocked is never. */
 void tdl_connection_close(TdlConnection *self, GAsyncQueue *closed);
@@ -23,6 +24,10 @@ void tdl_connection_close(TdlConnection *self, GAsyncQueue *closed);
 double tdl_connection_get_silence(TdlConnection *self);
 /* The same since it decoded a frame. */
 double tdl_connection_get_drought(TdlConnection *self);
+/* Has any frames decoded that `skip-still` holds. */
+void tdl_connection_release_held(TdlConnection *self);
+/* Whether it decodes in hardware, and that may be the cause of `error`, unless that is NULL. */
+gboolean tdl_connection_may_blame_hardware(TdlConnection *self, GstMessage *error);
 gboolean tdl_connection_has_offer(TdlConnection *self);
 gboolean tdl_connection_is_download(TdlConnection *self);
 /* What a download that has ended was lacking, or NULL. */

@@ -1,3 +1,6 @@
+/* For the GValueArray of autoplug-sort. */
+#define GLIB_DISABLE_DEPRECATION_WARNINGS
+
 #include "decoder.h"
 
 #include "causes.h"
@@ -7,11 +10,15 @@
 #include <gst/video/video.h>
 #include <string.h>
 
+#define STATE "decoder"
+
 /* GstAutoplugSelectResult, which is in no header. */
 enum { AUTOPLUG_TRY, AUTOPLUG_EXPOSE, AUTOPLUG_SKIP };
 
 typedef struct {
-  GstElement *bin;
+  GstElement *bin, *plugger;
+  GWeakRef element; /* The last decoder that was plugged. */
+  gboolean wants_hardware;
   GstPad *ghost;
   TdlDecoderOutput output;
   int direction; /* Atomic; a GstVideoOrientationMethod, which is AUTO while no decoder is known. */
@@ -165,6 +172,7 @@ static void on_element_added(GstBin *bin, GstBin *parent, GstElement *element, D
   if (strcmp(factory, "pngdec") == 0)
     gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, refuse_deep_png, element, NULL);
   if (pad && tdl_part_is(element, "Decoder")) {
+    g_weak_ref_set(&decoder->element, element);
     g_atomic_int_compare_and_exchange(&decoder->direction, GST_VIDEO_ORIENTATION_AUTO,
                                       GST_VIDEO_ORIENTATION_IDENTITY);
     gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, note_direction, decoder, NULL);
@@ -223,6 +231,65 @@ static void on_no_more_pads(GstElement *plugger, Decoder *decoder) {
                       ("it has no video that the installed plugins can decode"), (NULL));
 }
 
+/* Hardware */
+
+/* Parsers keep their place at the head. A marginal rank says that a decoder is not to be relied on.
+ */
+static int place_of(GstElementFactory *factory) {
+  if (!tdl_factory_is(factory, "Decoder"))
+    return tdl_factory_is(factory, "Parser") ? 0 : 2;
+  return tdl_factory_is(factory, "Hardware") &&
+                 gst_plugin_feature_get_rank(GST_PLUGIN_FEATURE(factory)) >= GST_RANK_SECONDARY
+             ? 1
+             : 2;
+}
+
+static GValueArray *sort_factories(GstElement *plugger, GstPad *pad, GstCaps *caps,
+                                   GValueArray *factories, Decoder *decoder) {
+  GValueArray *sorted = g_value_array_new(factories->n_values);
+  for (int place = 0; place <= 2; place++) {
+    for (GValue *value = factories->values; value < factories->values + factories->n_values;
+         value++) {
+      GstElementFactory *factory = g_value_get_object(value);
+      if (place_of(factory) == place &&
+          (decoder->wants_hardware || !tdl_factory_is(factory, "Hardware")))
+        g_value_array_append(sorted, value);
+    }
+  }
+  return sorted;
+}
+
+void tdl_decoder_choose_hardware(GstElement *bin, gboolean wanted) {
+  Decoder *decoder = g_object_get_data(G_OBJECT(bin), STATE);
+  decoder->wants_hardware = wanted;
+  g_signal_connect(decoder->plugger, "autoplug-sort", G_CALLBACK(sort_factories), decoder);
+}
+
+static GstElement *ref_element(GstElement *bin) {
+  Decoder *decoder = g_object_get_data(G_OBJECT(bin), STATE);
+  return g_weak_ref_get(&decoder->element);
+}
+
+gboolean tdl_decoder_is_hardware(GstElement *bin) {
+  g_autoptr(GstElement) element = ref_element(bin);
+  return element && tdl_part_is(element, "Hardware");
+}
+
+/* The bin */
+
+/* A parser would keep the event until the next packet. */
+void tdl_decoder_drain(GstElement *bin) {
+  g_autoptr(GstElement) element = ref_element(bin);
+  g_autoptr(GstPad) pad = element ? gst_element_get_static_pad(element, "sink") : NULL;
+  if (pad)
+    gst_pad_send_event(pad, gst_video_event_new_still_frame(TRUE));
+}
+
+static void decoder_free(gpointer decoder) {
+  g_weak_ref_clear(&((Decoder *)decoder)->element);
+  g_free(decoder);
+}
+
 GstElement *tdl_decoder_add(GstElement *parent, const char *factory, TdlDecoderOutput output,
                             GstElement **plugger, GError **error) {
   g_autoptr(GstElement) bin = gst_object_ref_sink(gst_bin_new(NULL));
@@ -231,10 +298,11 @@ GstElement *tdl_decoder_add(GstElement *parent, const char *factory, TdlDecoderO
     return NULL;
   Decoder *decoder = g_new(Decoder, 1);
   *decoder = (Decoder){.bin = bin,
+                       .plugger = element,
                        .ghost = gst_ghost_pad_new_no_target("src", GST_PAD_SRC),
                        .output = output,
                        .direction = GST_VIDEO_ORIENTATION_AUTO};
-  g_object_set_data_full(G_OBJECT(bin), "decoder", decoder, g_free);
+  g_object_set_data_full(G_OBJECT(bin), STATE, decoder, decoder_free);
   gst_element_add_pad(bin, decoder->ghost);
   g_autoptr(GstPad) sink = gst_element_get_static_pad(element, "sink");
   if (sink)

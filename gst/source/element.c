@@ -117,6 +117,13 @@ static void handle_message(GstBin *bin, GstMessage *message) {
 
 /* States */
 
+/* With the object's lock held. While there is a camera, there are settings. */
+static void share_ignore(GstTidlSrc *self) {
+  if (self->camera)
+    tdl_source_settings_set_ignore(self->settings,
+                                   g_value_get_string(&self->values[TDL_SOURCE_IGNORE]));
+}
+
 static void add_camera(GstTidlSrc *self) {
   TdlFrameQueue *frames = tdl_frame_queue_new();
   TdlCamera *camera = tdl_camera_new(GST_ELEMENT(self), self->settings, frames);
@@ -124,6 +131,7 @@ static void add_camera(GstTidlSrc *self) {
   g_clear_pointer(&self->frames, tdl_frame_queue_unref);
   self->frames = frames;
   self->camera = camera;
+  share_ignore(self);
   GST_OBJECT_UNLOCK(self);
   self->first = tdl_feed_new(GST_ELEMENT(self), frames);
   gst_bin_add(GST_BIN(self), self->first);
@@ -206,6 +214,7 @@ static void set_property(GObject *object, guint id, const GValue *value, GParamS
   GValue *kept = &TDL_SOURCE(object)->values[id];
   GST_OBJECT_LOCK(object);
   g_value_copy(value, G_IS_VALUE(kept) ? kept : g_value_init(kept, spec->value_type));
+  share_ignore(TDL_SOURCE(object));
   GST_OBJECT_UNLOCK(object);
 }
 

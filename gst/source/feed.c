@@ -1,6 +1,7 @@
 #include "feed.h"
 
 #include "causes.h"
+#include "held.h"
 
 #include <gst/base/gstpushsrc.h>
 
@@ -103,7 +104,8 @@ static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
   if (flow != GST_FLOW_OK)
     return flow;
   follow_clock(self);
-  measure_latency(self, &frame);
+  if (frame.held == 0)
+    measure_latency(self, &frame);
   frame.buffer = gst_buffer_make_writable(frame.buffer);
   if (frame.connection != self->connection) {
     begin_connection(self, &frame);
@@ -111,6 +113,8 @@ static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
   }
   if (!frame.is_download)
     stamp(self, frame.buffer);
+  if (frame.held > 0)
+    tdl_held_mark(frame.buffer, frame.held);
   g_autoptr(GstCaps) current = gst_pad_get_current_caps(GST_BASE_SRC_PAD(self));
   if ((!current || !gst_caps_is_equal(current, frame.caps)) &&
       !gst_base_src_set_caps(GST_BASE_SRC(self), frame.caps))

@@ -10,6 +10,7 @@ typedef struct {
   guint connection;     /* It differs after each reconnection. */
   gboolean is_download; /* Then its time is the file's own. */
   GstClockTime latency; /* From its time until it could have been decoded. */
+  GstClockTime held;    /* For how long it was put off on purpose. */
 } TdlSourceFrame;
 
 void tdl_source_frame_clear(TdlSourceFrame *frame);

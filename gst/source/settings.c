@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include "address.h"
+#include "analytics/zones/outline.h"
 #include "elements.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 #define MAX_SECONDS 1e9
 
 GST_DEBUG_CATEGORY(tdl_source_debug);
+G_LOCK_DEFINE_STATIC(ignore);
 
 static GParamSpec *seconds_spec(const char *name, const char *nick, const char *blurb, double least,
                                 double usual) {
@@ -46,6 +48,13 @@ void tdl_source_install_properties(GObjectClass *class) {
       [TDL_SOURCE_MAX_DELAY] = seconds_spec(
           "max-delay", "Maximum delay",
           "Seconds that a camera's frames may wait before the oldest are dropped", 0, 1),
+      [TDL_SOURCE_SKIP_STILL] =
+          g_param_spec_boolean("skip-still", "Skip still frames",
+                               "Decode only a camera's key frames while nothing moves", FALSE,
+                               G_PARAM_READWRITE | FLAGS),
+      [TDL_SOURCE_IGNORE] = g_param_spec_string(
+          "ignore", "Ignore", "Polygons, with x,y from 0 to 1, in which motion does not count",
+          NULL, G_PARAM_CONSTRUCT | TDL_LIVE_PROPERTY),
       [TDL_SOURCE_DROPPED] = g_param_spec_uint64(
           "dropped", "Dropped", "The frames that were dropped to keep to max-delay", 0, G_MAXUINT64,
           0, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS),
@@ -115,7 +124,25 @@ TdlSourceSettings *tdl_source_settings_new(const GValue *values, GError **error)
   settings->reconnect_limit = g_value_get_double(&values[TDL_SOURCE_RECONNECT_LIMIT]);
   settings->max_delay =
       (GstClockTime)(g_value_get_double(&values[TDL_SOURCE_MAX_DELAY]) * GST_SECOND);
-  return take_location(settings, values, error) ? g_steal_pointer(&settings) : NULL;
+  settings->skips_still = g_value_get_boolean(&values[TDL_SOURCE_SKIP_STILL]);
+  g_autoptr(GArray) areas = tdl_areas_parse(g_value_get_string(&values[TDL_SOURCE_IGNORE]), error);
+  if (!areas)
+    g_prefix_error(error, "ignore: ");
+  return areas && take_location(settings, values, error) ? g_steal_pointer(&settings) : NULL;
+}
+
+void tdl_source_settings_set_ignore(TdlSourceSettings *settings, const char *ignore) {
+  G_LOCK(ignore);
+  g_free(settings->ignore);
+  settings->ignore = g_strdup(ignore);
+  G_UNLOCK(ignore);
+}
+
+char *tdl_source_settings_dup_ignore(const TdlSourceSettings *settings) {
+  G_LOCK(ignore);
+  char *ignore = g_strdup(settings->ignore);
+  G_UNLOCK(ignore);
+  return ignore;
 }
 
 TdlSourceSettings *tdl_source_settings_ref(TdlSourceSettings *settings) {
@@ -130,6 +157,7 @@ static void clear(gpointer data) {
   g_free(settings->user);
   g_free(settings->password);
   g_free(settings->parameters);
+  g_free(settings->ignore);
   g_clear_pointer(&settings->camera_caps, gst_caps_unref);
 }
 

@@ -17,11 +17,13 @@ typedef enum {
   TDL_SOURCE_CAMERA_TIMEOUT,
   TDL_SOURCE_RECONNECT_LIMIT,
   TDL_SOURCE_MAX_DELAY,
+  TDL_SOURCE_SKIP_STILL,
+  TDL_SOURCE_IGNORE,
   TDL_SOURCE_DROPPED,
   TDL_SOURCE_N_PROPERTIES,
 } TdlSourceProperty;
 
-/* It never changes, and is counted: a connection that is slow to close outlives the element. */
+/* Only `ignore` changes. It is counted: a connection that is slow to close outlives the element. */
 typedef struct {
   TdlLocationKind kind;
   char *path;            /* Of a file or device, or the name of libcamera's camera. Or NULL. */
@@ -32,6 +34,8 @@ typedef struct {
   double camera_timeout, reconnect_limit; /* Seconds; the limit is negative if there is none. */
   GstClockTime max_delay;
   TdlTap *tap; /* NULL unless an element downstream wants the compressed frames. */
+  gboolean skips_still;
+  char *ignore; /* Only for the two functions below, which any thread may call. */
 } TdlSourceSettings;
 
 void tdl_source_install_properties(GObjectClass *class);
@@ -40,6 +44,8 @@ char *tdl_source_show_location(const char *location);
 
 /* `values` has one for each TdlSourceProperty. */
 TdlSourceSettings *tdl_source_settings_new(const GValue *values, GError **error);
+void tdl_source_settings_set_ignore(TdlSourceSettings *settings, const char *ignore);
+char *tdl_source_settings_dup_ignore(const TdlSourceSettings *settings);
 TdlSourceSettings *tdl_source_settings_ref(TdlSourceSettings *settings);
 void tdl_source_settings_unref(TdlSourceSettings *settings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlSourceSettings, tdl_source_settings_unref)

@@ -17,6 +17,7 @@ typedef struct {
   char *element;
   TdlTracker *tracker;
   GHashTable *class_ids; /* By the quarks of the labels that it has given. */
+  GArray *detections;    /* Those of the last update, whose embeddings are gone. */
 } Source;
 
 struct _TdlTracks {
@@ -35,6 +36,7 @@ static void source_clear(Source *source) {
   g_free(source->element);
   tdl_tracker_free(source->tracker);
   g_hash_table_unref(source->class_ids);
+  g_array_unref(source->detections);
 }
 
 TdlTracks *tdl_tracks_new(GstObject *owner) {
@@ -60,7 +62,7 @@ static void ensure_source(TdlTracks *tracks, const char *element) {
       return;
   Source source = {g_strdup(element),
                    tdl_tracker_new(&tracks->last_id, (GDestroyNotify)sighting_free),
-                   g_hash_table_new(NULL, NULL)};
+                   g_hash_table_new(NULL, NULL), g_array_new(FALSE, FALSE, sizeof(TdlDetection))};
   g_array_append_val(tracks->sources, source);
 }
 
@@ -148,19 +150,46 @@ static void log_update(const Look *look) {
                        track->hidden ? "hidden by another object" : "lost");
 }
 
-static void update(Look *look) {
+/* Whether the detector has given the last update's detections again for a still frame. */
+static gboolean is_still(const Look *look) {
+  const GArray *last = look->source->detections;
+  if (!tdl_meta_repeated_by(look->meta, look->source->element) ||
+      look->detections->len != last->len)
+    return FALSE;
+  for (guint i = 0; i < last->len; i++) {
+    const TidlInferBox *a = &g_array_index(look->detections, TdlDetection, i).box,
+                       *b = &g_array_index(last, TdlDetection, i).box;
+    if (a->x != b->x || a->y != b->y || a->width != b->width || a->height != b->height)
+      return FALSE;
+  }
+  return TRUE;
+}
+
+static void match(const Look *look, TdlAge step) {
+  TdlTracker *tracker = look->source->tracker;
+  if (is_still(look)) {
+    tdl_tracker_hold(tracker, step, look->rules->max_age);
+    return;
+  }
+  GArray *detections = g_array_set_size(look->source->detections, 0);
+  g_array_append_vals(detections, look->detections->data, look->detections->len);
+  tdl_tracker_advance(tracker, step, look->meta->width, look->meta->height);
+  tdl_tracker_update(tracker, (TdlDetection *)detections->data, detections->len,
+                     look->rules->max_age);
+  log_update(look);
+}
+
+static void update(Look *look, TdlAge step) {
   g_autoptr(GArray) detections = look->detections = g_array_new(FALSE, FALSE, sizeof(TdlDetection));
   g_autoptr(GPtrArray) origins = look->origins = g_ptr_array_new();
   gather(look, look->meta->objects, FALSE);
   const guint n_results = detections->len;
   gather(look, look->meta->weak_objects, TRUE);
-  tdl_tracker_update(look->source->tracker, (TdlDetection *)detections->data, detections->len,
-                     look->rules->max_age);
-  log_update(look);
+  match(look, step);
 
   g_autofree gboolean *repeats = NULL;
   for (guint i = 0; i < n_results; i++) {
-    const TdlDetection *detection = &g_array_index(detections, TdlDetection, i);
+    const TdlDetection *detection = &g_array_index(look->source->detections, TdlDetection, i);
     TidlInferObject *object = origins->pdata[i];
     if (detection->track) {
       object->track_id = detection->track->id;
@@ -227,9 +256,10 @@ void tdl_tracks_follow(TdlTracks *tracks, TdlMeta *meta, GstClockTime now, TdlAg
 
   for (guint i = 0; i < tracks->sources->len; i++) {
     const Source *source = &g_array_index(tracks->sources, Source, i);
-    tdl_tracker_advance(source->tracker, step, meta->width, meta->height);
-    if (!tdl_meta_missed_by(meta, source->element))
-      update(&(Look){source, rules, meta, now, tracks->owner});
+    if (tdl_meta_missed_by(meta, source->element))
+      tdl_tracker_advance(source->tracker, step, meta->width, meta->height);
+    else
+      update(&(Look){source, rules, meta, now, tracks->owner}, step);
     add_predictions(meta, source->tracker, rules->max_age);
   }
 }

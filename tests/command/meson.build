@@ -23,6 +23,10 @@ endforeach
 usb_camera = shared_module('v4l2-camera', '../emulators/v4l2_camera.c',
                            dependencies: cc.find_library('dl', required: false))
 
+# With another suffix, no scan of the build's folders takes it up.
+mock_decoder = shared_module('mockdecoder', '../emulators/video_decoder.c', name_prefix: '',
+                             name_suffix: 'plugin', dependencies: gst_video_dep)
+
 command_tests = [
   'addresses',
   'archive',
@@ -60,6 +64,7 @@ command_tests = [
   'source',
   'stalled_reader',
   'status',
+  'still',
   'surface',
   'trace',
   'tidl',
@@ -81,6 +86,7 @@ foreach name : command_tests
        args: ['-m', 'pytest', '-p', 'no:terminal', '-p', 'no:cacheprovider',
               files('test_' + name + '.py')],
        env: command_env,
-       depends: [command, plugin, read_meta, examples, typelibs, usb_camera, tidl_api_lib] + boards,
+       depends: [command, plugin, read_meta, examples, typelibs, usb_camera, mock_decoder,
+                 tidl_api_lib] + boards,
        protocol: 'tap', suite: name == 'board_setup' ? 'board' : 'command', timeout: 1200)
 endforeach

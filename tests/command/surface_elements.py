@@ -27,6 +27,7 @@ PIPELINES = [
     ' ground="0,0=0,0 1,0=1,0 1,1=1,1 0,1=0,1" zones="a: 0,0 1,0 1,1 0,1"',
     "videotestsrc pattern=ball num-buffers=20 ! tidlinfer model=ball qos=false device=cpu"
     ' ! tidltrack ! tidlzones lines="gate: 0.6,1 0.6,0"',
+    f"videotestsrc pattern=black num-buffers=40 ! {CAPS} ! {CLASSIFY} skip-still=true",
     f"appsrc name=damaged format=time caps={CAPS} ! {CLASSIFY} ! {CLASSIFY} {EACH}",
 ]
 

@@ -70,6 +70,49 @@ GST_START_TEST(predicts_where_the_detector_did_not_look) {
 }
 GST_END_TEST
 
+/* Gives the number of objects that come out. */
+static guint push_parked(GstHarness *harness, int number, TdlStatus status, gboolean is_found) {
+  TdlMeta *in = test_meta_new(320, 240, status);
+  if (is_found)
+    test_add_object(in, "car", 0.75f, (TidlInferBox){50, 50, 80, 40});
+  g_autoptr(TdlMeta) out = push_meta(harness, number, in);
+  if (out->objects->len > 0) {
+    assert_equals_uint64(TDL_META_OBJECT(out, 0)->track_id, 1);
+    assert_equals_int(TDL_META_OBJECT(out, 0)->predicted, !is_found);
+    assert_box(TDL_META_OBJECT(out, 0)->box, 50, 50, 80, 40);
+  }
+  return out->objects->len;
+}
+
+GST_START_TEST(a_miss_in_a_still_picture_is_one_miss) {
+  GstHarness *harness = track_new();
+  int number = 0;
+  while (number < 25)
+    push_parked(harness, number++, TDL_STATUS_INFERRED, TRUE);
+  for (int round = 0; round < 4; round++) {
+    push_parked(harness, number++, TDL_STATUS_INFERRED, round % 2);
+    for (int i = 0; i < 125; i++)
+      assert_equals_int(push_parked(harness, number++, TDL_STATUS_STILL, round % 2), 1);
+  }
+  gst_harness_teardown(harness);
+}
+GST_END_TEST
+
+GST_START_TEST(what_left_before_a_still_picture_is_forgotten) {
+  GstHarness *harness = track_new();
+  int number = 0;
+  for (; number < 50; number++)
+    push_parked(harness, number, TDL_STATUS_INFERRED, number < 25);
+  while (number < 150)
+    assert_equals_int(push_parked(harness, number++, TDL_STATUS_STILL, FALSE), 0);
+  TdlMeta *in = test_meta_new(320, 240, TDL_STATUS_INFERRED);
+  test_add_object(in, "car", 0.75f, (TidlInferBox){50, 50, 80, 40});
+  g_autoptr(TdlMeta) out = push_meta(harness, number, in);
+  assert_equals_uint64(TDL_META_OBJECT(out, 0)->track_id, 2);
+  gst_harness_teardown(harness);
+}
+GST_END_TEST
+
 GST_START_TEST(weak_detections_are_never_results) {
   GstHarness *harness = walk_ten_frames();
   TdlMeta *in = test_meta_new(320, 240, TDL_STATUS_INFERRED);
@@ -148,6 +191,8 @@ static Suite *track_suite(void) {
   TCase *cases = tcase_create("track");
   suite_add_tcase(suite, cases);
   tcase_add_test(cases, predicts_where_the_detector_did_not_look);
+  tcase_add_test(cases, a_miss_in_a_still_picture_is_one_miss);
+  tcase_add_test(cases, what_left_before_a_still_picture_is_forgotten);
   tcase_add_test(cases, weak_detections_are_never_results);
   tcase_add_test(cases, allows_for_dropped_frames);
   tcase_add_test(cases, forgets_at_a_flush_and_a_new_stream);

@@ -25,6 +25,7 @@ lib_tests = [
   'tiles',
   'tracker',
   'tuning',
+  'motion',
   'failover',
   'rate',
   'zones',

@@ -91,13 +91,19 @@ static gboolean parse_entries(const Syntax *syntax, char ***words, GError **erro
   return TRUE;
 }
 
-/* Reads `--name=value` or `--name value` at words[*at], and leaves `at` on its last word. */
+/* Reads `--name=value` or `--name value` at words[*at], and leaves `at` on its last word.
+ * `--skip-still` needs no value. */
 static gboolean read_setting(Arguments *arguments, char **words, guint *at, GError **error) {
   const char *word = words[*at];
   if (!g_str_has_prefix(word, "--"))
     return usage_error(error, "there is no option %s", word);
   const char *name = word + 2, *equals = strchr(name, '=');
   const char *value = equals ? equals + 1 : words[*at + 1];
+  if (strcmp(name, "skip-still") == 0 && g_strcmp0(value, "true") != 0 &&
+      g_strcmp0(value, "false") != 0) {
+    settings_add(arguments->settings, name, "true", NULL);
+    return TRUE;
+  }
   if (!equals && (!value || g_str_has_prefix(value, "--")))
     return usage_error(error, "%s is no option, or lacks its value", word);
   if (!equals) {

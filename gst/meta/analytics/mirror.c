@@ -130,7 +130,7 @@ static void mirror_entry(TdlRelations *relations, const TdlMeta *meta, const Tdl
  * was skipped gets none. */
 static gboolean has_results(const TdlMeta *meta) {
   for (guint i = 0; i < meta->entries->len; i++)
-    if (TDL_META_ENTRY(meta, i)->status == TDL_STATUS_INFERRED)
+    if (tdl_status_has_results(TDL_META_ENTRY(meta, i)->status))
       return TRUE;
   return meta->objects->len > 0;
 }

@@ -38,6 +38,8 @@
 #define MAX_MISSES_OF_GLIMPSE 4
 /* A box this near to the side of the frame may be cut off by it. */
 #define BORDER 0.005
+/* The seconds for which a picture has surely not changed when its first still frame comes. */
+#define STILL_TIME 0.5
 /* In a heap of boxes, a track competes for only its best few. */
 #define MAX_PAIRS_OF_TRACK 32
 
@@ -384,6 +386,42 @@ void tdl_tracker_update(TdlTracker *tracker, TdlDetection *detections, guint n_d
   end_tracks(&update, max_age);
   start_tracks(&update);
   tracker->since_update = 0;
+}
+
+/* Returns FALSE if the track ends. */
+static gboolean hold_track(const TdlTracker *tracker, TdlTrack *track, TdlAge step,
+                           TdlAgeLimit max_age) {
+  if (track->n_misses == 0) {
+    track->uncertain = tdl_age_between(track->unseen, track->uncertain);
+    track->unseen = (TdlAge){0};
+  }
+  const gboolean is_there = track->followed >= STILL_TIME && track->unseen.seconds < STILL_TIME;
+  track->hidden = track->n_misses > 0 && is_there;
+  if (is_there || track->n_misses == 0) {
+    TdlKalman *filter = &track->filter;
+    filter->x.rate = filter->y.rate = filter->width.rate = filter->height.rate = 0;
+    track->whole_velocity = (TdlVector){0, 0};
+    return TRUE;
+  }
+  const double seconds = MIN(step.seconds, TDL_MAX_PREDICTION);
+  tdl_kalman_slow_down(&track->filter, seconds);
+  tdl_kalman_predict(&track->filter, seconds, tracker->unrest);
+  tdl_age_add(&track->unseen, step);
+  tdl_age_add(&track->uncertain, step);
+  track->n_misses++;
+  return !has_ended(tracker, track, max_age);
+}
+
+void tdl_tracker_hold(TdlTracker *tracker, TdlAge step, TdlAgeLimit max_age) {
+  guint n_kept = 0;
+  TdlTrack *track;
+  for (guint i = 0; (track = tdl_tracker_get_track(tracker, i)); i++) {
+    if (hold_track(tracker, track, step, max_age))
+      tracker->tracks->pdata[n_kept++] = track;
+    else
+      track_free(tracker, track);
+  }
+  g_ptr_array_set_size(tracker->tracks, (int)n_kept);
 }
 
 gboolean tdl_track_is_predicted(const TdlTrack *track, TdlAgeLimit max_age) {

@@ -65,6 +65,9 @@ void tdl_tracker_advance(TdlTracker *tracker, TdlAge step, int width, int height
  * look. A lost track ends outside the frame, or when it is unseen for over `max_age`. */
 void tdl_tracker_update(TdlTracker *tracker, TdlDetection *detections, guint n_detections,
                         TdlAgeLimit max_age);
+/* In place of both, for a frame whose picture has not changed since before the last update. What
+ * was seen lately is still there, and neither ages nor moves. The detections' tracks last. */
+void tdl_tracker_hold(TdlTracker *tracker, TdlAge step, TdlAgeLimit max_age);
 /* How far the last update found all objects to be from their predictions, in pixels. */
 TdlVector tdl_tracker_get_camera_shift(const TdlTracker *tracker);
 

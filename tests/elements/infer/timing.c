@@ -4,6 +4,7 @@
 
 #include "elements.h"
 #include "emulators/accelerator.h"
+#include "held.h"
 #include "meta/internal.h"
 
 #define EMULATED "device=emu "
@@ -265,6 +266,46 @@ GST_START_TEST(a_frame_whose_results_are_overdue_goes_on_without_them) {
 }
 GST_END_TEST
 
+static TdlStatus infer_black(Rig *rig) {
+  g_autoptr(TdlMeta) meta = rig_infer(rig, rig_black_frame(rig));
+  const TdlMetaEntry *entry = TDL_META_ENTRY(meta, 0);
+  assert_equals_int(entry->tensors->len > 0, tdl_status_has_results(entry->status));
+  return entry->status;
+}
+
+GST_START_TEST(still_frames_repeat_the_results_until_a_flush_or_a_new_setting) {
+  g_autoptr(Rig) rig = rig_new("colours", "skip-still=true");
+  for (guint round = 1; round <= 3; round++) {
+    guint inferred = 0;
+    while (inferred < 100 && infer_black(rig) == TDL_STATUS_INFERRED)
+      inferred++;
+    fail_unless(inferred >= 25 && inferred <= 27, "%u frames are not a second", inferred);
+    assert_equals_int(infer_black(rig), TDL_STATUS_STILL);
+    assert_equals_uint64(rig_stat(rig, "frames-still"), 2 * round);
+    if (round == 1)
+      rig_flush(rig);
+    else
+      g_object_set(rig->element, "max-detections", round, NULL);
+  }
+  assert_equals_uint64(rig_stat(rig, "frames-skipped"), 0);
+}
+GST_END_TEST
+
+GST_START_TEST(frames_that_their_source_held_are_not_late) {
+  g_autoptr(Rig) rig = rig_new_live("colours", "");
+  set_time(rig, 2 * GST_SECOND);
+  send_qos(rig, GST_SECOND, GST_SECOND);
+  for (guint i = 0; i < 5; i++) {
+    GstBuffer *frame = rig_next_frame(rig);
+    tdl_held_mark(frame, 2 * GST_SECOND + GRACE);
+    assert_equals_int(gst_harness_push(rig->harness, frame), GST_FLOW_OK);
+    rig_expect(rig, 1);
+  }
+  rig_push(rig, 1);
+  rig_expect_status(rig, 1, TDL_STATUS_SKIPPED);
+}
+GST_END_TEST
+
 GST_START_TEST(overdue_results_are_waited_for_without_qos_or_after_a_long_lack) {
   g_autoptr(Rig) rig = rig_new_before_a_display(__i__ ? "qos=false" : "");
   rig->pushed = rig->pulled = __i__ ? 1 : 2000;
@@ -512,6 +553,8 @@ static Suite *timing_suite(void) {
   tcase_add_test(cases, a_burst_of_live_frames_does_not_pile_up_before_a_slow_model);
   tcase_add_test(cases, a_slow_model_never_blocks_the_camera_and_inference_resumes);
   tcase_add_loop_test(cases, a_frame_whose_results_are_overdue_goes_on_without_them, 0, 2);
+  tcase_add_test(cases, still_frames_repeat_the_results_until_a_flush_or_a_new_setting);
+  tcase_add_test(cases, frames_that_their_source_held_are_not_late);
   tcase_add_loop_test(cases, overdue_results_are_waited_for_without_qos_or_after_a_long_lack, 0, 2);
   tcase_add_test(cases, a_files_first_frame_starts_the_clock_only_when_the_second_is_ready);
   tcase_add_loop_test(cases, enough_frames_are_held_for_all_the_tiles_and_the_rate_of_play, 0, 2);

@@ -117,7 +117,8 @@ gboolean chain_add(Chain *chain, GstElement *pipeline, const char *model, const 
                    const char *output, GError **error) {
   GstElement *last = chain->first = elements_add(pipeline, "videoconvert", error);
   return last &&
-         extend(&last, chain_add_inference(pipeline, model, input->options, error), error) &&
+         (chain->inference = chain_add_inference(pipeline, model, input->options, error)) != NULL &&
+         extend(&last, chain->inference, error) &&
          (last = cascade_add_elements(input->options->cascade, last, error)) != NULL &&
          add_counting(&last, input->options, error) && add_blur(&last, input->options, error) &&
          add_branches(chain, last, input, output, error);

@@ -4,7 +4,8 @@
 #include "run/input.h"
 
 typedef struct {
-  GstElement *first; /* Takes any raw video. */
+  GstElement *first;     /* Takes any raw video. */
+  GstElement *inference; /* The first `tidlinfer`. */
   GstElement *json;
   GstElement *results;                              /* A `fakesink` that gets each line. */
   GstElement *publisher, *writer, *window, *events; /* NULL unless asked for. */

@@ -259,6 +259,8 @@ static gboolean build(Job *job, GError **error) {
   if (frame_limit(job) > 0)
     watch_frames(chain->first, "src", limit_frames, job);
   job->source = source_add(job->pipeline, job->input, error);
+  if (job->source)
+    source_follow(job->source, chain->inference);
   return job->source && elements_link(job->source, chain->first, error);
 }
 

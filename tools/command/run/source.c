@@ -71,3 +71,10 @@ GstElement *source_add(GstElement *pipeline, const Input *input, GError **error)
                      : add_photo(bin, ghost, input, error);
   return added ? bin : NULL;
 }
+
+void source_follow(GstElement *source, GstElement *inference) {
+  if (!g_object_class_find_property(G_OBJECT_GET_CLASS(source), "skip-still"))
+    return;
+  g_object_bind_property(inference, "skip-still", source, "skip-still", G_BINDING_SYNC_CREATE);
+  g_object_bind_property(inference, "ignore", source, "ignore", G_BINDING_SYNC_CREATE);
+}
