@@ -12,6 +12,10 @@ if gst_video_dep.found()
     requires: [tidlinfer_lib, 'gstreamer-1.0'])
 endif
 
+if get_option('python')
+  subdir('python')
+endif
+
 # The scanner runs the libraries, which it cannot do across machines or under a sanitizer.
 introspection = get_option('introspection').disable_auto_if(
   meson.is_cross_build() or get_option('b_sanitize') != 'none')

@@ -49,6 +49,7 @@ command_tests = [
   'lists',
   'manual',
   'metadata',
+  'package',
   'photos',
   'recording',
   'reference',
