@@ -21,6 +21,7 @@ CROSS_COMPILER = re.compile(r"(\w+-linux-\w+)-gcc$")
 ANALYZER_LIMITS = ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow,max-nodes=5000"]
 # No build in CI compiles these with the rest, so each borrows a neighbour's flags.
 NEIGHBOURS = {
+    "tools/command/web/web_none.c": "tools/command/web/web.c",
     "gst/overlay/text_none.c": "gst/overlay/text_pango.c",
     "tests/support/tsan.c": "tests/support/data.c",
 }

@@ -68,6 +68,32 @@ if curl_dep.found()
   command_deps += curl_dep
 endif
 
+# An older GStreamer reads HTTP with libsoup 2, which cannot share a process with libsoup 3.
+soup_dep = dependency('libsoup-3.0', required: get_option('web').require(
+  sqlite_dep.found() and not is_old_gstreamer, error_message: 'it needs SQLite and GStreamer 1.20'))
+if soup_dep.found()
+  command_deps += [soup_dep, sqlite_dep]
+  command_sources += import('gnome').compile_resources('page-resources',
+    'command/web/page.gresource.xml', source_dir: 'command/web/page')
+  command_sources += files(
+    '../lib/analytics/zones/outline.c',
+    'command/run/key_file_edit.c',
+    'command/run/key_file_save.c',
+    'command/web/access.c',
+    'command/web/camera.c',
+    'command/web/history.c',
+    'command/web/listener.c',
+    'command/web/metrics.c',
+    'command/web/picture.c',
+    'command/web/request.c',
+    'command/web/routes.c',
+    'command/web/shapes.c',
+    'command/web/web.c',
+  )
+else
+  command_sources += files('command/web/web_none.c')
+endif
+
 command = executable('tidlinfer', command_sources, c_args: command_args, dependencies: command_deps,
   include_directories: ['command', internal_include], install: true, install_rpath: '$ORIGIN' / library_dir)
 install_man('tidlinfer.1')

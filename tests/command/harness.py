@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -29,6 +30,14 @@ def need_data(name):
         stop = pytest.fail if is_wanted and os.environ.get("CI") == "true" else pytest.skip
         stop(f"no reference data in {DATA / name}; set TIDLINFER_TEST_DATA")
     return DATA / name
+
+
+def need_program(name):
+    """Its path. Without it the test skips or, with CI=true, fails."""
+    path = shutil.which(name)
+    if not path:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 def environment(changes=None):

@@ -71,6 +71,7 @@ command_tests = [
   'tidl',
   'tune',
   'usage',
+  'web',
 ]
 
 boards = have_opencl ? [ti_emulator, gemx_emulator] : []

@@ -48,6 +48,7 @@ REWRITES = [
     # A loaded machine would skip all of so few frames.
     (r"\btidlinfer run\b", "tidlinfer run --qos false"),
     (r"\btidlinfer model=", "tidlinfer qos=false model="),
+    (r"(--web |\bweb=)\S+", r"\g<1>0"),
     # Windows.
     (rf"\b(autovideo|x?v?image|wayland|glimage|kms|fpsdisplay)sink{PROPERTIES}", "fakesink"),
     (r" --show\b", ""),

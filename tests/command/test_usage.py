@@ -40,6 +40,15 @@ def test_each_command_has_help(command):
     assert not done.stderr
 
 
+def test_help_of_run_has_examples_and_common_options_first():
+    text = tidlinfer("run", "--help").stdout
+    options = re.findall(r"^  (?:-\w, )?(--[a-z-]+)", text, re.M)
+    assert len(options) == len(set(options))
+    assert options.index("--threshold") < options.index("--margin") < options.index("--layer-map")
+    examples = text.partition("Examples:")[2].partition("\n\n")[0]
+    assert set() < set(re.findall(r"--[a-z-]+", examples)) < set(options)
+
+
 def test_each_property_is_an_option():
     listing = subprocess.check_output(
         ["gst-inspect-1.0", "tidlinfer"],

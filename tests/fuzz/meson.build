@@ -2,6 +2,7 @@
 fuzz_targets = {
   'container': ['../../gst/source/container.c'],
   'description': [],
+  'key_file_edit': ['../../tools/command/run/key_file_edit.c'],
   'labels': [],
   'npy': ['../../tools/command/tensors/npy.c'],
   'onnx': ['protobuf_mutator.c'],
@@ -11,11 +12,13 @@ fuzz_targets = {
   'tidl_config': [],
   'tidl_net': [],
   'tuning': [],
+  'web_request': ['../../tools/command/web/access.c', '../../tools/command/web/request.c'],
 }
 if have_opencl
   fuzz_targets += {'opencl_cache': [], 'xclbin': []}
 endif
-fuzz_deps = {}
+command_headers = declare_dependency(include_directories: '../../tools/command')
+fuzz_deps = {'key_file_edit': command_headers, 'web_request': command_headers}
 if get_variable('have_photos', false)
   fuzz_targets += {'photo': ['../../gst/photo/decode.c', '../../gst/photo/format.c',
                              '../../gst/photo/reader.c']}

@@ -57,12 +57,48 @@ gboolean arguments_lack(const Arguments *arguments, const char *operand, const c
                      takers->len ? "; the next word was taken as the value of" : "", takers->str);
 }
 
-static void print_help_and_exit(const Syntax *syntax, GOptionContext *context) {
+static void print_entry(const GOptionEntry *entry) {
+  if (entry->short_name)
+    printf("  -%c, ", entry->short_name);
+  printf("%s--%s%s%s\n      %s\n", entry->short_name ? "" : "  ", entry->long_name,
+         entry->arg_description ? "=" : "", entry->arg_description ? entry->arg_description : "",
+         entry->description);
+}
+
+static gboolean print_common(const Syntax *syntax, GError **error) {
+  puts("Common options:");
+  for (const char *const *name = syntax->common; *name; name++) {
+    const GOptionEntry *entry = syntax->entries;
+    while (entry->long_name && strcmp(entry->long_name, *name) != 0)
+      entry++;
+    if (entry->long_name)
+      print_entry(entry);
+    else if (!elements_print_settings((const char *[]){*name, NULL}, NULL, error))
+      return FALSE;
+  }
+  putchar('\n');
+  return TRUE;
+}
+
+static gboolean print_help(const Syntax *syntax, GOptionContext *context, GError **error) {
   g_autofree char *help = g_option_context_get_help(context, TRUE, NULL);
-  fputs(help, stdout);
+  const char *rest = help;
+  if (syntax->common) {
+    rest = strstr(help, syntax->summary) + strlen(syntax->summary) + strlen("\n\n");
+    printf("%.*s", (int)(rest - help), help);
+    if (!print_common(syntax, error))
+      return FALSE;
+  }
+  fputs(rest, stdout);
+  if (syntax->takes_model)
+    puts("Properties of the tidlinfer element:");
+  return !syntax->takes_model ||
+         elements_print_settings(syntax->main_settings, syntax->common, error);
+}
+
+static void print_help_and_exit(const Syntax *syntax, GOptionContext *context) {
   g_autoptr(GError) error = NULL;
-  if ((!syntax->takes_model || elements_print_settings(syntax->main_settings, &error)) &&
-      console_flush(&error))
+  if (print_help(syntax, context, &error) && console_flush(&error))
     exit(EXIT_SUCCESS);
   console_tell("%s", error->message);
   exit(EXIT_FAILURE);

@@ -11,8 +11,11 @@
 #define SHAPES_HELP "\n--input-shapes 1x3x224x224,1x2 settles the dynamic dimensions of its inputs."
 
 typedef struct {
-  const char *operands;        /* For the help, such as "MODEL INPUT...". */
-  const char *summary;         /* For the help. */
+  const char *operands; /* For the help, such as "MODEL INPUT...". */
+  const char *summary;  /* For the help. */
+  /* Entries and properties that the help lists first, ending in NULL; or NULL. The entries must be
+   * hidden. */
+  const char *const *common;
   const GOptionEntry *entries; /* Text is taken as a file name, so that it is never converted. */
   /* Whether the first operand is a model, and the element's properties are options. */
   gboolean takes_model;

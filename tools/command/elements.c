@@ -183,17 +183,18 @@ gboolean elements_apply_settings(GstElement *element, const GPtrArray *settings,
   return TRUE;
 }
 
-gboolean elements_print_settings(const char *const *names, GError **error) {
+gboolean elements_print_settings(const char *const *names, const char *const *except,
+                                 GError **error) {
   if (!elements_init(error))
     return FALSE;
   g_autoptr(GstElement) element = gst_object_ref_sink(gst_element_factory_make("tidlinfer", NULL));
   guint n_specs;
   g_autofree GParamSpec **specs =
       g_object_class_list_properties(G_OBJECT_GET_CLASS(element), &n_specs);
-  puts("Properties of the tidlinfer element:");
   for (guint i = 0; i < n_specs; i++) {
     GParamSpec *spec = specs[i];
-    if (!is_setting(element, spec) || (names && !g_strv_contains(names, spec->name)))
+    if (!is_setting(element, spec) || (names && !g_strv_contains(names, spec->name)) ||
+        (except && g_strv_contains(except, spec->name)))
       continue;
     g_autofree char *values = describe_values(spec);
     printf("  --%s=%s\n      %s\n", spec->name, values, g_param_spec_get_blurb(spec));

@@ -28,5 +28,7 @@ gboolean elements_apply_setting(GstElement *element, const Setting *setting, con
 gboolean elements_apply_settings(GstElement *element, const GPtrArray *settings, const char *prefix,
                                  GError **error);
 
-/* Prints the help for the named properties of `tidlinfer`, or for all if `names` is NULL. */
-gboolean elements_print_settings(const char *const *names, GError **error);
+/* Prints the help for the named properties of `tidlinfer`, or for all if `names` is NULL, less
+ * those in `except`, which may be NULL. */
+gboolean elements_print_settings(const char *const *names, const char *const *except,
+                                 GError **error);

@@ -76,6 +76,12 @@ static const Option table[] = {
      "Show each camera in Home Assistant, through --mqtt"},
     {"database", TEXT, FIELD(database), "FILE",
      "Keep events and totals in this SQLite file, and go on from its totals"},
+    {"web", TEXT, FIELD(web), "[HOST:]PORT",
+     "Serve a page with the cameras, their counts and a zone editor, and /metrics"},
+    {"web-password-file", TEXT, FIELD(web_password_file), "FILE",
+     "The page's password, which any HOST but this machine's loopback needs"},
+    {"web-names", TEXT, FIELD(web_names), "NAMES",
+     "Further host names of the page, such as that of a proxy"},
     {"password-file", TEXT, FIELD(password_file), "FILE",
      "Read the password for rtsp://USER@... and http://USER@... from this file"},
     {"camera-caps", CAPS, FIELD(camera_caps), "CAPS",
@@ -95,27 +101,39 @@ static const char summary[] =
     "Without one, the default detector is fetched and used.\n"
     "INPUT is a photo, a folder of photos, a video, a camera (/dev/video0), a URI\n"
     "(rtsp://...), - for standard input, or a test pattern (test:ball).\n\n"
+    "Examples:\n"
+    "  tidlinfer run photo.jpg --output boxes.jpg\n"
+    "  tidlinfer run model.onnx clip.mp4 --classes person --threshold 0.5 --track\n"
+    "  tidlinfer run door=rtsp://camera.local/live --lines 'in: 0,0.6 1,0.6' --web 8080\n"
+    "  tidlinfer run --config shop.conf\n\n"
     "Cascades:\n"
     "  --then=MODEL\n"
     "      Run a further model on each object found so far; the properties that follow are its own";
 
+static const char *const common[] = {
+    "output", "show",       "threshold", "classes", "track", "zones",  "lines",      "web",
+    "config", "skip-still", "events",    "blur",    "mqtt",  "device", "max-frames", NULL};
+
 Arguments *options_parse_arguments(char **argv, char **config, GError **error) {
   char *texts[N_OPTIONS] = {NULL};
   gboolean flags[N_OPTIONS] = {FALSE};
-  GOptionEntry entries[N_OPTIONS + 2] = {{"config", 'c', 0, G_OPTION_ARG_FILENAME, config,
-                                          "Take the model, cameras and options from a key file",
-                                          "FILE"}};
+  GOptionEntry entries[N_OPTIONS + 2] = {
+      {"config", 'c', G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, config,
+       "Take the model, cameras and options from a key file", "FILE"}};
   for (gsize i = 0; i < N_OPTIONS; i++) {
     gboolean is_flag = table[i].kind == FLAG;
-    entries[i + 1] = (GOptionEntry){.long_name = table[i].name,
-                                    .short_name = table[i].letter,
-                                    .arg = is_flag ? G_OPTION_ARG_NONE : G_OPTION_ARG_FILENAME,
-                                    .arg_data = is_flag ? (void *)&flags[i] : (void *)&texts[i],
-                                    .description = table[i].help,
-                                    .arg_description = table[i].value_name};
+    entries[i + 1] =
+        (GOptionEntry){.long_name = table[i].name,
+                       .short_name = table[i].letter,
+                       .flags = g_strv_contains(common, table[i].name) ? G_OPTION_FLAG_HIDDEN : 0,
+                       .arg = is_flag ? G_OPTION_ARG_NONE : G_OPTION_ARG_FILENAME,
+                       .arg_data = is_flag ? (void *)&flags[i] : (void *)&texts[i],
+                       .description = table[i].help,
+                       .arg_description = table[i].value_name};
   }
   const Syntax syntax = {.operands = "[MODEL] [NAME=]INPUT...",
                          .summary = summary,
+                         .common = common,
                          .entries = entries,
                          .takes_model = TRUE,
                          .model_is_optional = TRUE,
@@ -246,7 +264,7 @@ gboolean options_apply(Options *options, const Setting *setting, GError **error)
 }
 
 gboolean options_count(const Options *options) {
-  return options->zones_properties->len > 0;
+  return options->zones_properties->len > 0 || options->web;
 }
 
 const char *options_find(const GPtrArray *properties, const char *name) {

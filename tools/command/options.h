@@ -16,7 +16,8 @@ typedef struct {
   const char *output, *mqtt, *topic;
   const char *blur, *events;
   const char *camera_caps, *password_file;
-  const char *database; /* "" for the default, and NULL for none. */
+  const char *web, *web_password_file, *web_names; /* All inputs have the same. */
+  const char *database;                            /* "" for the default, and NULL for none. */
   gboolean show, track, only_changes, home_assistant;
   int max_frames;               /* Or 0. */
   double camera_timeout;        /* Seconds. */
@@ -41,7 +42,7 @@ void options_free(Options *options);
 /* The setting must outlive the options. A malformed value is wrong usage; those of properties are
  * checked when their element is made. */
 gboolean options_apply(Options *options, const Setting *setting, GError **error);
-/* Whether objects are counted in zones or across lines. */
+/* Whether objects are counted in zones or across lines, or the page may add some. */
 gboolean options_count(const Options *options);
 /* The last value that a list of properties has for `name`, or NULL. */
 const char *options_find(const GPtrArray *properties, const char *name);

@@ -36,7 +36,8 @@ static gboolean append(GstElement **last, const char *factory, GError **error) {
   return extend(last, elements_add(GST_ELEMENT_PARENT(*last), factory, error), error);
 }
 
-static gboolean add_counting(GstElement **last, const Options *options, GError **error) {
+static gboolean add_counting(Chain *chain, GstElement **last, const Options *options,
+                             GError **error) {
   const gboolean counts = options_count(options);
   if (!counts && !options->track && !options->events)
     return TRUE;
@@ -47,6 +48,7 @@ static gboolean add_counting(GstElement **last, const Options *options, GError *
     return TRUE;
   if (!append(last, "tidlzones", error))
     return FALSE;
+  chain->zones = *last;
   g_object_set(*last, "object-class", options_find(options->properties, "object-class"), NULL);
   return elements_apply_settings(*last, options->zones_properties, ZONES_PREFIX, error);
 }
@@ -97,6 +99,7 @@ static gboolean add_results(Chain *chain, GstElement *last, const Input *input, 
 static gboolean add_branches(Chain *chain, GstElement *last, const Input *input, const char *output,
                              GError **error) {
   GstElement *pipeline = GST_ELEMENT_PARENT(last);
+  chain->last = last;
   if ((output || input->options->show || input->options->events) && !append(&last, "tee", error))
     return FALSE;
   /* The window comes first: the other sinks hold the first frame until the window has it. */
@@ -120,8 +123,8 @@ gboolean chain_add(Chain *chain, GstElement *pipeline, const char *model, const 
          (chain->inference = chain_add_inference(pipeline, model, input->options, error)) != NULL &&
          extend(&last, chain->inference, error) &&
          (last = cascade_add_elements(input->options->cascade, last, error)) != NULL &&
-         add_counting(&last, input->options, error) && add_blur(&last, input->options, error) &&
-         add_branches(chain, last, input, output, error);
+         add_counting(chain, &last, input->options, error) &&
+         add_blur(&last, input->options, error) && add_branches(chain, last, input, output, error);
 }
 
 gboolean chain_is_live(Chain *chain) {

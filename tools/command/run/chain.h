@@ -6,6 +6,8 @@
 typedef struct {
   GstElement *first;     /* Takes any raw video. */
   GstElement *inference; /* The first `tidlinfer`. */
+  GstElement *zones;     /* NULL unless the input counts. */
+  GstElement *last;      /* Gives the frames that every output gets. */
   GstElement *json;
   GstElement *results;                              /* A `fakesink` that gets each line. */
   GstElement *publisher, *writer, *window, *events; /* NULL unless asked for. */

@@ -11,6 +11,7 @@ static const char *const shared_keys[] = {
     "model",     "device",     "device-options", "layer-map",  "performance-hint",
     "precision", "batch-size", "batch-timeout",  "input-size", "trace-file",
     NULL};
+static const char *const web_keys[] = {"web", "web-password-file", "web-names", NULL};
 
 void run_config_free(RunConfig *config) {
   g_ptr_array_unref(config->inputs);
@@ -31,6 +32,9 @@ static gboolean apply_group(Options *options, const GArray *settings, const char
       *special_value = setting->value;
     } else if (options->origin && g_strv_contains(shared_keys, setting->name)) {
       return usage_error(error, "%s: all cameras share one model, so %s belongs in [general]",
+                         setting->origin, setting->name);
+    } else if (options->origin && g_strv_contains(web_keys, setting->name)) {
+      return usage_error(error, "%s: all cameras share one page, so %s belongs in [general]",
                          setting->origin, setting->name);
     } else if (setting->origin && strcmp(setting->name, "input") == 0) {
       return usage_error(error, "%s: an input belongs in a group with its camera's name",

@@ -20,6 +20,8 @@ gboolean descriptors_reserve(const GPtrArray *inputs, GError **error) {
     n_live += input->kind == INPUT_LIVE;
     needed += input->kind == INPUT_LIVE ? count_descriptors(input->options) : 0;
   }
+  if (n_live > 0 && ((const Input *)inputs->pdata[0])->options->web)
+    needed += MAX_WEB_CONNECTIONS;
   struct rlimit limit;
   if (n_live == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
     return TRUE;

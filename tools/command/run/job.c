@@ -112,6 +112,7 @@ static gboolean end_now(gpointer data) {
     fail_input(job, loss);
   if (job->output_is_new && job_count_frames(job) == 0)
     g_unlink(job->output);
+  web_detach(job->settings->web, job->input, job_get_error(job));
   job->settings->ended(job, job->settings->user_data);
   return G_SOURCE_REMOVE;
 }
@@ -259,9 +260,11 @@ static gboolean build(Job *job, GError **error) {
   if (frame_limit(job) > 0)
     watch_frames(chain->first, "src", limit_frames, job);
   job->source = source_add(job->pipeline, job->input, error);
-  if (job->source)
-    source_follow(job->source, chain->inference);
-  return job->source && elements_link(job->source, chain->first, error);
+  if (!job->source)
+    return FALSE;
+  source_follow(job->source, chain->inference);
+  web_attach(job->settings->web, job->input, job->source, chain);
+  return elements_link(job->source, chain->first, error);
 }
 
 static void play(Job *job) {

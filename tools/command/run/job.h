@@ -2,12 +2,14 @@
 #pragma once
 
 #include "run/input.h"
+#include "web/web.h"
 
 typedef struct Job Job;
 
 /* What the jobs of one run share. */
 typedef struct {
   const char *model;
+  Web *web; /* Or NULL. */
   /* Called from the main loop when a job has ended. It may free the job. */
   void (*ended)(Job *job, gpointer user_data);
   gpointer user_data;

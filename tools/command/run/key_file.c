@@ -10,8 +10,6 @@
 #define GENERAL_GROUP "general"
 #define KEY_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_"
 
-enum { MAX_CONFIG_BYTES = 1 << 20 };
-
 typedef struct {
   KeyFile *file;
   char *folder;

@@ -3,6 +3,8 @@
 
 #include "arguments.h"
 
+enum { MAX_CONFIG_BYTES = 1 << 20 };
+
 typedef struct {
   char *name;
   char *origin;     /* `FILE:LINE` of its heading. */

@@ -25,6 +25,7 @@ static FileSet *list_sources(const RunConfig *config) {
     add_named_files(files, options->properties);
     add_named_files(files, options->mqtt_properties);
     file_set_add(files, options->password_file);
+    file_set_add(files, options->web_password_file);
   }
   for (guint i = 0; i < config->cascade->len; i++) {
     const Stage *stage = &g_array_index(config->cascade, Stage, i);

@@ -185,6 +185,8 @@ gboolean command_run(char **argv, GError **error) {
     return FALSE;
   console_divert_libraries();
   Run run = {.settings.model = config->model, .inputs = config->inputs, .outputs = outputs};
-  gboolean ok = model_preload_load(preload, error) && run_inputs(&run, error);
+  gboolean ok = model_preload_load(preload, error) && web_open(config, &run.settings.web, error) &&
+                run_inputs(&run, error);
+  web_close(run.settings.web);
   return databases_close(databases) && ok;
 }

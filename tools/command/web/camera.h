@@ -1,0 +1,28 @@
+/* One input as the page sees it. The main thread attaches and detaches it, its streaming threads
+ * report to it, and the server's thread reads it. */
+#pragma once
+
+#include "run/chain.h"
+#include "web/picture.h"
+#include "web/shapes.h"
+
+typedef struct CameraNews CameraNews;
+
+typedef struct {
+  const Input *input;
+  char *name;  /* The `source` of its results. */
+  char *start; /* When the run started, as the database writes times. */
+  Picture *picture;
+  Shapes *shapes;
+  CameraNews *news;
+} Camera;
+
+Camera *camera_new(const RunConfig *config, const Input *input);
+/* Its pipeline must have stopped. */
+void camera_free(Camera *self);
+
+void camera_attach(Camera *self, GstElement *source, const Chain *chain);
+void camera_detach(Camera *self, const GError *error);
+
+/* Its health, shapes and counts. The page and the metrics are both made from this. */
+JsonObject *camera_describe(Camera *self);
