@@ -187,6 +187,31 @@ static void offer(const TdlLayout *layout, const TdlValue *value, TdlView view) 
   }
 }
 
+/* The value that the parts of a concatenation from `first` on were cut from, if they put all of it
+ * together again. */
+static const TdlValue *rejoined(const TdlLayout *layout, const TdlNode *concat, guint first) {
+  const int axis = concat->attrs.axis;
+  const TdlValue *whole = NULL;
+  int cells = 0;
+  for (guint i = first; i < concat->n_inputs; i++) {
+    const TdlNode *slice = concat->inputs[i]->producer;
+    if (slice == NULL || slice->op != TDL_OP_SLICE || method_of(layout, slice) != TDL_METHOD_VIEW ||
+        (whole != NULL && slice->inputs[0] != whole))
+      return NULL;
+    whole = slice->inputs[0];
+    const int *dims = concat->inputs[i]->type.shape.dims;
+    for (int other = 0; other < whole->type.shape.rank; other++)
+      if (slice->attrs.slice.step[other] != 1 ||
+          slice->attrs.slice.start[other] != (other == axis ? cells : 0) ||
+          (other != axis && dims[other] != whole->type.shape.dims[other]))
+        return NULL;
+    cells += dims[axis];
+    if (cells == whole->type.shape.dims[axis])
+      return whole;
+  }
+  return NULL;
+}
+
 void tdl_lay_out(const TdlLayout *layout) {
   const TdlGraph *graph = layout->graph;
   for (guint i = 0; i < graph->values->len; i++)
@@ -215,6 +240,11 @@ void tdl_lay_out(const TdlLayout *layout) {
     const TdlView whole = layout->place(layout->user_data, node->outputs[0]);
     for (int i = 0, start = 0; i < (int)node->n_inputs; i++) {
       const int size = node->inputs[i]->type.shape.dims[node->attrs.axis];
+      const TdlValue *uncut = rejoined(layout, node, i);
+      if (uncut != NULL)
+        offer(layout, uncut,
+              tdl_view_part(&whole, node->attrs.axis, start,
+                            uncut->type.shape.dims[node->attrs.axis]));
       offer(layout, node->inputs[i], tdl_view_part(&whole, node->attrs.axis, start, size));
       start += size;
     }

@@ -29,6 +29,8 @@ typedef struct {
 #define DENSE "m = Reshape(w, square); d = MatMul(x, m);"
 /* The logarithm makes NaN in most rows. */
 #define MASKED_ROWS "l = Log(x); s = Softmax(l) axis=-1;"
+#define ENLARGED(mode) \
+  "s = MaxPool(x) kernel_shape=[2,2] strides=[2,2]; e = Resize(s, , doubles) mode=" mode ";"
 #define QUARTERS(last)                                                          \
   "p = Slice(x, at00, ends, hw, twos); q = Slice(x, at10, ends, hw, twos);"     \
   "r = Slice(x, at01, ends, hw, twos); s = Slice(x, " last ", ends, hw, twos);" \
@@ -72,6 +74,21 @@ static const Case cases[] = {
     {"affine-by-column", CONV "y = Mul(c, b)", "conv mul"},
     {"affine-reversed", CONV "y = Sub(channels, c)", "conv sub"},
     {"affine-after-activation", CONV "r = Relu(c); y = Mul(r, channels)", "conv+clip mul"},
+    {"scalars-after-relu", CONV "r = Relu(c); m = Mul(three, r); y = Sub(m, half)", "conv+clip"},
+    {"negative-after-clip",
+     CONV "r = Clip(c, zero, six); n = Neg(two); m = Mul(r, n); y = Add(one, m)", "conv+clip"},
+    {"zero-after-relu", CONV "r = Relu(c); y = Mul(r, zero)", "conv+clip mul"},
+    {"scalar-less-relu", CONV "r = Relu(c); y = Sub(one, r)", "conv+clip sub"},
+    {"enlarged-first",
+     ENLARGED("nearest") "j = Concat(e, x) axis=1; c = Conv(j, w8in, b); y = Relu(c)",
+     "pool conv resize conv+clip"},
+    {"enlarged-second",
+     ENLARGED("linear") "j = Concat(x, e) axis=1; p = Conv(j, w8in, b); q = Conv(j, w8in); y = "
+                        "Mul(p, q)",
+     "pool conv resize conv conv resize conv mul"},
+    {"enlarged-for-others",
+     ENLARGED("nearest") "j = Concat(e, x) axis=1; c = Conv(j, w8in); y = Concat(c, j) axis=1",
+     "pool resize concat conv concat"},
     {"dense-bias", "m = Reshape(w, square); d = MatMul(x, m); y = Add(b, d)", "conv"},
     {"dense-residual", DENSE "a = Add(x, d); y = Relu(a)", "conv+clip"},
     {"dense-residual-last", DENSE "r = Relu(d); y = Add(r, x)", "conv+clip"},
@@ -157,6 +174,10 @@ static void add_constants(TestOnnx *onnx) {
       {"six", TDL_F32, "6"},
       {"w", TDL_F32, "4x4x1x1[1,-2,3,0.5,0,1,-1,2,0.25,3,-3,1,2,2,-1,0]"},
       {"w16", TDL_F32, "1x16x1x1[1,-2,3,0.5,0,1,-1,2,0.25,3,-3,1,2,2,-1,4]"},
+      {"w8in", TDL_F32,
+       "4x8x1x1[1,-2,3,0.5,0,1,-1,2,0.25,3,-3,1,2,2,-1,0,1,0,-1,0.5,2,-2,1,0.25,0,1,1,-1,0.5,-0.5,"
+       "2,1]"},
+      {"doubles", TDL_F32, "[1,1,2,2]"},
       {"b", TDL_F32, "[0.5,-1,2,0.25]"},
       {"channels", TDL_F32, "4x1x1[2,-1,0.5,3]"},
       {"w8", TDL_I8, "4x4x1x1[127,-90,3,50,127,127,127,127,25,30,-127,1,-127,-127,-127,-127]"},

@@ -22,6 +22,7 @@ lib_sources += files(
   'program.c',
   'rules/attention.c',
   'rules/bytes.c',
+  'rules/convolution.c',
   'rules/integer_products.c',
   'rules/epilogues.c',
   'rules/sampling.c',

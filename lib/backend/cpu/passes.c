@@ -159,6 +159,7 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"affine-after-clip", tdl_rule_affine_after_clip},
       {"beside-dense", tdl_rule_beside_dense},
       {"fuse-epilogues", fuse_epilogue},
+      {"convolve-before-resize", tdl_rule_convolve_before_resize},
       {"pad-as-concat", tdl_rule_pad_as_concat},
       {"boundary", .run = tdl_pass_boundary},
       {"smaller-tables", tdl_rule_smaller_tables},

@@ -26,3 +26,6 @@ TdlValue *tdl_rule_integer_products(TdlGraph *graph, TdlNode *node);
 TdlValue *tdl_rule_smaller_tables(TdlGraph *graph, TdlNode *node);
 /* A softmax, normalisation or reduction takes over the conversions from and to bytes around it. */
 TdlValue *tdl_rule_absorb_conversions(TdlGraph *graph, TdlNode *node);
+/* A 1x1 convolution of an enlarged image and another, side by side, takes the first one's products
+ * before it is enlarged. */
+TdlValue *tdl_rule_convolve_before_resize(TdlGraph *graph, TdlNode *node);
