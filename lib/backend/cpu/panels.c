@@ -25,6 +25,9 @@ const TdlConvKernels *tdl_choose_kernels(const TdlKernels *kernels,
 
 int tdl_count_panels(const TdlConvKernels *set, int channels) {
   const int vectors = tdl_divide_up(channels, set->lanes);
+  /* Eight pixels by three vectors read a quarter less of the weights than six by four. */
+  if (set->dot == 1 && set->gemm[2].rows == 8 && vectors % 3 == 0)
+    return vectors / 3;
   /* With few registers two vectors make the best tile, and three only take up an odd one. */
   return set->gemm[TDL_MAX_TILE_VECTORS - 1].run != NULL
              ? tdl_divide_up(vectors, TDL_MAX_TILE_VECTORS)

@@ -11,15 +11,24 @@ typedef vf Sum;
 TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
                                     int vectors) {
   const guint8 *biases = args->panel;
-  const guint8 *output = args->output + first * args->output_stride;
-  const guint8 *start = args->resumes ? output : biases;
-  const gssize stride = args->resumes ? args->output_stride : 0;
-  TDL_UNROLL
-  for (int i = 0; i < rows * vectors; i++)
-    sums[i] = vf_load(start + i / vectors * stride + i % vectors * VEC_BYTES);
+  guintptr output = (guintptr)args->output + first * args->output_stride;
+  const gssize stride = args->output_stride;
+  if (G_UNLIKELY(args->resumes)) {
+    TDL_UNROLL
+    for (int row = 0; row < rows; row++, output += stride) {
+      TDL_OPAQUE(output);
+      TDL_UNROLL
+      for (int v = 0; v < vectors; v++)
+        sums[row * vectors + v] = vf_load((const guint8 *)output + v * VEC_BYTES);
+    }
+  } else {
+    TDL_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+      sums[i] = vf_load(biases + i % vectors * VEC_BYTES);
+  }
+  /* Sums that resume have just read their own pixels, so they fetch the next tile's. */
   if (args->far_output) {
-    fetch_tile((guintptr)output + args->resumes * rows * stride, args->output_stride, rows,
-               vectors);
+    fetch_tile(output, stride, rows, vectors);
     if (args->residual != NULL)
       fetch_tile((guintptr)args->residual + first * args->residual_stride, args->residual_stride,
                  rows, vectors);
@@ -30,7 +39,11 @@ TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int firs
 TDL_INLINE Sum multiply_add(Sum sum, const guint8 *word, Sum weights) {
   float x;
   memcpy(&x, word, sizeof x);
+#ifdef vf_add_product
+  return vf_add_product(sum, vf_set(x), weights);
+#else
   return vf_fma(vf_set(x), weights, sum);
+#endif
 }
 
 TDL_INLINE void finish_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows, int vectors) {

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/templates/template.h"
 
-#define MAX_TILE_ROWS 8
+#define MAX_TILE_ROWS 9
 
 /* Sets the sums to the biases, and returns the panel's weights. */
 TDL_INLINE const guint8 *start_tile(Sum *sums, const TdlGemmArgs *args, int first, int rows,
@@ -32,26 +32,6 @@ TDL_INLINE void multiply_line(Sum *sums, const guint8 *const *pixels, gssize at,
   }
 }
 
-TDL_INLINE void multiply_lines(Sum *sums, const guint8 *const *pixels, gssize at,
-                               const guint8 *weights, const int rows, const int vectors) {
-  /* AVX-512 can multiply by a float in memory, but Intel's cores split that in two if the address
-   * is a sum of registers. */
-  if (vectors == 1 && PRODUCTS_PER_LANE == 1 && VEC_REGISTERS == 32) {
-    TDL_UNROLL
-    for (int row = 0; row < rows; row++) {
-      const guint8 *words = pixels[row] + at;
-      TDL_OPAQUE(words);
-      TDL_UNROLL
-      for (gssize word = 0; word < UNROLLED_WORDS; word++)
-        multiply_line(sums + row, &words, 4 * word, weights + word * VEC_BYTES, 1, 1);
-    }
-    return;
-  }
-  TDL_UNROLL
-  for (gssize word = 0; word < UNROLLED_WORDS; word++)
-    multiply_line(sums, pixels, at + 4 * word, weights + word * vectors * VEC_BYTES, rows, vectors);
-}
-
 /* A whole tile also fetches what lies from `ahead` to `ahead_end`, or as much as it has time for.
  * All at once, those lines would take the buffers through which its own weights come. */
 TDL_INLINE void multiply_tile(const TdlGemmArgs *args, int first, const int rows, const int vectors,
@@ -64,6 +44,13 @@ TDL_INLINE void multiply_tile(const TdlGemmArgs *args, int first, const int rows
     pixels[row] = args->input + args->pixel_offsets[first + row];
     TDL_OPAQUE(pixels[row]);
   }
+#ifdef NARROW_TILE_ROWS
+  if (vectors == 1) {
+    multiply_narrow_tile(sums, args, pixels, weights, rows);
+    finish_tile(sums, args, first, rows, vectors);
+    return;
+  }
+#endif
 
   const gssize line = vectors * VEC_BYTES;
   const gint32 *tap = args->tap_offsets, *const taps_end = tap + args->taps;
@@ -73,10 +60,13 @@ TDL_INLINE void multiply_tile(const TdlGemmArgs *args, int first, const int rows
     while (whole && at <= last) {
       if (ahead < ahead_end) {
         TDL_UNROLL
-        for (gssize done = 0; done < line; done += CACHE_LINE, ahead += CACHE_LINE)
+        for (gssize done = 0; done < MIN(2 * line, 4 * CACHE_LINE);
+             done += CACHE_LINE, ahead += CACHE_LINE)
           __builtin_prefetch((const void *)ahead, 0, 2);
       }
-      multiply_lines(sums, pixels, at, weights, rows, vectors);
+      TDL_UNROLL
+      for (gssize word = 0; word < UNROLLED_WORDS; word++)
+        multiply_line(sums, pixels, at + 4 * word, weights + word * line, rows, vectors);
       at += (gssize)4 * UNROLLED_WORDS;
       weights += UNROLLED_WORDS * line;
       TDL_OPAQUE(at);
@@ -104,8 +94,11 @@ TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors)
   guintptr ahead = args->ahead;
   const int share = args->ahead_bytes > 0 ? args->ahead_bytes / MAX(args->pixels / rows, 1) : 0;
 #endif
+  /* A tile of one pixel would wait for its weights, and these registers have room for one more. */
+  const gboolean ends_tall = PRODUCTS_PER_LANE == 1 && rows == MAX_TILE_ROWS - 1 && vectors == 3 &&
+                             args->pixels % rows == 1 && args->pixels > rows;
   int done = 0;
-  for (; done + rows <= args->pixels; done += rows) {
+  for (const int last = args->pixels - (ends_tall ? 2 * rows : rows); done <= last; done += rows) {
     for (; upcoming < args->upcoming + (gsize)(done + rows) * args->upcoming_bytes;
          upcoming += CACHE_LINE)
       __builtin_prefetch((const void *)upcoming, 0, 2);
@@ -116,6 +109,12 @@ TDL_INLINE void gemm(const TdlGemmArgs *args, const int rows, const int vectors)
     ahead += share;
 #endif
   }
+#ifndef OWN_GEMM_TILE
+  if (ends_tall) {
+    multiply_tile(args, done, MAX_TILE_ROWS, 3, TRUE, ahead, ahead + share);
+    return;
+  }
+#endif
   if (rows > 4 && done + 4 <= args->pixels) {
     gemm_tile(args, done, 4, vectors);
     done += 4;
