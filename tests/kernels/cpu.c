@@ -402,6 +402,26 @@ static void test_depthwise(const TestKernelSet *tested) {
   }
 }
 
+/* YOLO splits a layer's channels, and joins the halves again beside others. In order, they are
+ * written in their place. */
+static void test_rejoined(const TestKernelSet *set) {
+  for (int swapped = 0; swapped < 2; swapped++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *x = add_image(graph, TDL_F32, 5, 4, 7), *parts[3];
+    const TdlAttrs attrs = {.conv = {plain_window, 1}};
+    TdlValue *weights = random_weights(graph, set->conv, TDL_SHAPE(12, 5, 1, 1));
+    x = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV, attrs, {0}, TDL_INPUTS(x, weights)});
+    parts[swapped] = tdl_add_slice(graph, x, 1, 0, 6);
+    parts[!swapped] = tdl_add_slice(graph, x, 1, 6, 6);
+    weights = random_weights(graph, set->conv, TDL_SHAPE(4, 6, 1, 1));
+    parts[2] = tdl_graph_add_node(
+        graph, &(TdlNodeSpec){TDL_OP_CONV, attrs, {0}, TDL_INPUTS(parts[1], weights)});
+    check(graph, channels_last(graph, tdl_add_concat(graph, parts, 3, 1)),
+          (Expectation){"conv1x1", 2, 1e-5});
+    g_assert_cmpint(strstr(kernels_run->str, "copy") != NULL, ==, swapped);
+  }
+}
+
 static TdlValue *add_rows(TdlGraph *graph, TdlDType dtype, int rows, int columns) {
   const TdlType type = random_type(dtype, TDL_SHAPE(2, 1, rows, columns), uniform(0.01, 0.05));
   return tdl_graph_add_input(graph, "x", &type);
@@ -891,6 +911,7 @@ int main(int argc, char **argv) {
       }
       add_case(set.conv->dot == 1 ? "depthwise-f32" : "depthwise-u8", (Case){test_depthwise, set});
       if (set.conv->dot == 1) {
+        add_case("rejoined", (Case){test_rejoined, set});
         add_case("deep-sums", (Case){test_deep_sums, set});
         add_case("winograd", (Case){test_winograd, set});
       }

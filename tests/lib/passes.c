@@ -84,8 +84,8 @@ static const Case cases[] = {
      "pool conv resize conv+clip"},
     {"enlarged-second",
      ENLARGED("linear") "j = Concat(x, e) axis=1; p = Conv(j, w8in, b); q = Conv(j, w8in); y = "
-                        "Mul(p, q)",
-     "pool conv resize conv conv resize conv mul"},
+                        "Sub(p, q)",
+     "pool conv resize conv conv resize conv sub"},
     {"enlarged-for-others",
      ENLARGED("nearest") "j = Concat(e, x) axis=1; c = Conv(j, w8in); y = Concat(c, j) axis=1",
      "pool resize concat conv concat"},

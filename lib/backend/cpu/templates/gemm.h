@@ -60,7 +60,7 @@ TDL_INLINE void multiply_tile(const TdlGemmArgs *args, int first, const int rows
     while (whole && at <= last) {
       if (ahead < ahead_end) {
         TDL_UNROLL
-        for (gssize done = 0; done < MIN(2 * line, 4 * CACHE_LINE);
+        for (gssize done = 0; done < MIN(2 * line, (gssize)4 * CACHE_LINE);
              done += CACHE_LINE, ahead += CACHE_LINE)
           __builtin_prefetch((const void *)ahead, 0, 2);
       }
