@@ -15,6 +15,7 @@ typedef struct {
   TdlSlot *slots;      /* By value id. */
   const TdlNode *node; /* Whose steps are being added. */
   guint64 reserved_bytes;
+  double memory_price; /* For each TdlLayerSpec. */
 } TdlBuilder;
 
 /* Fails the build if packed weights or scratch of this size would be past the limit. */

@@ -163,6 +163,7 @@ TdlProgram *tdl_cpu_compile(TdlGraph *graph, const TdlKernels *kernels,
 
   g_autofree TdlSlot *slots = g_new0(TdlSlot, graph->values->len);
   TdlBuilder builder = {graph, new_program(graph, kernels, options->gang), slots};
+  builder.memory_price = tdl_winograd_memory_price(kernels, graph);
   const TdlLayout layout = {graph, slots, tdl_cpu_method, place, copy, rearrange, &builder};
   tdl_lay_out(&layout);
   for (const TdlNode *node = graph->first; node != NULL && graph->error == NULL; node = node->next)

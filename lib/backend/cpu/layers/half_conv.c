@@ -370,6 +370,8 @@ const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const Tdl
   const TdlNode *node = spec->node;
   static const TdlLayerKind half_conv_layer = {.build = build_half_conv};
   const TdlLayerKind *kind = tdl_layer_kind(node);
+  if (kind == &tdl_winograd_layer && isinf(tdl_winograd_cost(kernels, spec)))
+    kind = &tdl_conv_layer;
   if (kind == NULL || kernels->halves[0] == NULL || !tdl_conv_allows_half(node))
     return kind;
   const double cost = choose(kernels, spec).cost;
@@ -377,6 +379,6 @@ const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const Tdl
     return cost < 0.95 * float_cost(kernels, node) ? &half_conv_layer : kind;
   /* In the terms of Winograd's estimate, which counts the fetching of weights. */
   const int *out = node->outputs[0]->type.shape.dims;
-  return cost * (1.08 * out[2] * out[3] + 8) < tdl_winograd_cost(kernels, node) ? &half_conv_layer
+  return cost * (1.08 * out[2] * out[3] + 8) < tdl_winograd_cost(kernels, spec) ? &half_conv_layer
                                                                                 : kind;
 }

@@ -56,6 +56,8 @@ typedef struct {
   TdlRows input, residual, output;
   /* NULL, or the node after it, whose work the layer has offered to do as well. */
   const TdlNode *follower;
+  /* The multiply-adds that a byte more of weights must save. */
+  double memory_price;
 } TdlLayerSpec;
 
 typedef struct {
@@ -76,8 +78,11 @@ const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const Tdl
 
 /* Whether the 16-bit kernels may take the products of a node that has a layer. */
 gboolean tdl_conv_allows_half(const TdlNode *node);
-/* The time of a node that tdl_winograd_layer takes, in that of a float32 multiply-add. */
-double tdl_winograd_cost(const TdlKernels *kernels, const TdlNode *node);
+/* The time of a node that tdl_winograd_layer takes, in that of a float32 multiply-add. Infinite if
+ * it is not worth its memory. */
+double tdl_winograd_cost(const TdlKernels *kernels, const TdlLayerSpec *spec);
+/* The least `memory_price` at which Winograd's larger weights stay a modest part of the model. */
+double tdl_winograd_memory_price(const TdlKernels *kernels, const TdlGraph *graph);
 
 /* Whether it is an ARG_REDUCE in the one form that has kernels. */
 gboolean tdl_is_plain_arg_max(const TdlNode *node);

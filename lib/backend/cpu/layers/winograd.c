@@ -12,7 +12,10 @@
 
 /* What a chunk of tiles and the weights can count on in the second-level cache. */
 #define CACHE_BYTES (900 << 10)
-/* Past this size weights come from main memory, and how much of it they take matters. */
+/* A model's weights may grow by this share, or by so many bytes if that is more. */
+#define EXTRA_SHARE 0.3
+#define EXTRA_BYTES (26 << 20)
+/* Past this size a layer's weights come from main memory. */
 #define LARGE_WEIGHT_BYTES (4 << 20)
 #define MOST_FACTORS 6
 #define MOST_LANES (TDL_OVERREAD / sizeof(float) * TDL_MAX_TILE_VECTORS)
@@ -68,48 +71,52 @@ static int span_of(const Form *form) {
   return (form->tile - 1) * form->stride + 3;
 }
 
-/* The time for a layer, in that of a multiply-add. `form` is NULL for the plain sum, and `half` for
- * float32. The constants are fitted to the layers of ResNet, YOLO and RT-DETR. */
-static double cost_of(const TdlNode *node, const Form *form, const TdlHalfKernels *half) {
+typedef struct {
+  const Form *form;           /* NULL for the plain sum. */
+  const TdlHalfKernels *half; /* NULL for float32. */
+  double cost;                /* The time in that of a multiply-add, and the price of the memory. */
+  double extra_bytes;
+} Choice;
+
+/* The constants are fitted to the layers of ResNet, YOLO and RT-DETR. */
+static Choice estimate(const TdlNode *node, const Form *form, const TdlHalfKernels *half,
+                       double memory_price) {
   const int *kernel = node->inputs[1]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const double outputs = MAX(kernel[0], 16), filters = outputs * kernel[1];
   if (form == NULL)
-    return 9 * filters * (1.08 * out[2] * out[3] + 4);
+    return (Choice){.cost = 9 * filters * (1.08 * out[2] * out[3] + 4)};
   const double tiles =
       (double)tdl_divide_up(out[2], form->tile) * tdl_divide_up(out[3], form->tile);
   const double transforms = 18 * (outputs + MAX(kernel[1], 16));
   const double products = half != NULL ? tdl_half_cost(half, 1, kernel[1], kernel[0], 1) : filters;
   const double words = filters * form->factors * form->factors / (half != NULL ? 2 : 1);
-  /* Fetching a word takes about 15. Four times the memory must bring more than a small gain. */
-  const gboolean is_bulky = form->tile == 4 && words * sizeof(float) > LARGE_WEIGHT_BYTES;
-  const int fetch = !is_bulky ? 15 : half != NULL ? 20 : 40;
-  return tiles * span_of(form) * span_of(form) * (products + transforms) + fetch * words;
+  const double time = tiles * span_of(form) * span_of(form) * (products + transforms) + 15 * words;
+  const double extra_bytes = (words - 9 * filters) * sizeof(float);
+  return (Choice){form, half, time + memory_price * MAX(extra_bytes, 0), extra_bytes};
 }
 
-typedef struct {
-  const Form *form; /* NULL if the plain sum is quicker. */
-  const TdlHalfKernels *half;
-  double cost;
-} Choice;
-
-static Choice cheaper(Choice best, const TdlNode *node, const TdlHalfKernels *half) {
-  for (const Form *form = forms; form < forms + TDL_N_WINOGRAD_FORMS; form++)
-    if (form->stride == node->attrs.conv.window.stride[0] && cost_of(node, form, half) < best.cost)
-      best = (Choice){form, half, cost_of(node, form, half)};
+static Choice cheaper(Choice best, const TdlNode *node, const TdlHalfKernels *half,
+                      double memory_price) {
+  for (const Form *form = forms; form < forms + TDL_N_WINOGRAD_FORMS; form++) {
+    const Choice choice = estimate(node, form, half, memory_price);
+    if (form->stride == node->attrs.conv.window.stride[0] && choice.cost < best.cost)
+      best = choice;
+  }
   return best;
 }
 
 /* Without `kernels` it considers only float32. */
-static Choice choose(const TdlNode *node, const TdlKernels *kernels) {
-  Choice best = cheaper((Choice){.cost = cost_of(node, NULL, NULL)}, node, NULL);
+static Choice choose(const TdlNode *node, const TdlKernels *kernels, double memory_price) {
+  Choice best = cheaper(estimate(node, NULL, NULL, 0), node, NULL, memory_price);
   for (int i = 0; kernels != NULL && tdl_conv_allows_half(node) && kernels->halves[i] != NULL; i++)
     if (kernels->halves[i]->is_precise)
-      best = cheaper(best, node, kernels->halves[i]);
+      best = cheaper(best, node, kernels->halves[i], memory_price);
   return best;
 }
 
-double tdl_winograd_cost(const TdlKernels *kernels, const TdlNode *node) {
-  return choose(node, kernels).cost;
+double tdl_winograd_cost(const TdlKernels *kernels, const TdlLayerSpec *spec) {
+  const Choice choice = choose(spec->node, kernels, spec->memory_price);
+  return choice.form != NULL ? choice.cost : INFINITY;
 }
 
 static gboolean takes_winograd(const TdlNode *node) {
@@ -123,7 +130,26 @@ static gboolean takes_winograd(const TdlNode *node) {
       return FALSE;
   return node->attrs.conv.groups == 1 &&
          tdl_type_bytes(&node->inputs[1]->type) < TDL_MAX_TENSOR_BYTES / 64 &&
-         choose(node, NULL).form != NULL && tdl_conv_has_kernel(node);
+         choose(node, NULL, 0).form != NULL && tdl_conv_has_kernel(node);
+}
+
+double tdl_winograd_memory_price(const TdlKernels *kernels, const TdlGraph *graph) {
+  g_autoptr(GPtrArray) layers = g_ptr_array_new();
+  double weight_bytes = 0;
+  TDL_FOR_EACH_NODE (node, graph) {
+    if (node->op == TDL_OP_CONV)
+      weight_bytes += (double)tdl_type_bytes(&node->inputs[1]->type);
+    if (takes_winograd(node))
+      g_ptr_array_add(layers, node);
+  }
+  for (double price = 0;;) {
+    double extra_bytes = 0;
+    for (guint i = 0; i < layers->len; i++)
+      extra_bytes += choose(layers->pdata[i], kernels, price).extra_bytes;
+    if (extra_bytes <= MAX(weight_bytes * EXTRA_SHARE, EXTRA_BYTES))
+      return price;
+    price = price * 1.125 + 1;
+  }
 }
 
 /* The tiles and panels that are being worked on. */
@@ -331,7 +357,7 @@ static TdlLayer *build_winograd(TdlBuilder *builder, const TdlLayerSpec *spec) {
   const TdlKernels *kernels = &builder->program->kernels;
   const int *in = node->inputs[0]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
   const int *pad = node->attrs.conv.window.pad_before;
-  const Choice choice = choose(node, kernels);
+  const Choice choice = choose(node, kernels, spec->memory_price);
   const Form *form = choice.form;
   g_autofree Winograd *conv = g_new(Winograd, 1);
   *conv = (Winograd){

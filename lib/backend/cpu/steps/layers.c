@@ -180,7 +180,7 @@ static const TdlValue *take_follower(TdlBuilder *builder, const TdlLayerKind *ki
 void tdl_add_layer_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
   const TdlView input = image_view(builder, node->inputs[0]);
-  TdlLayerSpec spec = {node, strides_of(&input)};
+  TdlLayerSpec spec = {node, strides_of(&input), .memory_price = builder->memory_price};
   Link link = {.has_residual = tdl_node_input(node, 3) != NULL};
   if (link.has_residual) {
     link.residual = image_view(builder, node->inputs[3]);
