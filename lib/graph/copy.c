@@ -126,6 +126,10 @@ TDL_INLINE void transpose_plane(int size, int rows, int columns, const Plane *pl
   for (gssize start = 0; start < last_column + columns; start += strip) {
     const gssize end = MIN(start + strip, last_column + columns);
     for (gssize r = 0; r < last_row + rows; r += rows) {
+      /* No hardware prefetcher follows so many rows. */
+      for (gssize i = 0; i < rows && start + 2 * strip < last_column; i++)
+        __builtin_prefetch(
+            target + (MIN(r, last_row) + i) * row_stride + (start + 2 * strip) * size, 1);
       for (gssize c = start; c < end; c += columns) {
         const gssize row = MIN(r, last_row), column = MIN(c, last_column);
         transpose_block(size, rows, columns, source + column * column_stride + row * size,

@@ -422,6 +422,34 @@ static void test_rejoined(const TestKernelSet *set) {
   }
 }
 
+static TdlValue *add_layer(TdlGraph *graph, const TdlConvKernels *set, TdlValue *x, int size,
+                           TdlValue *residual) {
+  const int channels = x->type.shape.dims[1], pad = size / 2;
+  const TdlConvAttrs conv = {
+      {.stride = {1, 1}, .dilation = {1, 1}, .pad_before = {pad, pad}, .pad_after = {pad, pad}}, 1};
+  TdlValue *weights = random_weights(graph, set, TDL_SHAPE(channels, channels, size, size));
+  return tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_CONV,
+                                                  {.conv = conv},
+                                                  {TDL_UNARY_SIGMOID},
+                                                  TDL_INPUTS(x, weights, NULL, residual)});
+}
+
+/* A sum takes its residual's memory, unless the layer itself or a later one needs that. */
+static void test_in_place(const TestKernelSet *set) {
+  enum { SPENT, IS_INPUT, NEEDED_LATER, N_USES };
+  for (int i = 0; i < 2 * N_USES; i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    const int use = i / 2, size = i % 2 ? 3 : 2 * use + 1;
+    TdlValue *first =
+        add_layer(graph, set->conv, add_image(graph, TDL_F32, i % 2 ? 27 : 5, 12, 20), 1, NULL);
+    TdlValue *x = use == IS_INPUT ? first : add_layer(graph, set->conv, first, 1, NULL);
+    x = add_layer(graph, set->conv, x, size, first);
+    x = add_layer(graph, set->conv, add_layer(graph, set->conv, x, 1, NULL), 1, x);
+    x = add_layer(graph, set->conv, x, 1, use == NEEDED_LATER ? first : NULL);
+    check(graph, channels_last(graph, x), (Expectation){i % 2 ? "winograd" : "conv", 2, 1e-5});
+  }
+}
+
 static TdlValue *add_rows(TdlGraph *graph, TdlDType dtype, int rows, int columns) {
   const TdlType type = random_type(dtype, TDL_SHAPE(2, 1, rows, columns), uniform(0.01, 0.05));
   return tdl_graph_add_input(graph, "x", &type);
@@ -912,6 +940,7 @@ int main(int argc, char **argv) {
       add_case(set.conv->dot == 1 ? "depthwise-f32" : "depthwise-u8", (Case){test_depthwise, set});
       if (set.conv->dot == 1) {
         add_case("rejoined", (Case){test_rejoined, set});
+        add_case("in-place", (Case){test_in_place, set});
         add_case("deep-sums", (Case){test_deep_sums, set});
         add_case("winograd", (Case){test_winograd, set});
       }

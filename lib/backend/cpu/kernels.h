@@ -90,6 +90,8 @@ typedef struct {
   guint8 input_zero;
   gint8 weight_offset;
   const TdlEpilogue *epilogue;
+  /* 0, or the input that the next row will add, which a kernel may fetch as it goes. */
+  guintptr upcoming;
 } TdlDepthwiseArgs;
 
 /* Those for one shape take a square window, no dilation, and padding of at most half of it. */

@@ -96,8 +96,33 @@ static void add_ports(TdlBuilder *builder, const TdlLayout *layout) {
   }
 }
 
+/* Gives each buffer the one whose memory it has: itself, or one that a step overwrites with it.
+ * That spares the step from fetching the lines that it writes. */
+static int *choose_owners(const TdlCpuProgram *program) {
+  int *owners = g_new(int, program->buffers->len);
+  for (guint i = 0; i < program->buffers->len; i++)
+    owners[i] = (int)i;
+  for (int i = 0; i < (int)program->steps->len; i++) {
+    const TdlStep *step = program->steps->pdata[i];
+    if (step->in_place.read == step->in_place.written)
+      continue;
+    const int owner = owners[step->in_place.read];
+    TdlBuffer *read = &g_array_index(program->buffers, TdlBuffer, owner);
+    TdlBuffer *written = &g_array_index(program->buffers, TdlBuffer, step->in_place.written);
+    if (read->kind != TDL_BUFFER_ARENA || written->kind != TDL_BUFFER_ARENA ||
+        read->lifetime.last_step != i || written->lifetime.first_step != i ||
+        read->lifetime.bytes != written->lifetime.bytes)
+      continue;
+    owners[step->in_place.written] = owner;
+    read->lifetime.last_step = written->lifetime.last_step;
+    written->lifetime.first_step = -1;
+  }
+  return owners;
+}
+
 static void plan_memory(TdlBuilder *builder) {
   TdlCpuProgram *program = builder->program;
+  g_autofree int *owners = choose_owners(program);
   g_autoptr(GPtrArray) lifetimes = g_ptr_array_new();
   for (guint i = 0; i < program->buffers->len; i++) {
     TdlBuffer *buffer = &g_array_index(program->buffers, TdlBuffer, i);
@@ -106,6 +131,9 @@ static void plan_memory(TdlBuilder *builder) {
   }
   const guint64 arena =
       tdl_plan_memory((TdlLifetime **)lifetimes->pdata, lifetimes->len, TDL_PORT_ALIGNMENT);
+  for (guint i = 0; i < program->buffers->len; i++)
+    g_array_index(program->buffers, TdlBuffer, i).lifetime.offset =
+        g_array_index(program->buffers, TdlBuffer, owners[i]).lifetime.offset;
   for (guint i = 0; i < program->steps->len; i++) {
     const TdlStep *step = program->steps->pdata[i];
     program->scratch_bytes = MAX(program->scratch_bytes, step->scratch_bytes);

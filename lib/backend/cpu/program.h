@@ -34,6 +34,10 @@ struct _TdlStep {
   void (*clear)(TdlStep *step); /* May be NULL. */
   gsize scratch_bytes;
   GArray *stages; /* TdlStage */
+  /* The step may write the second buffer over the first, if no later step reads that. */
+  struct {
+    int read, written;
+  } in_place;
 };
 
 typedef enum {

@@ -460,6 +460,7 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   conv->layer.splits_within_rows =
       out[2] < gang || (conv->n_panels >= 2 * gang &&
                         conv->layer.weight_bytes > 2 * tdl_type_bytes(&node->inputs[0]->type));
+  conv->layer.adds_in_place = weights.is_float && conv->tap_blocks == 0;
   conv->layer.kernel = g_strdup_printf("conv%dx%d_%s_%s", kernel[2], kernel[3],
                                        weights.is_float       ? "f32"
                                        : weights.sums != NULL ? "u8f32"

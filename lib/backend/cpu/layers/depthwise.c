@@ -3,6 +3,7 @@
 
 #include "backend/cpu/layers/layer.h"
 #include "backend/cpu/panels.h"
+#include "backend/cpu/processor.h"
 #include "backend/cpu/weights.h"
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
   int input_height, row_dilation;
   /* A dilated window on all columns is a plain one on each set of every so many. */
   int phases;
+  gboolean looks_ahead;
 } Depthwise;
 
 static void run_depthwise(const TdlLayer *layer, const TdlLayerJob *job) {
@@ -28,6 +30,9 @@ static void run_depthwise(const TdlLayer *layer, const TdlLayerJob *job) {
 
   for (int y = job->first_row; y < job->end_row; y++) {
     guint8 *output = tdl_row(&job->output, y);
+    if (depthwise->looks_ahead && job->input.ring == G_MAXINT)
+      args.upcoming = (guintptr)job->input.data +
+                      (y * layer->stride - layer->pad + layer->extent) * job->input.row_stride;
     for (int phase = 0; phase < MIN(phases, whole->pixels); phase++) {
       for (int tap = 0; tap < args.height; tap++) {
         const int row = y * layer->stride - layer->pad + tap * depthwise->row_dilation;
@@ -150,6 +155,8 @@ static TdlLayer *build_depthwise(TdlBuilder *builder, const TdlLayerSpec *spec) 
       .input_height = in[2],
       .row_dilation = window->dilation[0],
       .phases = phases,
+      .looks_ahead = phases == 1 && spec->input.pixel_stride == in[1] * (gssize)sizeof(float) &&
+                     tdl_type_bytes(&node->inputs[0]->type) > tdl_processor_cache_bytes() / 2,
   };
   return &depthwise->layer;
 }

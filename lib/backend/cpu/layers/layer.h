@@ -48,6 +48,8 @@ struct _TdlLayer {
   int band;
   /* Threads do better to share each row than to take rows of their own. */
   gboolean splits_within_rows;
+  /* Its output may lie where its residual does. */
+  gboolean adds_in_place;
 };
 
 /* What a layer is built for. The rows have strides but no data. */

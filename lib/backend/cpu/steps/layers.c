@@ -155,6 +155,21 @@ static Chain *chain_to_extend(const TdlBuilder *builder, const TdlView *input,
              : NULL;
 }
 
+/* Whether the last link finds each element of its residual where it could put the sum, and nothing
+ * else in the chain reads that buffer. */
+static gboolean adds_in_place(const Chain *chain) {
+  const Link *last = &chain->links[chain->n_links - 1];
+  TdlView place = last->residual;
+  place.buffer = chain->output.buffer;
+  if (!last->has_residual || !last->layer->adds_in_place || !tdl_view_equal(&place, &chain->output))
+    return FALSE;
+  for (const Link *link = chain->links; link <= last; link++)
+    if ((link < last && link->has_residual && link->residual.buffer == last->residual.buffer) ||
+        link->has_quant)
+      return FALSE;
+  return chain->input.buffer != last->residual.buffer;
+}
+
 static TdlView image_view(TdlBuilder *builder, const TdlValue *value) {
   TdlView view = tdl_builder_view(builder, value);
   if (tdl_view_is_image(&view))
@@ -213,6 +228,8 @@ void tdl_add_layer_steps(TdlBuilder *builder) {
   chain->links[chain->n_links++] = link;
   chain->weight_bytes += link.layer->weight_bytes;
   lay_out_scratch(chain);
+  chain->step.in_place.written = output.buffer;
+  chain->step.in_place.read = adds_in_place(chain) ? link.residual.buffer : output.buffer;
 
   TdlStage *stage = tdl_builder_add_stage(builder, "%s", link.layer->kernel);
   stage->arithmetic = link.layer->arithmetic;

@@ -107,6 +107,8 @@ TDL_INLINE void slide_3x3(const TdlDepthwiseArgs *args, const int stride,
   const gssize input_stride = args->input_stride, output_stride = args->output_stride;
   const guint8 *const rows[3] = {args->rows[0], args->rows[1], args->rows[2]};
   const guint8 *weights = args->weights;
+  /* No hardware prefetcher follows these strides for long, so it reads the next rows in order. */
+  guintptr upcoming = args->upcoming;
   for (int channel = 0; channel < args->channels; channel += VEC_LANES) {
     const int lanes = args->channels - channel;
     vf taps[10], sums[3];
@@ -134,6 +136,11 @@ TDL_INLINE void slide_3x3(const TdlDepthwiseArgs *args, const int stride,
         activate(sums, 1, &activation);
         vf_store_up_to(output, sums[0], lanes);
         output += output_stride;
+        if (upcoming != 0) {
+          TDL_UNROLL
+          for (int i = 0; i < stride * stride; i++, upcoming += VEC_BYTES)
+            __builtin_prefetch((const void *)upcoming, 0, 2);
+        }
       }
       sums[0] = sums[1];
       sums[1] = pending == 3 ? sums[2] : taps[0];
