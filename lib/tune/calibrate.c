@@ -57,9 +57,7 @@ static void watch_value(guint index, const TdlTensor *tensor, gpointer user_data
 static void choose_values(const Calibration *self) {
   const TdlNetwork *network = self->session->network;
   const GPtrArray *values = network->graph->values;
-  g_autofree gboolean *all = g_new(gboolean, network->layers->len);
-  for (guint i = 0; i < network->layers->len; i++)
-    all[i] = TRUE;
+  g_autofree TdlLayerMode *all = tdl_network_modes(network, TDL_LAYER_BYTES);
   g_autofree gboolean *is_watched = tdl_network_round(network, all);
   for (guint id = 0; id < values->len; id++) {
     TdlValue *range = tdl_network_range_of(network, values->pdata[id]);

@@ -7,6 +7,7 @@ lib_sources += files(
   'frames.c',
   'network.c',
   'ranges.c',
+  'remedies.c',
   'runner.c',
   'search.c',
   'session.c',

@@ -111,6 +111,12 @@ float *tdl_layer_weights(const TdlNetworkLayer *layer, float **biases, GError **
   return weights;
 }
 
+gboolean tdl_layer_is_depthwise(const TdlNetworkLayer *layer) {
+  const TdlNode *node = layer->node;
+  return node->op != TDL_OP_DENSE && node->attrs.conv.groups > 1 &&
+         node->inputs[1]->type.shape.dims[1] == 1;
+}
+
 int tdl_layer_input_channels(const TdlNetworkLayer *layer) {
   return layer->node->inputs[0]->type.shape.dims[tdl_channel_axis(layer->node)];
 }
@@ -196,11 +202,11 @@ static gboolean is_glue(const TdlNetwork *network, const TdlNode *node) {
 }
 
 /* For each value, whether a layer in 8 bits needs it. */
-static gboolean *find_wanted(const TdlNetwork *network, const gboolean *in_8_bits) {
+static gboolean *find_wanted(const TdlNetwork *network, const TdlLayerMode *modes) {
   gboolean *wanted = g_new0(gboolean, network->graph->values->len);
   for (guint i = 0; i < network->layers->len; i++) {
     const TdlNetworkLayer *layer = tdl_network_layer(network, i);
-    wanted[layer->node->inputs[0]->id] |= in_8_bits == NULL || in_8_bits[i];
+    wanted[layer->node->inputs[0]->id] |= modes == NULL || modes[i] != TDL_LAYER_FLOAT;
   }
   for (const TdlNode *node = network->graph->last; node != NULL; node = node->previous)
     if (is_glue(network, node) && wanted[node->outputs[0]->id])
@@ -326,15 +332,22 @@ float tdl_activation_at(const TdlValue *activated, const TdlValue *value, float 
 
 /* Rounding */
 
+TdlLayerMode *tdl_network_modes(const TdlNetwork *network, TdlLayerMode mode) {
+  TdlLayerMode *modes = g_new(TdlLayerMode, network->layers->len);
+  for (guint i = 0; i < network->layers->len; i++)
+    modes[i] = mode;
+  return modes;
+}
+
 /* For each value, whether it is made in 8 bits, or is converted so that glue can run in them. */
-static gboolean *find_bytes(const TdlNetwork *network, const gboolean *in_8_bits) {
-  g_autofree gboolean *wanted = find_wanted(network, in_8_bits);
+static gboolean *find_bytes(const TdlNetwork *network, const TdlLayerMode *modes) {
+  g_autofree gboolean *wanted = find_wanted(network, modes);
   gboolean *bytes = g_new0(gboolean, network->graph->values->len);
   const TdlValue *picture = tdl_picture_input(network->graph);
   bytes[picture->id] = wanted[picture->id] && tdl_is_float(picture);
   for (guint i = 0; i < network->layers->len; i++) {
     const guint id = tdl_network_layer(network, i)->result->id;
-    bytes[id] = in_8_bits[i] && wanted[id];
+    bytes[id] = modes[i] == TDL_LAYER_BYTES && wanted[id];
   }
   TDL_FOR_EACH_NODE (node, network->graph)
     if (is_glue(network, node) && wanted[node->outputs[0]->id])
@@ -354,8 +367,8 @@ static gboolean needs_no_rounding(const TdlNetwork *network, const TdlValue *val
          !only_functions_read(network, user->outputs[0]);
 }
 
-gboolean *tdl_network_round(const TdlNetwork *network, const gboolean *in_8_bits) {
-  gboolean *rounded = find_bytes(network, in_8_bits);
+gboolean *tdl_network_round(const TdlNetwork *network, const TdlLayerMode *modes) {
+  gboolean *rounded = find_bytes(network, modes);
   for (const TdlNode *node = network->graph->last; node != NULL; node = node->previous) {
     const TdlValue *result = node->outputs[0];
     if (!rounded[result->id] || !is_glue(network, node))
@@ -375,21 +388,19 @@ gboolean *tdl_network_round(const TdlNetwork *network, const gboolean *in_8_bits
   return rounded;
 }
 
-void tdl_network_prune_choice(const TdlNetwork *network, gboolean *in_8_bits) {
+void tdl_network_prune_modes(const TdlNetwork *network, TdlLayerMode *modes) {
   for (gboolean changed = TRUE; changed;) {
-    g_autofree gboolean *bytes = find_bytes(network, in_8_bits);
+    g_autofree gboolean *bytes = find_bytes(network, modes);
     changed = FALSE;
     for (guint i = 0; i < network->layers->len; i++) {
       const TdlNetworkLayer *layer = tdl_network_layer(network, i);
       const TdlValue *input = layer->node->inputs[0];
       const guint64 products = tdl_node_macs(layer->node) / tdl_shape_count(&input->type.shape);
-      const gboolean is_depthwise = layer->node->inputs[1]->type.shape.dims[1] == 1 &&
-                                    layer->node->op != TDL_OP_DENSE &&
-                                    layer->node->attrs.conv.groups > 1;
-      if (!in_8_bits[i] || bytes[layer->result->id] ||
-          (!is_depthwise && (bytes[input->id] || products >= LEAST_PRODUCTS_TO_CONVERT)))
+      if (modes[i] == TDL_LAYER_FLOAT || bytes[layer->result->id] ||
+          (!tdl_layer_is_depthwise(layer) &&
+           (bytes[input->id] || products >= LEAST_PRODUCTS_TO_CONVERT)))
         continue;
-      in_8_bits[i] = FALSE;
+      modes[i] = TDL_LAYER_FLOAT;
       changed = TRUE;
     }
   }

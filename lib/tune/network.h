@@ -18,6 +18,13 @@ typedef struct {
   gboolean applies_factors;
 } TdlNetworkLayer;
 
+/* How a layer runs, from the quickest to the most exact. */
+typedef enum {
+  TDL_LAYER_BYTES,
+  TDL_LAYER_FLOAT_RESULT, /* It multiplies bytes, and is activated before anything is rounded. */
+  TDL_LAYER_FLOAT,
+} TdlLayerMode;
+
 typedef struct {
   TdlNetworkLayer *layer; /* Whose result it is, or NULL. */
   gboolean is_named;      /* A tuning can speak of it. */
@@ -53,13 +60,16 @@ TdlValue *tdl_network_activation_of(const TdlNetwork *network, const TdlValue *v
 /* What that last value is where `value` is x. */
 float tdl_activation_at(const TdlValue *activated, const TdlValue *value, float x);
 
-/* For a choice of the layers that run in 8 bits, returns for each value whether it is rounded. */
-gboolean *tdl_network_round(const TdlNetwork *network, const gboolean *in_8_bits);
-/* Takes out of a choice the layers that would gain less than their conversions cost. */
-void tdl_network_prune_choice(const TdlNetwork *network, gboolean *in_8_bits);
+/* The same mode for each layer, for g_free(). */
+TdlLayerMode *tdl_network_modes(const TdlNetwork *network, TdlLayerMode mode);
+/* For a mode for each layer, returns for each value whether it is rounded. */
+gboolean *tdl_network_round(const TdlNetwork *network, const TdlLayerMode *modes);
+/* Puts in float the layers that would gain less than their conversions cost. */
+void tdl_network_prune_modes(const TdlNetwork *network, TdlLayerMode *modes);
 
 /* A layer's weights and biases with its scales, shifts and factors folded in, for g_free(). */
 float *tdl_layer_weights(const TdlNetworkLayer *layer, float **biases, GError **error);
 /* The factors that the layer must apply to its input itself, or NULL. */
 GBytes *tdl_layer_own_factors(const TdlNetworkLayer *layer);
+gboolean tdl_layer_is_depthwise(const TdlNetworkLayer *layer);
 int tdl_layer_input_channels(const TdlNetworkLayer *layer);

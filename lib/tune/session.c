@@ -90,13 +90,13 @@ static void add_results(const TdlSession *session, const gboolean *rounded, GArr
   }
 }
 
-TdlTuning *tdl_session_assemble(const TdlSession *session, const gboolean *in_8_bits,
+TdlTuning *tdl_session_assemble(const TdlSession *session, const TdlLayerMode *modes,
                                 const gboolean *rounded, gboolean allows_half, GError **error) {
   const TdlNetwork *network = session->network;
   g_autoptr(TdlTuning) tuning = tdl_tuning_new();
   for (guint i = 0; i < network->layers->len; i++) {
     TdlTunedLayer tuned;
-    if (in_8_bits != NULL && in_8_bits[i]) {
+    if (modes != NULL && modes[i] != TDL_LAYER_FLOAT) {
       tuned = g_array_index(session->bytes->layers, TdlTunedLayer, i);
       tuned.weights = share(tuned.weights);
       tuned.biases = share(tuned.biases);

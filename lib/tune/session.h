@@ -30,7 +30,7 @@ typedef void (*TdlWatcher)(guint index, const TdlTensor *value, gpointer user_da
 gboolean tdl_session_watch(const TdlSession *session, const char *stage, const GPtrArray *values,
                            TdlWatcher watcher, gpointer user_data, GError **error);
 
-/* The tuning with these layers in 8 bits, and these values rounded. Either may be NULL for none.
+/* The tuning with its layers in these modes, and these values rounded. NULL stands for float.
  * With `allows_half` the other layers are in 16 bits, but for the heads. */
-TdlTuning *tdl_session_assemble(const TdlSession *session, const gboolean *in_8_bits,
+TdlTuning *tdl_session_assemble(const TdlSession *session, const TdlLayerMode *modes,
                                 const gboolean *rounded, gboolean allows_half, GError **error);
