@@ -293,7 +293,7 @@ GArray *tdl_samples_vary(const TdlFeed *feed, const GArray *frames, guint count,
   g_autoptr(GArray) samples = tdl_samples_new();
   g_autoptr(GRand) dice = g_rand_new_with_seed(count);
   const TdlRect whole = {0, 0, feed->width, feed->height};
-  const guint kinds = with_mosaics ? 3 : 2;
+  const guint kinds = TDL_SAMPLE_KINDS - !with_mosaics;
   for (guint i = 0; i < count; i++) {
     const guint round = i / kinds;
     const TdlSample *frame = &g_array_index(frames, TdlSample, round % frames->len);

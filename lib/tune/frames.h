@@ -30,6 +30,9 @@ GArray *tdl_samples_new(void);
  * the frames that differ most from those before them come first. */
 void tdl_frames_divide(const TdlFrames *frames, GArray *to_learn_from, GArray *set_aside);
 
+/* Samples take turns: a frame as it is, a varied one, and a mosaic. */
+#define TDL_SAMPLE_KINDS 3
+
 /* Up to `count` samples: the first frames, and between them ones that are zoomed, mirrored and lit
  * anew, which stand in for what the scene did not show. A mosaic joins four such parts. */
 GArray *tdl_samples_vary(const TdlFeed *feed, const GArray *frames, guint count,

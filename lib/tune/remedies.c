@@ -109,11 +109,14 @@ static int compare_worth(gconstpointer a, gconstpointer b) {
   return (x < y) - (x > y);
 }
 
-/* From the third on, which is a mosaic, and so shows most. */
+/* From all over, and of each kind in turn, starting with a mosaic since that shows most. */
 static GArray *borrow_samples(const GArray *all, guint count) {
   GArray *samples = g_array_new(FALSE, FALSE, sizeof(TdlSample));
-  for (guint i = 0; i < count; i++)
-    g_array_append_val(samples, g_array_index(all, TdlSample, (i + 2) % all->len));
+  for (guint i = 0; i < count; i++) {
+    const guint round = i * all->len / count / TDL_SAMPLE_KINDS;
+    const guint at = round * TDL_SAMPLE_KINDS + (i + TDL_SAMPLE_KINDS - 1) % TDL_SAMPLE_KINDS;
+    g_array_append_val(samples, g_array_index(all, TdlSample, at % all->len));
+  }
   return samples;
 }
 
