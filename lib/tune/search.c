@@ -86,7 +86,8 @@ TdlTuning *tdl_search(const TdlSession *session, TdlComparison *check, double go
   if (ok && !agrees)
     ok = search.best != NULL ? try_without_bytes(&search, error) : bisect(&search, FALSE, error);
   g_autoptr(TdlTuning) best = search.best;
-  if (ok && best == NULL) {
+  /* Where the processor has no use for 16 bits, a tuning without bytes changes nothing. */
+  if (ok && (best == NULL || verdict->noise == 0)) {
     *verdict = (TdlVerdict){.agreement = 1};
     return tdl_tuning_new();
   }

@@ -94,7 +94,11 @@ TdlTuning *tdl_session_assemble(const TdlSession *session, const TdlLayerMode *m
                                 const gboolean *rounded, gboolean allows_half, GError **error) {
   const TdlNetwork *network = session->network;
   g_autoptr(TdlTuning) tuning = tdl_tuning_new();
-  for (guint i = 0; i < network->layers->len; i++) {
+  /* Factors are of no use where no layer is in 8 bits, except to look at what they do. */
+  gboolean has_factors = modes == NULL;
+  for (guint i = 0; modes != NULL && i < network->layers->len; i++)
+    has_factors |= modes[i] != TDL_LAYER_FLOAT;
+  for (guint i = 0; has_factors && i < network->layers->len; i++) {
     TdlTunedLayer tuned;
     if (modes != NULL && modes[i] != TDL_LAYER_FLOAT) {
       tuned = g_array_index(session->bytes->layers, TdlTunedLayer, i);

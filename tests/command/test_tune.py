@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 import small_models
-from harness import BUILD_ROOT, DATA, failure, parse_json, run, started, tidlinfer
+from harness import BUILD_ROOT, DATA, failure, parse_json, run, save_balls, started, tidlinfer
 from PIL import Image
 from rtsp_camera import filming
 from small_models import node, tensor
@@ -63,6 +63,8 @@ def test_another_feeding_is_refused():
     tune(model, SCENE, *BRIEFLY, "--channel-order", "bgr")
     frame = [model, SCENE, "--max-frames", 1]
     assert run(*frame, "--channel-order", "bgr") and run(*frame, "--precision", "model")
+    answers = inspect(model, save_balls("photo.png"))["answers"]
+    assert len(answers) == 4 and not any("error" in answer for answer in answers)
     assert "made with channel-order=bgr" in tidlinfer("run", *frame, status=1).stderr
 
 
@@ -101,7 +103,7 @@ def test_a_read_only_folders_tuning_is_the_users():
 
 
 def test_a_built_in_model_can_be_tuned():
-    report = tune("ball", "test:ball", "--max-frames", 30, "--force")
+    report = tune("ball", "test:ball", "--max-frames", 30, "--force", "--agreement", 0)
     assert report["tuning"] == inspect("ball")["tuning"]["path"]
     assert all(len(line["objects"]) == 1 for line in run("ball", "test:ball", "--max-frames", 3))
 
@@ -165,11 +167,12 @@ def test_a_real_detector_finds_the_same_in_a_new_photo(data, name):
     os.chmod(name, 0o755)
     (model,) = Path(name).glob("model.*")
     new, *photos = sorted((DATA / "media/photos").iterdir())
-    report = tune(model, *photos, "--force", "--agreement", 90)
-    assert report["compared"] == "results" and report["share_8_bit"] > 0.9
+    report = tune(model, *photos, "--force", "--agreement", 0)
+    assert report["share_8_bit"] > 0.9 and report["agreement"] > 0.85
+    assert inspect(model)["precision"] == "tuned"
 
     Image.open(new).save("new.png")
     (expected,), (found,) = (run(model, "new.png", "--precision", p) for p in ("model", "auto"))
     best, same = expected["objects"][0], found["objects"][0]
     assert same["label"] == best["label"] and coco.overlap(same["box"], best["box"]) > 0.85
-    assert 0 < abs(same["score"] - best["score"]) < 0.1
+    assert abs(same["score"] - best["score"]) < 0.1

@@ -40,7 +40,16 @@ static gboolean gather(TidlInferModel *model, const TidlInferOptions *options, c
   reports->model = tidlinfer_model_inspect(model);
   reports->pool = tidlinfer_pool_inspect(pool);
   reports->description = description ? tidlinfer_description_inspect(description) : NULL;
-  return !photo || (reports->answers = scalings_try(model, pool, options, photo, error));
+  if (!photo)
+    return TRUE;
+  /* A tuning holds for one scaling only. */
+  g_autoptr(TidlInferOptions) untuned = tidlinfer_options_copy(options);
+  if (strcmp(report_text(reports->pool, "precision"), "tuned") == 0) {
+    tidlinfer_options_set(untuned, "precision", "model", NULL);
+    g_clear_object(&pool);
+    pool = tidlinfer_pool_new(model, untuned, error);
+  }
+  return pool && (reports->answers = scalings_try(model, pool, untuned, photo, error));
 }
 
 static void add_entries(GVariantBuilder *report, GVariant *dictionary) {

@@ -121,8 +121,17 @@ static gboolean holds_floats(GBytes *array, int count) {
   return array == NULL || g_bytes_get_size(array) == count * sizeof(float);
 }
 
+/* Whether only arithmetic with constants lies between. */
+static gboolean follows(const TdlValue *result, const TdlNode *layer) {
+  for (const TdlNode *node; (node = tdl_made_by(result, TDL_OP_BINARY)) != NULL;) {
+    const int side = tdl_value_is_constant(node->inputs[0]);
+    result = tdl_value_is_constant(node->inputs[!side]) ? node->inputs[side] : NULL;
+  }
+  return result == layer->outputs[0];
+}
+
 static gboolean fits(const TdlTunedLayer *tuned, const TdlNode *node, const TdlValue *result) {
-  if (node == NULL || result == NULL || tuned->through < tuned->index || !tdl_is_float(result) ||
+  if (node == NULL || result == NULL || !follows(result, node) || !tdl_is_float(result) ||
       !tdl_all_values(node, tdl_is_float) || tdl_node_input(node, 3) != NULL ||
       tdl_value_is_constant(node->inputs[0]) ||
       (tuned->input_factors != NULL && node->inputs[0]->producer == NULL))
