@@ -254,6 +254,7 @@ static void test_chain(void) {
   static const int sizes[] = {1, 3, 1, 2}, strides[] = {1, 1, 1, 2};
   g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
   g_autoptr(TdlTensor) x = random_tensor(TDL_SHAPE(1, 131, 127, 4), 1);
+  set.is_precise = TRUE; /* Or it would be kept from layers of this size. */
   TdlValue *y = add_image(graph, x);
   for (gsize i = 0; i < G_N_ELEMENTS(sizes); i++) {
     const int size = sizes[i], pad = size / 2;

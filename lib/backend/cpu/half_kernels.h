@@ -37,7 +37,7 @@ struct _TdlHalfKernels {
   const char *arithmetic; /* "int16", "bfloat16" or "float16". */
   const char *type;       /* The same in a kernel's name. */
   gboolean has_scales;
-  /* It keeps enough digits for Winograd's transforms. */
+  /* It keeps enough digits for Winograd's transforms, and for a network's first layers. */
   gboolean is_precise;
   int depth_multiple;
   /* The rate of its multiply-adds over that of the same processor's float32 ones. */
@@ -75,3 +75,8 @@ static inline guint64 tdl_half_panel_rows(const TdlHalfKernels *set, int taps, i
 /* The time that a set takes for a pixel, in float32 multiply-adds. `narrowed` is how many input
  * pixels are narrowed for each output pixel. */
 double tdl_half_cost(const TdlHalfKernels *set, int taps, int inputs, int outputs, double narrowed);
+
+/* What sets are compared by. One that rounds ten times as coarsely must be clearly quicker. */
+static inline double tdl_half_rank(const TdlHalfKernels *set, double cost) {
+  return set->is_precise ? cost : 1.25 * cost;
+}

@@ -1,6 +1,7 @@
 /* Float convolution with its products in 16 bits. A block of output pixels has its inputs narrowed
  * into scratch, padding included, and then goes through each panel of weights. Where pixels have
  * few channels, the run of them under a row of the window is narrowed as one. */
+#include <math.h>
 #include <string.h>
 
 #include "backend/cpu/half_kernels.h"
@@ -20,6 +21,8 @@
 /* A multiple of every tile's rows. */
 #define BLOCK_MULTIPLE 24
 #define MOST_RUN_INPUTS 256
+#define EARLY_SIDE 100
+#define EARLY_CHANNELS 64
 #define OUTPUTS_AT_ONCE 16
 
 typedef struct {
@@ -291,7 +294,16 @@ static Choice cheaper(Choice best, const TdlNode *node, const TdlHalfKernels *se
           window->stride[axis] + shared / (axis == 0 ? CLAMP(4 * shared, 1, outputs) : outputs);
   }
   double cost = tdl_half_cost(set, cells[0] * cells[1], run * kernel[1], kernel[0], narrowed);
-  return best.set == NULL || cost < best.cost ? (Choice){set, run, cost} : best;
+  return best.set == NULL || tdl_half_rank(set, cost) < tdl_half_rank(best.set, best.cost)
+             ? (Choice){set, run, cost}
+             : best;
+}
+
+/* A network's first layers take small differences of a smooth picture. In bfloat16 those of DETR
+ * cause five sixths of its squared error, and since they wait for memory they gain the least. */
+static gboolean is_early(const TdlNode *node) {
+  const int *kernel = node->inputs[1]->type.shape.dims, *out = node->outputs[0]->type.shape.dims;
+  return MIN(out[2], out[3]) >= EARLY_SIDE && MIN(kernel[0], kernel[1]) <= EARLY_CHANNELS;
 }
 
 static Choice choose(const TdlKernels *kernels, const TdlLayerSpec *spec) {
@@ -300,8 +312,10 @@ static Choice choose(const TdlKernels *kernels, const TdlLayerSpec *spec) {
   const gboolean has_runs = node->attrs.conv.window.dilation[1] == 1 &&
                             spec->input.pixel_stride == kernel[1] * (gssize)sizeof(float) &&
                             kernel[3] <= MOST_RUN_INPUTS / kernel[1];
-  Choice best = {NULL};
+  Choice best = {.cost = INFINITY};
   for (const TdlHalfKernels *const *set = kernels->halves; *set != NULL; set++) {
+    if (!(*set)->is_precise && is_early(node))
+      continue;
     best = cheaper(best, node, *set, 1);
     if (has_runs)
       best = cheaper(best, node, *set, kernel[3]);

@@ -145,11 +145,14 @@ static const TdlHalfKernels *choose(TdlBuilder *builder) {
       (tdl_node_input(node, 3) != NULL && !has_dense_rows(builder, node->inputs[3], values[0])))
     return NULL;
   const TdlHalfKernels *best = NULL;
-  double lowest = (double)(queries[1] + values[1]) * values[0];
+  const double float_cost = (double)(queries[1] + values[1]) * values[0];
+  double lowest = G_MAXDOUBLE;
   for (const TdlHalfKernels *const *set = builder->program->kernels.halves; *set != NULL; set++) {
     const double cost = cost_of(*set, queries[0], queries[1], values[0], values[1]);
-    best = cost < lowest ? *set : best;
-    lowest = MIN(cost, lowest);
+    if (cost < float_cost && tdl_half_rank(*set, cost) < lowest) {
+      best = *set;
+      lowest = tdl_half_rank(*set, cost);
+    }
   }
   return best;
 }
