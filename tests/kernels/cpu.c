@@ -354,8 +354,8 @@ static void test_winograd(const TestKernelSet *set) {
   static const struct {
     const char *kernel;
     int least_channels, most_channels, stride, output[2][2];
-  } forms[] = {{"winograd2x2s1", 60, 90, 1, {{2, 2}, {15, 40}}},
-               {"winograd4x4s1", 25, 70, 1, {{11, 12}, {14, 30}}},
+  } forms[] = {{"winograd2x2s1", 64, 90, 1, {{2, 2}, {37, 50}}},
+               {"winograd4x4s1", 30, 70, 1, {{11, 12}, {19, 30}}},
                {"winograd2x2s2", 125, 140, 2, {{8, 8}, {27, 30}}}};
   for (int i = 0; i < repeats(6); i++) {
     const int form = (int[]){0, 1, 2, 1, 0, 1}[i % 6];
