@@ -7,6 +7,6 @@
 typedef struct TdlCompressor TdlCompressor;
 
 TdlCompressor *tdl_compressor_new(GstCaps *caps, TdlClips *clips, GError **error);
-void tdl_compressor_free(TdlCompressor *compressor);
+void tdl_compressor_free(TdlCompressor *self);
 /* Gives the clips the frame's packet. Returns FALSE if the encoder has failed. */
-gboolean tdl_compressor_add(TdlCompressor *compressor, GstBuffer *frame, GstClockTime time);
+gboolean tdl_compressor_add(TdlCompressor *self, GstBuffer *frame, GstClockTime time);

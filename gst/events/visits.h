@@ -17,6 +17,6 @@ typedef struct TdlVisits TdlVisits;
 /* `clips` may be NULL. */
 TdlVisits *tdl_visits_new(TdlWriter *writer, TdlClips *clips);
 /* These hand over the captures of the tracks that are still there. */
-void tdl_visits_end(TdlVisits *visits);
-void tdl_visits_free(TdlVisits *visits);
-void tdl_visits_update(TdlVisits *visits, const TdlEventFrame *frame);
+void tdl_visits_end(TdlVisits *self);
+void tdl_visits_free(TdlVisits *self);
+void tdl_visits_update(TdlVisits *self, const TdlEventFrame *frame);

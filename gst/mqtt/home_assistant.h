@@ -11,4 +11,4 @@ TdlHomeAssistant *tdl_home_assistant_new(const TdlMqttSettings *settings, TdlOut
                                          gboolean has_snapshots);
 void tdl_home_assistant_free(TdlHomeAssistant *self);
 /* Takes the states from a line of tidljson. */
-void tdl_home_assistant_update(TdlHomeAssistant *self, const char *line, gsize length);
+void tdl_home_assistant_update(TdlHomeAssistant *self, const char *text, gsize length);
