@@ -57,11 +57,8 @@ def small_models() -> list[Model]:
 def exported_models(folder: Path) -> list[Model]:
     models = []
     for path in sorted([*folder.glob("*/model.onnx"), *folder.glob("*/model.tflite")]):
-        name = path.parent.name
-        if any(part in name for part in ("_int8", "_i8", "_qdq")):
-            models.append(Model(path, Group.LARGE_QUANTISED))
-        else:
-            models.append(Model(path, Group.LARGE_FLOAT, is_tuned=name.startswith("yolo")))
+        is_quantised = any(part in path.parent.name for part in ("_int8", "_i8", "_qdq"))
+        models.append(Model(path, Group.LARGE_QUANTISED if is_quantised else Group.LARGE_FLOAT))
     return models
 
 
@@ -72,6 +69,6 @@ def tuned_copy(build: Path, model: Model) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(model.path, path)
         inputs = [*sorted((DATA / "media" / "video").iterdir()), DATA / "media" / "photos"]
-        tune = [build / "tools/tidlinfer", "tune", path, *inputs]
+        tune = [build / "tools/tidlinfer", "tune", path, *inputs, "--force"]
         subprocess.run(tune, stdout=sys.stderr, check=True)
     return path
