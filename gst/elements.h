@@ -27,6 +27,9 @@
  * that only a source answers that will send them. */
 #define TDL_CAMERA_STATUS "tidlsrc"
 
+/* Asked downstream; tidlblur answers it. */
+#define TDL_BLUR_QUERY "tidlinfer-blur"
+
 /* The flags of a property that may change at any time. */
 #define TDL_LIVE_PROPERTY (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING)
 

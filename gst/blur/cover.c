@@ -29,7 +29,7 @@ void tdl_cover_clear(TdlCover *cover) {
 }
 
 static gboolean has_looked(const TdlMetaEntry *entry) {
-  return entry->status != TDL_STATUS_SKIPPED && entry->status != TDL_STATUS_FAILED;
+  return tdl_status_has_results(entry->status);
 }
 
 /* A cascade also skips a frame that has no object for it. */

@@ -52,6 +52,8 @@ static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
 
 /* The camera's own stream shows what this hides. */
 static gboolean on_query(GstBaseTransform *base, GstPadDirection direction, GstQuery *query) {
+  if (tdl_query_has_name(query, TDL_BLUR_QUERY))
+    return TRUE;
   return !tdl_query_has_name(query, TDL_PACKETS_QUERY) &&
          GST_BASE_TRANSFORM_CLASS(tdl_blur_parent_class)->query(base, direction, query);
 }

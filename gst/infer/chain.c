@@ -40,7 +40,7 @@ static void admit(TdlInfer *self, TdlFrame *frame) {
   self->frames_since_inferred += self->frames_since_inferred < G_MAXUINT;
   if (tdl_queue_lost_results(self->queue))
     tdl_stillness_note_inference(&self->stillness, FALSE);
-  frame->is_still = tdl_stillness_judge(&self->stillness, frame, &self->info);
+  frame->is_still = tdl_stillness_judge(&self->stillness, frame, &self->info, self->srcpad);
   const gboolean is_due = !frame->is_still && self->frames_since_inferred >= frame->setup->interval;
   if (frame->is_still)
     GST_LOG_OBJECT(self, "frame %" GST_TIME_FORMAT " is still", GST_TIME_ARGS(frame->timestamp));

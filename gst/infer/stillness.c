@@ -1,5 +1,7 @@
 #include "stillness.h"
 
+#include "elements.h"
+
 #include <string.h>
 
 /* Seconds of inference after a change, in which a tracker sees what has stopped and what has gone.
@@ -47,12 +49,19 @@ static gboolean objects_changed(TdlStillness *self, const TdlFrame *frame) {
           memcmp(before->data, boxes->data, boxes->len * sizeof(TidlInferBox)) != 0);
 }
 
-gboolean tdl_stillness_judge(TdlStillness *self, const TdlFrame *frame, const GstVideoInfo *info) {
+/* Someone who walks into an ignored area must still be found, to be blurred. */
+static TdlMotion *new_motion(const TdlSetup *setup, GstPad *source) {
+  g_autoptr(GArray) none = g_array_new(FALSE, FALSE, g_array_get_element_size(setup->ignored));
+  return tdl_motion_new(tdl_pad_ask(source, TDL_BLUR_QUERY) ? none : setup->ignored);
+}
+
+gboolean tdl_stillness_judge(TdlStillness *self, const TdlFrame *frame, const GstVideoInfo *info,
+                             GstPad *source) {
   TdlSetup *setup = frame->setup;
   if (setup != self->setup) {
     tdl_stillness_reset(self);
     self->setup = tdl_setup_ref(setup);
-    self->motion = setup->skips_still ? tdl_motion_new(setup->ignored) : NULL;
+    self->motion = setup->skips_still ? new_motion(setup, source) : NULL;
   }
   gboolean is_still = setup->on_objects && tdl_meta_is_still(frame->meta);
   if (self->motion) {

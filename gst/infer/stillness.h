@@ -18,7 +18,8 @@ typedef struct {
 
 /* Forgets all frames, and frees what it holds. */
 void tdl_stillness_reset(TdlStillness *self);
-/* Takes every frame, in order. */
-gboolean tdl_stillness_judge(TdlStillness *self, const TdlFrame *frame, const GstVideoInfo *info);
+/* Takes every frame, in order. `source` is the pad by which it will leave. */
+gboolean tdl_stillness_judge(TdlStillness *self, const TdlFrame *frame, const GstVideoInfo *info,
+                             GstPad *source);
 /* Says what became of a frame that was not still, or that the last results were lost. */
 void tdl_stillness_note_inference(TdlStillness *self, gboolean has_results);

@@ -90,6 +90,14 @@ def test_object_in_an_ignored_area_is_hidden_but_not_reported():
     assert not line["objects"] and detail(picture[BALL]) < 0.2 and detail(picture[FAR]) > 0.8
 
 
+def test_movement_in_an_ignored_area_is_not_taken_for_stillness():
+    scenes = [scene([])] * 15 + [scene([(100, 80)])] * 15
+    infer = r"tidlinfer model=ball skip-still=true ignore=street:0,0\ 1,0\ 1,0.6\ 0,0.6"
+    frames = through(scenes, f"{infer} ! tidlblur")
+    assert [detail(frame[BALL]) < 0.2 for frame in frames] == [False] * 15 + [True] * 15
+    assert all(detail(frame[FAR]) > 0.8 for frame in frames)
+
+
 def test_background_by_a_soft_matte():
     """The model's matte is the picture's brightness, which rises from left to right."""
     nodes = [node("ReduceMean", ["x"], ["matte"], axes=[1])]
