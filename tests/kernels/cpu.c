@@ -127,10 +127,14 @@ static void check(TdlGraph *graph, TdlValue *result, Expectation expected) {
 }
 
 static TdlUnary random_activation(gboolean only_clamps) {
-  const TdlUnary choices[] = {
-      {TDL_UNARY_NONE},    {TDL_UNARY_CLIP, 0, INFINITY}, {TDL_UNARY_CLIP, -0.5f, 1},
-      {TDL_UNARY_SIGMOID}, {TDL_UNARY_LEAKY_RELU, 0.1f},  {TDL_UNARY_HARD_SWISH, 1.0f / 6, 0.5f},
-      {TDL_UNARY_SILU}};
+  const TdlUnary choices[] = {{TDL_UNARY_NONE},
+                              {TDL_UNARY_CLIP, 0, INFINITY},
+                              {TDL_UNARY_CLIP, -0.5f, 1},
+                              {TDL_UNARY_SIGMOID},
+                              {TDL_UNARY_LEAKY_RELU, 0.1f},
+                              {TDL_UNARY_HARD_SWISH, 1.0f / 6, 0.5f},
+                              {TDL_UNARY_SILU},
+                              {TDL_UNARY_GELU}};
   return choices[between(0, only_clamps ? 2 : G_N_ELEMENTS(choices) - 1)];
 }
 
@@ -767,7 +771,7 @@ static void test_grid_sample(const TestKernelSet *set) {
     const TdlGridSampleAttrs attrs = {i % 4 < 2 ? TDL_RESIZE_LINEAR : between(0, TDL_RESIZE_CUBIC),
                                       outsides[i % 4 < 2 ? 0 : between(0, 2)], between(0, 1)};
     const int levels = i % 2 ? between(1, 3) : 1;
-    TdlValue *parts[3];
+    TdlValue *parts[3] = {0};
     for (int level = 0; level < levels; level++) {
       TdlValue *x = add_shuffled(graph, TDL_SHAPE(heads, channels, between(1, 6), between(1, 6)));
       TdlValue *grid = add_shuffled(graph, TDL_SHAPE(heads, rows, between(2, 5), 2));

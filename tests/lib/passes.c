@@ -21,6 +21,9 @@ typedef struct {
 #define INTEGER_CONV "~x; v = DequantizeLinear(w8, w8_scale); c = Conv(x~, v, b);"
 #define GATE "s = Add(x, three); g = Clip(s, zero, six);"
 #define ERF "d = Div(x, root2); e = Erf(d); g = Add(e, one);"
+#define TANH(factor)                                                                               \
+  "p = Pow(x, three); m = Mul(p, " factor "); a = Add(x, m); s = Mul(a, gelu_slope); t = Tanh(s);" \
+  "g = Add(t, one);"
 #define SPREAD_TO(result)                                                               \
   "d = Sub(x, m); q = Pow(d, two); v = ReduceMean(q) axes=[-1]; e = Add(v, half); s = " \
   "Sqrt(e);" result " = Div(d, s)"
@@ -48,6 +51,14 @@ static const Case cases[] = {
     {"gelu-in-float16",
      "d = Div(x, root2_half); e = Erf(d); g = Add(e, one); m = Mul(x, g); y = Mul(m, half)", "gelu",
      1e-4},
+    {"gelu-by-tanh", TANH("gelu_cube") "h = Mul(x, half); y = Mul(h, g)", "gelu_tanh"},
+    {"gelu-by-tanh-halved-last", TANH("gelu_cube") "h = Mul(x, g); y = Mul(half, h)", "gelu_tanh"},
+    {"gelu-by-another-tanh", TANH("half") "h = Mul(x, half); y = Mul(h, g)",
+     "mul mul mul add mul tanh add mul mul"},
+    {"gelu-after-dense",
+     "m = Reshape(w, square); c = MatMul(x, m); d = Div(c, root2); e = Erf(d);"
+     "g = Add(e, one); h = Mul(c, g); y = Mul(h, half)",
+     "conv+gelu"},
     {"gelu-doubled", ERF "y = Mul(x, g)", "div erf add mul"},
     {"layer-norm", "m = ReduceMean(x) axes=[-1];" SPREAD, "normalize"},
     {"layer-norm-mixed-axes", "m = ReduceMean(x) axes=[2];" SPREAD,
@@ -85,6 +96,11 @@ static const Case cases[] = {
      ENLARGED("nearest") "j = Concat(e, x) axis=1; c = Conv(j, w8in); y = Concat(c, j) axis=1",
      "pool resize concat conv concat"},
     {"dense-bias", "m = Reshape(w, square); d = MatMul(x, m); y = Add(b, d)", "conv"},
+    {"joined-heads",
+     CONV
+     "d = Conv(x, w); t = Transpose(d) perm=[0,3,2,1]; j = Concat(c, t) axis=2; y = Sigmoid(j)",
+     "conv+sigmoid conv+sigmoid concat"},
+    {"joined-with-input", CONV "j = Concat(c, x) axis=2; y = Sigmoid(j)", "conv concat sigmoid"},
     {"dense-residual", DENSE "a = Add(x, d); y = Relu(a)", "conv+clip"},
     {"dense-residual-last", DENSE "r = Relu(d); y = Add(r, x)", "conv+clip"},
     {"dense-shared", DENSE "r = Relu(d); y = Add(r, d)", "conv clip add"},
@@ -162,6 +178,8 @@ static void add_constants(TestOnnx *onnx) {
       {"one", TDL_F32, "1"},
       {"root2", TDL_F32, "1.4142135"},
       {"root2_half", TDL_F32, "1.4140625"},
+      {"gelu_cube", TDL_F32, "0.044715"},
+      {"gelu_slope", TDL_F32, "0.7978846"},
       {"square", TDL_I64, "[4,4]"},
       {"repeats", TDL_I64, "[1,200,1,1]"},
       {"two", TDL_F32, "2"},

@@ -75,7 +75,7 @@ TdlKernels tdl_kernels(TdlIsa isa) {
 }
 
 gboolean tdl_activation_fuses(TdlUnaryKind kind) {
-  return kind <= TDL_UNARY_SILU || kind == TDL_UNARY_HARD_SWISH;
+  return kind <= TDL_UNARY_SILU || kind == TDL_UNARY_HARD_SWISH || kind == TDL_UNARY_GELU;
 }
 
 gboolean tdl_binary_has_kernel(TdlBinaryKind kind) {

@@ -157,6 +157,7 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"normalize-affine", tdl_rule_normalize_affine},
       {"fold-affine", tdl_rule_fold_affine},
       {"affine-after-clip", tdl_rule_affine_after_clip},
+      {"before-concat", tdl_rule_before_concat},
       {"beside-dense", tdl_rule_beside_dense},
       {"fuse-epilogues", fuse_epilogue},
       {"convolve-before-resize", tdl_rule_convolve_before_resize},

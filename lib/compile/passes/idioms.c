@@ -56,6 +56,28 @@ static TdlValue *two_normal_cdfs(const TdlValue *value) {
   return times(unary_of(with_scalar(value, TDL_BINARY_ADD, 1), TDL_UNARY_ERF), M_SQRT1_2);
 }
 
+/* x + 0.044715 x^3 */
+static TdlValue *with_cube(const TdlValue *value) {
+  if (value == NULL || !is_float_binary(value->producer, TDL_BINARY_ADD))
+    return NULL;
+  TdlValue *x = value->producer->inputs[0];
+  const TdlValue *cube = times(value->producer->inputs[1], 0.044715);
+  if (cube == NULL || !is_float_binary(cube->producer, TDL_BINARY_MUL))
+    return NULL;
+  TdlValue *const *factors = cube->producer->inputs;
+  const TdlNode *square = factors[factors[0] == x]->producer;
+  return factors[factors[0] != x] == x && is_float_binary(square, TDL_BINARY_MUL) &&
+                 square->inputs[0] == x && square->inputs[1] == x
+             ? x
+             : NULL;
+}
+
+/* The approximation of two_normal_cdfs() by tanh. */
+static TdlValue *two_tanh_cdfs(const TdlValue *value) {
+  return with_cube(
+      times(unary_of(with_scalar(value, TDL_BINARY_ADD, 1), TDL_UNARY_TANH), sqrt(M_2_PI)));
+}
+
 static const TdlUnary hard_swish = {TDL_UNARY_HARD_SWISH, 1.0f / 6, 0.5f};
 
 /* The activation that is `x` times `gate`. */
@@ -75,6 +97,10 @@ static TdlValue *gated(TdlGraph *graph, TdlValue *x, const TdlValue *gate) {
   TdlValue *doubled = times(x, 0.5);
   if (doubled != NULL && two_normal_cdfs(gate) == doubled)
     return tdl_add_unary(graph, (TdlUnary){TDL_UNARY_GELU}, doubled);
+  if (two_tanh_cdfs(times(gate, 0.5)) == x)
+    return tdl_add_unary(graph, (TdlUnary){TDL_UNARY_GELU_TANH}, x);
+  if (doubled != NULL && two_tanh_cdfs(gate) == doubled)
+    return tdl_add_unary(graph, (TdlUnary){TDL_UNARY_GELU_TANH}, doubled);
   return NULL;
 }
 
@@ -93,6 +119,9 @@ static TdlValue *fuse_activation(TdlGraph *graph, const TdlNode *node) {
   x = product_with(times(node->outputs[0], 0.5), two_normal_cdfs);
   if (x != NULL)
     return tdl_add_unary(graph, (TdlUnary){TDL_UNARY_GELU}, x);
+  x = product_with(times(node->outputs[0], 0.5), two_tanh_cdfs);
+  if (x != NULL)
+    return tdl_add_unary(graph, (TdlUnary){TDL_UNARY_GELU_TANH}, x);
   if (!is_float_binary(node, TDL_BINARY_MUL))
     return NULL;
   x = gated(graph, node->inputs[0], node->inputs[1]);
@@ -132,6 +161,9 @@ static TdlValue *binary_idiom(TdlGraph *graph, const TdlNode *node) {
   TdlValue *x = with_scalar(node->outputs[0], TDL_BINARY_POW, 2);
   if (x != NULL)
     return tdl_add_binary(graph, TDL_BINARY_MUL, x, x);
+  x = with_scalar(node->outputs[0], TDL_BINARY_POW, 3);
+  if (x != NULL)
+    return tdl_add_binary(graph, TDL_BINARY_MUL, tdl_add_binary(graph, TDL_BINARY_MUL, x, x), x);
   x = fuse_activation(graph, node);
   return x != NULL ? x : fuse_normalization(graph, node);
 }

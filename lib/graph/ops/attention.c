@@ -8,7 +8,7 @@ static const char *infer_attention(const TdlNodeSpec *spec, TdlType *result) {
   const int rank = queries->rank, row = rank - 2, column = rank - 1;
   for (guint i = 0; i < spec->n_inputs; i++) {
     const TdlValue *input = spec->inputs[i];
-    if (input == NULL)
+    if (i == BIAS && input == NULL)
       continue;
     if (input->type.dtype != TDL_F32 || input->type.shape.rank != rank || rank < 2)
       return "the inputs must be float32 matrices of one rank";

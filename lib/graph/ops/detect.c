@@ -206,23 +206,85 @@ static void offer_anchor(Ssd *ssd, int anchor, int score) {
     offer(&ssd->suppressor.offered, anchor, &ssd->scores, score);
 }
 
+/* The compiler vectorises the loops of these two. */
+static guint8 largest_byte(const guint8 *bytes, int count, guint8 sign) {
+  enum { BLOCK = 16 };
+  guint8 lanes[BLOCK] = {0}, largest = 0;
+  /* The last block overlaps the one before it. */
+  for (int first = 0; first < count && count >= BLOCK; first += BLOCK) {
+    const guint8 *block = bytes + MIN(first, count - BLOCK);
+    for (int i = 0; i < BLOCK; i++)
+      lanes[i] = MAX(lanes[i], (guint8)(block[i] ^ sign));
+  }
+  for (int i = 0; i < BLOCK; i++)
+    largest = MAX(largest, lanes[i]);
+  for (int i = 0; i < count && count < BLOCK; i++)
+    largest = MAX(largest, (guint8)(bytes[i] ^ sign));
+  return largest;
+}
+
+/* Positive floats order as their bits do. Returns -1 if any is negative or NaN. */
+static int best_positive(const float *floats, int count) {
+  gint32 largest = 0, signs = 0;
+  for (int i = 0; i < count; i++) {
+    gint32 bits;
+    memcpy(&bits, &floats[i], sizeof bits);
+    largest = MAX(largest, bits);
+    signs |= bits;
+  }
+  float best;
+  memcpy(&best, &largest, sizeof best);
+  if (signs < 0 || isnan(best))
+    return -1;
+  int index = 0;
+  while (floats[index] != best)
+    index++;
+  return index;
+}
+
 static int best_score(const Ssd *ssd, int anchor) {
   const int first = score_index(ssd, anchor, 0), end = first + ssd->node->attrs.ssd.classes;
+  const TdlElements *scores = &ssd->scores;
+  const int found = scores->dtype == TDL_F32
+                        ? best_positive((const float *)scores->data + first, end - first)
+                        : -1;
+  if (found >= 0)
+    return first + found;
   TdlRankEntry best = {G_MININT64, first};
   for (int i = first; i < end; i++) {
-    const gint64 key = ssd->scores.dtype == TDL_U8 ? tdl_get_int(&ssd->scores, i)
-                                                   : tdl_ranking_key(&ssd->scores, i);
+    const gint64 key = tdl_ranking_key(scores, i);
     if (key > best.key)
       best = (TdlRankEntry){key, i};
   }
   return best.index;
 }
 
+/* Bytes order as their scores do, so they are never dequantised. */
+static void offer_best_bytes(Ssd *ssd) {
+  const TdlSsdAttrs *attrs = &ssd->node->attrs.ssd;
+  const guint8 sign = ssd->scores.dtype == TDL_I8 ? 0x80 : 0;
+  int least = 0;
+  const TdlQuant quant = ssd->scores.quant;
+  while (least < 256 &&
+         !((float)(least - sign - quant.zero_point) * quant.scale >= attrs->score_threshold))
+    least++;
+  TdlRanking *offered = &ssd->suppressor.offered;
+  for (int anchor = 0; anchor < ssd->anchors; anchor++) {
+    const guint8 *scores = (const guint8 *)ssd->scores.data + score_index(ssd, anchor, 0);
+    const int best = largest_byte(scores, attrs->classes, sign);
+    offered->candidates[offered->count] = (TdlRankEntry){best, anchor};
+    offered->count += best >= least;
+  }
+}
+
 /* Each anchor competes once, with its best class. Returns the number of detections. */
 static int detect_across_classes(Ssd *ssd) {
   const TdlSsdAttrs *attrs = &ssd->node->attrs.ssd;
-  for (int anchor = 0; anchor < ssd->anchors; anchor++)
-    offer_anchor(ssd, anchor, best_score(ssd, anchor));
+  if (tdl_dtype_size(ssd->scores.dtype) == 1 && ssd->scores.channels == NULL)
+    offer_best_bytes(ssd);
+  else
+    for (int anchor = 0; anchor < ssd->anchors; anchor++)
+      offer_anchor(ssd, anchor, best_score(ssd, anchor));
   suppress(&ssd->suppressor, ssd->node, ssd->inputs, attrs->max_detections);
 
   for (int i = 0; i < ssd->suppressor.n_kept; i++) {

@@ -39,7 +39,8 @@ static double cubic_weight(double distance) {
 }
 
 TdlGridTaps tdl_grid_taps(const TdlGridSampleAttrs *attrs, float coordinate, int size) {
-  const double place = tdl_grid_place(attrs, coordinate, size);
+  const double place = attrs->align_corners ? (coordinate + 1) / 2 * (float)(size - 1)
+                                            : ((coordinate + 1) * (float)size - 1) / 2;
   const int reach = attrs->mode == TDL_RESIZE_CUBIC ? 4 : attrs->mode == TDL_RESIZE_LINEAR ? 2 : 1;
   const double first = reach == 1 ? nearbyint(place) : floor(place) - (reach == 4);
   TdlGridTaps taps = {0};

@@ -10,10 +10,5 @@ typedef struct {
   double weight[4];
 } TdlGridTaps;
 
-/* The place, in cells, of a coordinate from -1 to 1. */
-static inline float tdl_grid_place(const TdlGridSampleAttrs *attrs, float coordinate, int size) {
-  return attrs->align_corners ? (coordinate + 1) / 2 * (float)(size - 1)
-                              : ((coordinate + 1) * (float)size - 1) / 2;
-}
-
+/* `coordinate` goes from -1 to 1. */
 TdlGridTaps tdl_grid_taps(const TdlGridSampleAttrs *attrs, float coordinate, int size);

@@ -12,8 +12,9 @@ gint64 tdl_ranking_key(const TdlElements *x, gsize index) {
   return value.bits < 0 ? -(value.bits & G_MAXINT64) : value.bits;
 }
 
+/* Without branches, which a heap would mispredict half of the time. */
 static gboolean precedes(const TdlRankEntry *a, const TdlRankEntry *b) {
-  return a->key != b->key ? a->key > b->key : a->index < b->index;
+  return (a->key > b->key) | ((a->key == b->key) & (a->index < b->index));
 }
 
 /* The candidates are a binary heap. */
@@ -21,8 +22,7 @@ static void sift_down(TdlRanking *ranking, int parent) {
   TdlRankEntry *heap = ranking->candidates;
   const TdlRankEntry sinking = heap[parent];
   for (int child; (child = 2 * parent + 1) < ranking->count; parent = child) {
-    if (child + 1 < ranking->count && precedes(&heap[child + 1], &heap[child]))
-      child++;
+    child += precedes(&heap[MIN(child + 1, ranking->count - 1)], &heap[child]);
     if (!precedes(&heap[child], &sinking))
       break;
     heap[parent] = heap[child];

@@ -19,9 +19,9 @@ typedef union {
 } Tile;
 
 /* A loop that the compiler vectorises without a tail. It reads less than TDL_OVERREAD too much. */
-#define EACH(statement)                               \
+#define EACH(assignment)                              \
   for (int i = 0; i < (int)((count + 7u) & ~7u); i++) \
-    statement;                                        \
+    (assignment);                                     \
   break
 
 #define WIDEN(member, Type)                                 \

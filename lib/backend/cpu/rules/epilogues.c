@@ -1,4 +1,5 @@
 /* Brings element-wise operators into, or next to, the node whose result they work on. */
+#include "backend/cpu/kernels.h"
 #include "backend/cpu/rules/rules.h"
 #include "compile/match.h"
 #include "compile/passes/passes.h"
@@ -63,6 +64,43 @@ TdlValue *tdl_rule_affine_after_clip(TdlGraph *graph, TdlNode *node) {
   if (folded == NULL)
     return NULL;
   return tdl_add_unary(graph, (TdlUnary){TDL_UNARY_CLIP, MIN(a, b), MAX(a, b)}, folded);
+}
+
+/* Whether all of a value's elements come from float convolutions that have no activation yet, by
+ * moves that nothing else needs. */
+static gboolean comes_from_convolutions(const TdlValue *value, int moves) {
+  const TdlNode *node = tdl_value_only_user(value) != NULL ? value->producer : NULL;
+  if (node == NULL || !tdl_all_values(node, tdl_is_float))
+    return FALSE;
+  if (node->op == TDL_OP_CONV)
+    return node->activation.kind == TDL_UNARY_NONE;
+  if (moves == 0 ||
+      (node->op != TDL_OP_CONCAT && node->op != TDL_OP_RESHAPE && node->op != TDL_OP_TRANSPOSE))
+    return FALSE;
+  for (guint i = 0; i < node->n_inputs; i++)
+    if (!comes_from_convolutions(node->inputs[i], moves - 1))
+      return FALSE;
+  return TRUE;
+}
+
+static TdlValue *activate_sources(TdlGraph *graph, TdlValue *value, TdlUnary activation) {
+  const TdlNode *node = value->producer;
+  if (node->op == TDL_OP_CONV)
+    return tdl_add_unary(graph, activation, value);
+  g_autofree TdlValue **inputs = tdl_copy_inputs(node);
+  for (guint i = 0; i < node->n_inputs; i++)
+    inputs[i] = activate_sources(graph, inputs[i], activation);
+  tdl_graph_set_origin_node(graph, node);
+  return tdl_add_again(graph, node, inputs, NULL);
+}
+
+TdlValue *tdl_rule_before_concat(TdlGraph *graph, TdlNode *node) {
+  enum { MOST_MOVES = 4 };
+  if (node->op != TDL_OP_UNARY || !tdl_activation_fuses(node->attrs.unary.kind) ||
+      !tdl_is_float(node->outputs[0]) || tdl_made_by(node->inputs[0], TDL_OP_CONCAT) == NULL ||
+      !comes_from_convolutions(node->inputs[0], MOST_MOVES))
+    return NULL;
+  return activate_sources(graph, node->inputs[0], node->attrs.unary);
 }
 
 /* Lowering puts a transpose and a reshape after a dense layer, and exporters add a reshape. */

@@ -14,6 +14,8 @@ TdlValue *tdl_rule_weighted_samples(TdlGraph *graph, TdlNode *node);
 TdlValue *tdl_rule_normalize_affine(TdlGraph *graph, TdlNode *node);
 /* A convolution takes over a scalar scale or shift after its clip. */
 TdlValue *tdl_rule_affine_after_clip(TdlGraph *graph, TdlNode *node);
+/* An activation after the joined results of convolutions moves to each, where it can fuse. */
+TdlValue *tdl_rule_before_concat(TdlGraph *graph, TdlNode *node);
 /* An activation or residual after a lowered dense layer moves before the reshapes that lowering
  * made, where it can fuse. */
 TdlValue *tdl_rule_beside_dense(TdlGraph *graph, TdlNode *node);

@@ -68,7 +68,7 @@ static void run_top_k(const TdlStep *step, const TdlShare *share) {
     else
       keep_best(top, from, heap, k, top->dtype);
     for (gssize place = k - 1; place >= 0; place--) {
-      const gssize index = (gssize) ~(guint32)heap[0];
+      const int index = (int)(~heap[0] & G_MAXINT32);
       sift_down(heap, (int)place, 0, heap[place]);
       indices[place * top->indices.strides[axis]] = index;
       memcpy(values + place * top->values.strides[axis] * size,

@@ -29,6 +29,41 @@ TDL_INLINE vf hard_sigmoid(vf x, vf alpha, vf beta) {
   return clip(vf_fma(x, alpha, beta), vf_set(0), vf_set(1));
 }
 
+TDL_INLINE vf absolute(vf x) {
+  return (vf)((vi)x & G_MAXINT32);
+}
+
+/* max(x, 0) less the size of x times the normal distribution's tail beyond it, within 3e-7. The
+ * polynomial was fitted to the tail's logarithm, and falls until the size is 12. */
+TDL_INLINE vf gelu(vf x) {
+  const vf size = vf_at_most(absolute(x), vf_set(12));
+  vf p = vf_fma(size, vf_set(2.657462634e-5f), vf_set(-7.110219484e-4f));
+  p = vf_fma(p, size, vf_set(7.885703295e-3f));
+  p = vf_fma(p, size, vf_set(-5.310525220e-2f));
+  p = vf_fma(p, size, vf_set(-4.590018072e-1f));
+  p = vf_fma(p, size, vf_set(-1.151127684f));
+  return vf_fma(-size, power_of_two(vf_fma(p, size, vf_set(-1))), vf_at_least(x, vf_set(0)));
+}
+
+/* As a loop over a copy: unrolled in every tile, it would add much to the kernels' size. */
+TDL_INLINE void apply_gelu(vf *vectors, const int count) {
+  enum { MOST = 32 };
+  TDL_UNROLL
+  for (int first = 0; first < count; first += MOST) {
+    const int size = MIN(count - first, MOST);
+    vf copy[MOST];
+    TDL_UNROLL
+    for (int i = 0; i < size; i++)
+      copy[i] = vectors[first + i];
+#pragma GCC unroll 1
+    for (int i = 0; i < size; i++)
+      copy[i] = gelu(copy[i]);
+    TDL_UNROLL
+    for (int i = 0; i < size; i++)
+      vectors[first + i] = copy[i];
+  }
+}
+
 #define MAP_VECTORS(expression)     \
   TDL_UNROLL                        \
   for (int i = 0; i < count; i++) { \
@@ -54,13 +89,12 @@ TDL_INLINE void activate(vf *vectors, const int count, const TdlUnary *activatio
     MAP_VECTORS(vf_divide(x, sigmoid_divisor(x)));
   case TDL_UNARY_HARD_SWISH:
     MAP_VECTORS(x * hard_sigmoid(x, alpha, beta));
+  case TDL_UNARY_GELU:
+    apply_gelu(vectors, count);
+    break;
   default:
     break;
   }
-}
-
-TDL_INLINE vf absolute(vf x) {
-  return (vf)((vi)x & G_MAXINT32);
 }
 
 TDL_INLINE vf with_sign_of(vf magnitude, vf sign) {
@@ -104,11 +138,6 @@ TDL_INLINE vf error_function(vf x) {
   series = vf_fma(vf_fma(series, square, vf_set(-1.0f / 3)), square, vf_set(1));
   return vf_if_less(square, vf_set(0.0625f), series * x * (float)M_2_SQRTPI,
                     with_sign_of(1 - erf_complement(absolute(x)), x));
-}
-
-TDL_INLINE vf gelu(vf x) {
-  const vf tail = erf_complement(absolute(x) * (float)M_SQRT1_2) * 0.5f;
-  return x * vf_if_less(x, vf_set(0), tail, 1 - tail);
 }
 
 /* x * tanh(log(1 + e^x)), with the logarithm cancelled. */
