@@ -16,7 +16,7 @@ from collections import defaultdict
 LEAST_SHARE = 0.8
 ITERATIONS = 200
 TRIPLES = {"aarch64": "aarch64-linux-gnu", "arm": "thumbv7a-linux-gnueabihf"}
-MULTIPLY_ADD = re.compile(r"(fmla|smlal2?|sdot|vmla\.f32|vmlal\.s16)\s.*\]$")
+MULTIPLY_ADD = re.compile(r"(fmla|smlal2?|sdot|vmla\.f32|vmlal\.s16)\s.*\]$|usmmla\s")
 BRANCH = re.compile(r"(b|b\.?(eq|ne|[gl][te]|hi|l[os]|hs|mi|pl)|[ct]bn?z)(\.w)?\s.*?0x([0-9a-f]+)")
 SPILL = re.compile(r"v?(st|push|pop)|.*\b(sp|x29)\b")
 
@@ -36,7 +36,8 @@ def read_kernels(triple, libraries):
     """Maps each matrix kernel's name to its instructions, by address."""
     kernels = defaultdict(dict)
     file = function = ""
-    options = ["-d", "--no-show-raw-insn", f"--triple={triple}", "--mattr=+neon,+dotprod,+fullfp16"]
+    features = "--mattr=+neon,+dotprod,+fullfp16,+i8mm"
+    options = ["-d", "--no-show-raw-insn", f"--triple={triple}", features]
     for line in llvm("objdump", *options, *libraries).splitlines():
         if found := re.search(r"(?:arm|portable)_(\w+)\.c\.o\)?:\s+file format", line):
             file = found[1]
@@ -85,7 +86,7 @@ def check_kernel(triple, name, code):
     spilled = [line for loop in loops for line in spills(loop)]
     yield bool(loops) and not spilled, f"{name}: {len(loops)} loops, {len(spilled)} spills"
     # The Cortex-A72 has no dot product, and no float16.
-    if loops and "neondot" not in name and "fp16" not in name:
+    if loops and not re.search("neondot|fp16|i8mm", name):
         reached, peak = rate(triple, max(loops, key=lambda loop: len(multiply_adds(loop))))
         figures = f"{reached:.2f} of {peak:.2f} multiply-adds a cycle, {reached / peak:.0%}"
         if triple == TRIPLES["aarch64"] or name.endswith("gemm_2"):
@@ -108,6 +109,8 @@ def main():
     triple = TRIPLES[family]
     kernels = read_kernels(triple, libraries)
     sets = ["float_neon", "integer_neon", *(["integer_neondot"] if family == "aarch64" else [])]
+    # An older compiler lacks this one.
+    sets += ["integer_neoni8mm"] if any("neoni8mm" in path for path in libraries) else []
     widths = range(1, 5 if family == "aarch64" else 4)
     results = [
         result

@@ -28,7 +28,8 @@ static gboolean splits_wide_vectors(void) {
 #endif
 
 #ifdef TDL_HAVE_NEON
-extern const TdlConvKernels tdl_float_neon, tdl_integer_neon, tdl_integer_neondot;
+extern const TdlConvKernels tdl_float_neon, tdl_integer_neon, tdl_integer_neondot,
+    tdl_integer_neoni8mm;
 extern const TdlRowKernels tdl_rows_neon;
 #endif
 
@@ -69,6 +70,10 @@ TdlKernels tdl_kernels(TdlIsa isa) {
 #ifdef __aarch64__
   if (tdl_isa_allows(isa, TDL_ISA_NEON_DOT))
     kernels.integers[1] = &tdl_integer_neondot;
+#endif
+#if TDL_BUILT_NEONI8MM
+  if (tdl_isa_allows(isa, TDL_ISA_NEON_I8MM))
+    kernels.integers[1] = &tdl_integer_neoni8mm;
 #endif
   tdl_add_half_kernels(&kernels);
   return kernels;

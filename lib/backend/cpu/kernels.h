@@ -153,6 +153,9 @@ struct _TdlConvKernels {
   int dot;
   /* Where `dot` is 2: four lanes of weights lie as their first halves, then their second. */
   gboolean splits_words;
+  /* In a panel, two rows of a tap's weights are interleaved: each vector of the first has both
+   * words of its first two channels, and the second has the others. An odd row stays as it is. */
+  gboolean pairs_words;
   /* The kernels take this from each input before they multiply; the biases make up for it. */
   int input_shift;
   /* AMX: its matrix kernels take 32 pixels at a time, and its other kernels are AVX-512's. */

@@ -88,3 +88,6 @@ avxvnni_sources += files('x86/half_avxvnni.c')
 avx512vnni_sources += files('x86/half_vnni.c')
 avx512bf16_sources += files('x86/half_bf16.c')
 neonfp16_sources += files('arm/half_neonfp16.c')
+neoni8mm_sources += files(
+  'arm/integer_neoni8mm.c',
+)

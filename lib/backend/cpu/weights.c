@@ -245,3 +245,20 @@ void tdl_weights_split_words(const TdlConvKernels *set, guint8 *vectors, gsize b
     memcpy(vectors + at, (gint16[]){w[0], w[2], w[4], w[6], w[1], w[3], w[5], w[7]}, sizeof w);
   }
 }
+
+void tdl_weights_arrange_panel(const TdlConvKernels *set, guint8 *rows, gsize row_bytes, int taps,
+                               int depth) {
+  tdl_weights_split_words(set, rows, row_bytes * taps * depth);
+  guint32 a[4], b[4];
+  for (gsize tap = 0; tap < (gsize)taps && set->pairs_words; tap++) {
+    for (int word = 0; word + 1 < depth; word += 2) {
+      guint8 *first = rows + (tap * depth + word) * row_bytes, *second = first + row_bytes;
+      for (gsize at = 0; at < row_bytes; at += sizeof a) {
+        memcpy(a, first + at, sizeof a);
+        memcpy(b, second + at, sizeof b);
+        memcpy(first + at, (guint32[]){a[0], b[0], a[1], b[1]}, sizeof a);
+        memcpy(second + at, (guint32[]){a[2], b[2], a[3], b[3]}, sizeof b);
+      }
+    }
+  }
+}

@@ -48,3 +48,6 @@ void tdl_weights_pack_in_order(const TdlWeights *weights, int output, int dot,
                                guint8 *restrict words);
 /* Rearranges packed vectors of weights, if the set `splits_words`. */
 void tdl_weights_split_words(const TdlConvKernels *set, guint8 *vectors, gsize bytes);
+/* Rearranges a panel's rows of weights, each of `row_bytes`, as the set wants them. */
+void tdl_weights_arrange_panel(const TdlConvKernels *set, guint8 *rows, gsize row_bytes, int taps,
+                               int depth);

@@ -1,5 +1,5 @@
 /* The operations of portable/vec.h in NEON, for AArch64 and ARMv7. A file that wants the dot
- * product defines VEC_DOT as 4 first.
+ * product defines VEC_DOT as 4 first, and with i8mm also VEC_MIXES_SIGNS.
  *
  * NEON has no instruction that adds pairs of int16 products. So where VEC_DOT is 2, a vector holds
  * the first part of every lane and then the second, and vi_dot() is two widening multiply-adds. */
@@ -19,8 +19,12 @@
 #ifndef VEC_DOT
 #define VEC_DOT 2
 #endif
+#ifdef VEC_MIXES_SIGNS
+#define OWN_GEMM_TILE "backend/cpu/arm/matrix_tile.h"
+#else
 #define OWN_GEMM_TILE "backend/cpu/arm/gemm_tile.h"
-/* The dot product takes like signs, so vi_dot() moves the inputs to int8. */
+#endif
+/* Without i8mm the dot product takes like signs, so vi_dot() moves the inputs to int8. */
 #define VEC_INPUT_SHIFT 128
 
 typedef float32x4_t vf;
@@ -175,7 +179,11 @@ TDL_INLINE int8x16_t shift_inputs(vi x) {
 }
 
 TDL_INLINE vi vi_dot(vi sum, vi x, vi weights) {
+#ifdef VEC_MIXES_SIGNS
+  return vusdotq_s32(sum, (vb)x, (int8x16_t)weights);
+#else
   return vdotq_s32(sum, shift_inputs(x), (int8x16_t)weights);
+#endif
 }
 
 TDL_INLINE void vi_interleave(const guint8 *const *rows, int count, vi *vectors) {

@@ -387,7 +387,7 @@ static gboolean pack_panels(TdlBuilder *builder, Conv *conv, const TdlNode *node
       memcpy(packed + line, weights->scales + first, panel.channels * sizeof(float));
     pack_lines(conv, weights, set->dot, in_order ? NULL : places, &panels[i], rows,
                packed + header * line, line);
-    tdl_weights_split_words(set, packed + header * line, (gsize)(lines - header) * line);
+    tdl_weights_arrange_panel(set, packed + header * line, line, conv->taps, conv->depth);
     packed += lines * line;
   }
   return TRUE;

@@ -91,7 +91,7 @@ static void pack_panel(const MatmulStep *matmul, const guint8 *b, TdlPanel panel
   tdl_copy_strided(&TDL_SHAPE(panel.channels, (int)words), sizeof(guint32),
                    centre_columns(matmul, scratch, panel.channels), (gssize[]){words, 1}, lines,
                    (gssize[]){1, width});
-  tdl_weights_split_words(set, lines, words * width * sizeof(guint32));
+  tdl_weights_arrange_panel(set, lines, width * sizeof(guint32), 1, (int)words);
 }
 
 /* Gives `args` the first matrix: widened, or with what its rows add for the second's zero point. */

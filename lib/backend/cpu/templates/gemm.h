@@ -159,6 +159,10 @@ DEFINE_GEMM(3)
 #define GEMM_KERNELS \
   { {gemm_1, TILE_ROWS_1}, {gemm_2, TILE_ROWS_2}, {gemm_3, TILE_ROWS_3}, WIDEST_GEMM }
 
+#ifndef SPUN_PER_LANE
+#define SPUN_PER_LANE PRODUCTS_PER_LANE
+#endif
+
 /* Enough independent sums to hide the latency of any processor's multipliers. */
 static guint64 spin(int rounds) {
   enum { SUMS = 12 };
@@ -180,5 +184,5 @@ static guint64 spin(int rounds) {
   TDL_UNROLL
   for (int i = 0; i < SUMS; i++)
     unknown = (guint8)((vi)sums[i])[0];
-  return (guint64)rounds * SUMS * VEC_LANES * PRODUCTS_PER_LANE;
+  return (guint64)rounds * SUMS * VEC_LANES * SPUN_PER_LANE;
 }
