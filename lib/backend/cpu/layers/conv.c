@@ -450,6 +450,8 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
                       tdl_type_bytes(&node->inputs[0]->type) > LARGE_CHUNK_BYTES;
   conv->far_output = tdl_type_bytes(&node->outputs[0]->type) > FAR_OUTPUT_BYTES;
   size_bands(conv, spec, tdl_type_bytes(&node->inputs[1]->type));
+  if (set->has_tiles)
+    conv->chunk = tdl_divide_up(conv->chunk, set->gemm[0].rows) * set->gemm[0].rows;
   if (!make_offsets(builder, conv, spec, set->dot) ||
       !pack_panels(builder, conv, node, &weights, set) ||
       (weights.sums != NULL && !keep_real_results(builder, conv, &weights)))

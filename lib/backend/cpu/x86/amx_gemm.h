@@ -37,6 +37,21 @@ typedef struct {
   int first, count, finished;
 } TileBlock;
 
+/* Memory that the next call will read. A little is fetched with each step. */
+typedef struct {
+  guintptr next, end, share;
+} Stream;
+
+static Stream make_stream(guintptr start, gsize bytes, gsize steps) {
+  return (Stream){start, start + bytes, bytes / steps + 1};
+}
+
+TDL_INLINE void fetch_share(Stream *stream) {
+  const guintptr end = MIN(stream->next + stream->share, stream->end);
+  for (; stream->next < end; stream->next += 64)
+    __builtin_prefetch((const void *)stream->next, 0, 2);
+}
+
 /* Stores the results of up to so many more pixels. */
 typedef void (*Finish)(const Plan *plan, TileBlock *block, int pixels);
 
@@ -123,11 +138,16 @@ TDL_INLINE void store_tiles(TileBlock *block, int vector, gboolean is_wide) {
     AMX_STORE(3, &block->sums[AMX_ROWS][vector + 1], stride);
 }
 
+static gsize steps_in_block(const Plan *plan) {
+  return (gsize)(plan->vectors + 1) / 2 * plan->args->taps * plan->steps;
+}
+
 /* The vector units finish the block before, a little after each step, while the tiles multiply. */
-static void multiply_block(const Plan *plan, TileBlock *block, TileBlock *before, Finish finish) {
+static void multiply_block(const Plan *plan, TileBlock *block, TileBlock *before, Finish finish,
+                           Stream streams[2]) {
   const TdlGemmArgs *args = plan->args;
   const gssize line = plan->vectors * VEC_BYTES;
-  const gint64 steps = (gint64)(plan->vectors + 1) / 2 * args->taps * plan->steps;
+  const gsize steps = steps_in_block(plan);
   const int share = PIXELS_AT_ONCE * (int)((BLOCK_PIXELS / PIXELS_AT_ONCE + steps - 1) / steps);
   for (int vector = 0; vector < plan->vectors; vector += 2) {
     const gboolean is_wide = vector + 1 < plan->vectors;
@@ -140,6 +160,8 @@ static void multiply_block(const Plan *plan, TileBlock *block, TileBlock *before
       for (gssize word = 0; word < (gssize)plan->steps * plan->words; word += plan->words) {
         multiply_tiles(plan, block, args->tap_offsets[tap] + 4 * word, weights + word * line,
                        is_wide);
+        fetch_share(&streams[0]);
+        fetch_share(&streams[1]);
         if (before->finished < before->count)
           finish(plan, before, share);
       }
@@ -152,17 +174,17 @@ static void multiply_blocks(const Plan *plan, Finish finish) {
   const TdlGemmArgs *args = plan->args;
   TileBlock blocks[2], *block = &blocks[0], *before = &blocks[1];
   before->first = before->count = before->finished = 0;
-  guintptr upcoming = args->upcoming;
+  const gsize steps = steps_in_block(plan) * ((args->pixels + BLOCK_PIXELS - 1) / BLOCK_PIXELS);
+  Stream streams[] = {
+      make_stream(args->upcoming, (gsize)args->pixels * args->upcoming_bytes, steps),
+      make_stream(args->ahead, args->ahead_bytes, steps)};
   amx_configure(plan->words);
   while (before->first + before->count < args->pixels) {
     block->first = before->first + before->count;
     block->count = block->finished = 0;
     block->inputs[0] = place_tile(plan, block, 0);
     block->inputs[1] = place_tile(plan, block, AMX_ROWS);
-    const gsize fetched = (gsize)(block->first + block->count) * args->upcoming_bytes;
-    for (; upcoming < args->upcoming + fetched; upcoming += 64)
-      __builtin_prefetch((const void *)upcoming, 0, 2);
-    multiply_block(plan, block, before, finish);
+    multiply_block(plan, block, before, finish, streams);
     TileBlock *const spare = before;
     before = block;
     block = spare;
