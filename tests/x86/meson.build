@@ -7,7 +7,8 @@ if cc.compiles('void f(void) { __asm__("tilerelease"); }', name: 'the assembler 
 endif
 
 emulated_cases = []
-foreach case : ['gemm-u8/avxvnni', 'depthwise-u8/avxvnni', 'gemm-u8/amx', 'deep-gemm-u8/amx']
+foreach case : ['gemm-u8/avxvnni', 'depthwise-u8/avxvnni', 'deep-gemm-u8/amx',
+                'real-results/amx', 'matmul-u8/amx']
   emulated_cases += ['-p', '/cpu' / case]
 endforeach
 test('cpu-emulated', checkers['cpu'], args: emulated_cases, env: emulated_env, suite: 'kernels',
