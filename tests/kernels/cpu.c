@@ -330,7 +330,8 @@ static void test_integer_matmul(const TestKernelSet *tested) {
   const TdlConvKernels *set = tested->conv;
   for (int i = 0; i < repeats(36); i++) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
-    const int rows = between(1, 20), depth = between(1, 90), columns = between(1, 6 * set->lanes);
+    const int rows = between(1, set->has_tiles ? 70 : 20), columns = between(1, 6 * set->lanes);
+    const int depth = between(1, 90) + (set->has_tiles ? 40 : 0);
     const gboolean is_dense = i % 3 == 0, to_float = i % 3 == 1;
     const TdlDType dtype = between(0, 1) ? TDL_U8 : TDL_I8;
     TdlValue *a = add_matrices(graph, dtype, TDL_SHAPE(1 + i % 2, rows, depth), between(0, 3) == 0);
