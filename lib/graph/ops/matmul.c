@@ -1,6 +1,8 @@
 /* Dense layers and matrix products. */
 #include "graph/ops/product.h"
 
+#include <string.h>
+
 static const char *infer_dense(const TdlNodeSpec *spec, TdlType *result) {
   const TdlShape *x = &spec->inputs[0]->type.shape, *weights = &spec->inputs[1]->type.shape;
   if (x->rank < 1 || weights->rank != 2 || x->dims[x->rank - 1] != weights->dims[1])
@@ -40,6 +42,21 @@ typedef struct {
   gsize column_stride, depth_stride;
 } Matrices;
 
+enum { COLUMNS_AT_ONCE = 4 };
+
+/* Constant folding meets large products of floats. Sums side by side do not wait for each other. */
+static void add_up_floats(const double *row, const float *column, const Matrices *size,
+                          double *sums) {
+  double a = 0, b = 0, c = 0, d = 0;
+  for (gsize k = 0; k < size->depth; k++, column += size->depth_stride) {
+    a += row[k] * column[0];
+    b += row[k] * column[size->column_stride];
+    c += row[k] * column[2 * size->column_stride];
+    d += row[k] * column[3 * size->column_stride];
+  }
+  memcpy(sums, (double[COLUMNS_AT_ONCE]){a, b, c, d}, COLUMNS_AT_ONCE * sizeof *sums);
+}
+
 static gboolean multiply(const TdlProduct *product, const Matrices *size, gsize x_first,
                          gsize weights_first, gsize y_first) {
   g_autofree double *row = tdl_try_alloc(size->depth, sizeof *row, NULL);
@@ -48,7 +65,17 @@ static gboolean multiply(const TdlProduct *product, const Matrices *size, gsize 
   for (gsize m = 0; m < size->rows; m++) {
     for (gsize k = 0; k < size->depth; k++)
       row[k] = tdl_product_operand(product, &product->x, x_first + m * size->depth + k);
-    for (gsize n = 0; n < size->columns; n++) {
+    gsize n = 0;
+    while (product->weights.dtype == TDL_F32 && size->depth > 0 &&
+           n + COLUMNS_AT_ONCE <= size->columns) {
+      double sums[COLUMNS_AT_ONCE];
+      add_up_floats(row,
+                    (const float *)product->weights.data + weights_first + n * size->column_stride,
+                    size, sums);
+      for (int i = 0; i < COLUMNS_AT_ONCE; i++, n++)
+        tdl_product_store(product, (int)n, &sums[i], y_first + m * size->columns + n, 1);
+    }
+    for (; n < size->columns; n++) {
       const gsize column = weights_first + n * size->column_stride;
       double sum = 0;
       for (gsize k = 0; k < size->depth; k++)
