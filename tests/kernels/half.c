@@ -278,7 +278,7 @@ static void check_extremes(int inputs) {
     NEGATIVE,
     INFINITE,
     LARGE,
-    HUGE,
+    VAST,
     SMALL,
     ONE_HOT,
     OUTLIER,
