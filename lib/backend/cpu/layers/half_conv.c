@@ -294,6 +294,11 @@ static Choice cheaper(Choice best, const TdlNode *node, const TdlHalfKernels *se
           window->stride[axis] + shared / (axis == 0 ? CLAMP(4 * shared, 1, outputs) : outputs);
   }
   double cost = tdl_half_cost(set, cells[0] * cells[1], run * kernel[1], kernel[0], narrowed);
+  /* A run that reaches into the padding takes about 100 instructions more. */
+  if (run > 1)
+    cost += 100.0 * set->products.lanes * narrowed *
+            (window->pad_before[1] + window->pad_after[1]) / window->stride[1] /
+            node->outputs[0]->type.shape.dims[3];
   return best.set == NULL || tdl_half_rank(set, cost) < tdl_half_rank(best.set, best.cost)
              ? (Choice){set, run, cost}
              : best;
@@ -373,11 +378,16 @@ static TdlLayer *build_half_conv(TdlBuilder *builder, const TdlLayerSpec *spec) 
   return &((HalfConv *)g_steal_pointer(&conv))->layer;
 }
 
-/* In multiply-adds for each pixel, with the lanes that go to waste. */
-static double float_cost(const TdlKernels *kernels, const TdlNode *node) {
-  const int *kernel = node->inputs[1]->type.shape.dims;
+/* The cost for a pixel that 16 bits must stay under. Float32 wastes lanes too, and copies the input
+ * of a window. With a single vector of outputs, loads rather than products bound both. */
+static double cost_to_beat(const TdlKernels *kernels, const TdlNode *node) {
+  const int *kernel = node->inputs[1]->type.shape.dims, *stride = node->attrs.conv.window.stride;
   const int lanes = tdl_choose_kernels(kernels, kernels->floats, kernel[0], FALSE, TRUE)->lanes;
-  return (double)kernel[1] * kernel[2] * kernel[3] * tdl_divide_up(kernel[0], lanes) * lanes;
+  const int vectors = tdl_divide_up(kernel[0], lanes);
+  const double copying =
+      kernel[2] > 1 ? 4.0 * kernel[1] * MIN(stride[0], 2) * MIN(stride[1], 2) : 0;
+  return ((double)kernel[1] * kernel[2] * kernel[3] * vectors * lanes + copying) *
+         (vectors > 1 ? 0.95 : 0.8);
 }
 
 const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const TdlLayerSpec *spec) {
@@ -390,7 +400,7 @@ const TdlLayerKind *tdl_quickest_layer_kind(const TdlKernels *kernels, const Tdl
     return kind;
   const double cost = choose(kernels, spec).cost;
   if (kind != &tdl_winograd_layer)
-    return cost < 0.95 * float_cost(kernels, node) ? &half_conv_layer : kind;
+    return cost < cost_to_beat(kernels, node) ? &half_conv_layer : kind;
   /* In the terms of Winograd's estimate, which counts the fetching of weights. */
   const int *out = node->outputs[0]->type.shape.dims;
   return cost * (1.08 * out[2] * out[3] + 8) < tdl_winograd_cost(kernels, spec) ? &half_conv_layer
