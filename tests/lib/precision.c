@@ -29,7 +29,7 @@ static const Case cases[] = {
     {"one-score", BODY "c = Conv(b, w); y = Conv(c, w1)", "16 16 32"},
     {"residual-stream", TOKENS "r = Add(h, s); g = MatMul(r, m); y = Add(g, r)", "16 16"},
     {"refined-boxes",
-     TOKENS "p = MatMul(h, m4); g = MatMul(h, m); q = MatMul(g, m4); y = Add(p, q)", "16 32 16 32"},
+     TOKENS "g = MatMul(h, m); p = MatMul(h, m4); q = MatMul(g, m4); y = Add(p, q)", "16 16 32 32"},
     {"ranked-queries",
      TOKENS "c = MatMul(h, m); v, i = TopK(c, four); g = GatherElements(h, i) axis=1;"
             "y = MatMul(g, from4)",
