@@ -93,7 +93,7 @@ def helps():
 
 
 def option_names():
-    return sorted(set(re.findall(r"--([a-z][a-z-]*[a-z])[= ]", "".join(helps().values()))))
+    return sorted(set(re.findall(r"--([a-z][a-z-]*[a-z])[=\s]", "".join(helps().values()))))
 
 
 def commands():
