@@ -820,8 +820,9 @@ static TdlValue *add_typed(TdlGraph *graph, TdlDType dtype, TdlShape shape) {
   return tdl_add_cast(graph, x, dtype);
 }
 
+/* But for denormals, which the back end takes as zero. */
 static void check_exactly(TdlGraph *graph, TdlValue *result, const char *kernel, float range) {
-  check(graph, result, (Expectation){kernel, range, 0, between(0, 3) == 0});
+  check(graph, result, (Expectation){kernel, range, G_MINFLOAT, between(0, 3) == 0});
   g_assert_null(strstr(kernels_run->str, "reference"));
 }
 
