@@ -82,7 +82,7 @@ def compare(name, source):
         totals.append([(line["in"], line["out"]) for line in lines[-1]["lines"]])
         shares.append(f"{sum(line['inferred'] for line in lines)} of {len(lines)}")
     print(f"{name}: {totals[0]} without, {totals[1]} with; {shares[1]} inferred", flush=True)
-    return totals[0] == totals[1]
+    return totals[0] == totals[1] and any(map(any, totals[0]))
 
 
 def counts(options, folder):
@@ -95,12 +95,12 @@ def counts(options, folder):
         if "1080p" not in path.name
     ]
     if options.only in "small-slow":
-        # A person who is a sixth of the picture high, and moves by half a pixel a frame.
-        walk = "[0]trim=end_frame=1,loop=-1:1,fps=10,trim=duration=32[room];"
-        walk += "[1]crop=140:210:0:165,scale=-2:72[person];"
-        walk += f"[room][person]overlay=x='310+5*max(t-12,0)':y=150:format=yuv444,{NOISE}"
-        inputs = [VIDEOS / "visitors_432p.mp4", PHOTOS / "people_sidewalk.jpg"]
-        walk += ",format=yuv420p"
+        # In a frozen scene, a person a tenth of its height starts to move by half a pixel a frame.
+        walk = "trim=end_frame=1,loop=-1:1,fps=10,trim=duration=24,split[yard][copy];"
+        walk += "[copy]crop=52:90:636:236,scale=-2:60[person];"
+        walk += "[yard][person]overlay=x='335+5*max(t-12,0)':y=230:format=yuv444,"
+        walk += f"format=yuv420p,{NOISE}"
+        inputs = [VIDEOS / "pedestrians_576p.mp4"]
         films.append(encode(folder / "small-slow.mp4", inputs, walk, 10, "fixed-quality"))
     for path in films:
         with filming("--file", path) as camera:
