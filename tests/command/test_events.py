@@ -146,9 +146,10 @@ def test_counting_goes_on_when_nothing_can_be_written():
     assert not os.listdir("kept")
 
 
-def test_camera_that_is_cut_off_still_gives_its_event():
+@pytest.mark.parametrize("still", [[], ["--skip-still", "true"]])
+def test_camera_that_is_cut_off_still_gives_its_event(still):
     with brokering() as broker, filming() as camera:
-        options = [*CALM, *SHORT, "--events", "kept", "--mqtt", f"{broker.url}/shop"]
+        options = [*CALM, *SHORT, *still, "--events", "kept", "--mqtt", f"{broker.url}/shop"]
         with running("ball", f"door={camera.url()}", *options) as service:
             service.wait_for_frames("door", 25)
             camera.show(100, 120)
