@@ -558,6 +558,23 @@ static void test_byte_shuffles(const TestKernelSet *set) {
   }
 }
 
+/* There and back, with a change of scale between. Some values saturate, and roots give NaN. */
+static void test_word_conversions(const TestKernelSet *set) {
+  for (int i = 0; i < repeats(24); i++) {
+    g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
+    TdlValue *x = add_rows(graph, TDL_F32, between(1, 3), between(1, 100));
+    x = tdl_add_unary(graph, (TdlUnary){i % 3 == 0 ? TDL_UNARY_SQRT : TDL_UNARY_NEG}, x);
+    for (int times = 0; times <= i % 2; times++) {
+      const TdlDType dtype = between(0, 1) ? TDL_U16 : TDL_I16;
+      const int zero = between(0, G_MAXUINT16) + (int)tdl_dtype_min(dtype);
+      x = tdl_add_quantize(graph, x, dtype, (TdlQuant){uniform(1e-4, 4e-4), zero});
+    }
+    x = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_NEG}, tdl_add_dequantize(graph, x));
+    check(graph, x, (Expectation){" quantize_", 9});
+    g_assert_null(strstr(kernels_run->str, "_reference"));
+  }
+}
+
 static void test_conversions(const TestKernelSet *set) {
   for (int i = 0; i < repeats(40); i++) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
@@ -577,6 +594,7 @@ static void test_conversions(const TestKernelSet *set) {
     x = tdl_add_unary(graph, (TdlUnary){i % 4 == 2 ? TDL_UNARY_NEG : TDL_UNARY_SQRT}, x);
     const TdlQuant quant = {i % 8 == 2 ? 1e-30f : uniform(0.01, 0.1), between(0, 255)};
     check(graph, tdl_add_quantize(graph, x, TDL_U8, quant), (Expectation){" quantize_", 9});
+    g_assert_null(strstr(kernels_run->str, "_reference"));
   }
 }
 
@@ -585,14 +603,16 @@ static void test_dense(const TestKernelSet *set) {
     g_autoptr(TdlGraph) graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
     const int inputs = between(16, 200), outputs = between(1, 50);
     TdlValue *x = tdl_graph_add_input(graph, "x", &(TdlType){TDL_F32, TDL_SHAPE(1, inputs)});
-    TdlValue *weights =
-        random_constant(graph, (TdlType){TDL_F32, TDL_SHAPE(outputs, inputs)}, 0.2f);
+    const TdlType matrix = {TDL_F32, TDL_SHAPE(outputs, inputs)};
+    const gboolean computed = i % 4 == 3;
+    TdlValue *weights = computed ? tdl_graph_add_input(graph, "weights", &matrix)
+                                 : random_constant(graph, matrix, 0.2f);
     TdlValue *bias = random_constant(graph, (TdlType){TDL_F32, TDL_SHAPE(outputs)}, 1);
     check(graph,
           tdl_graph_add_node(graph,
                              &(TdlNodeSpec){TDL_OP_DENSE, .activation = random_activation(FALSE),
                                             TDL_INPUTS(x, weights, bias)}),
-          (Expectation){"dense_f32", 1, 1e-5});
+          (Expectation){computed ? "matmul_f32" : "dense_f32", 1, 1e-5});
   }
 }
 
@@ -957,6 +977,7 @@ int main(int argc, char **argv) {
     add_case("along-axes", (Case){test_along_axes, set});
     add_case("bytes-along-axes", (Case){test_bytes_along_axes, set});
     add_case("byte-shuffles", (Case){test_byte_shuffles, set});
+    add_case("word-conversions", (Case){test_word_conversions, set});
     add_case("conversions", (Case){test_conversions, set});
     add_case("dense", (Case){test_dense, set});
     add_case("arg-max", (Case){test_arg_max, set});

@@ -152,8 +152,9 @@ static const Case cases[] = {
      "ConvInteger(c, v); y = Cast(s) to=1",
      "round cast lookup conv"},
     {"sixteen-bits",
-     "n = Neg(x); q = QuantizeLinear(n, step, point16); y = DequantizeLinear(q, step, point16)",
-     "neg div round clip mul"},
+     "n = Neg(x); q = QuantizeLinear(n, step, point16); d = DequantizeLinear(q, step, point16);"
+     "y = Neg(d)",
+     "neg quantize dequantize neg"},
     /* Two channels have a bias of about 2^31 steps of their sums. */
     {"dead-channels",
      "~x; v = DequantizeLinear(w8, dead_scales) axis=0; c = Conv(x~, v, large); ~c;"

@@ -266,6 +266,9 @@ typedef struct {
   /* From float32, where NaN gives the zero point, and back. */
   void (*quantize)(const TdlRowArgs *args, TdlQuant quant);
   void (*dequantize)(const TdlRowArgs *args, TdlQuant quant);
+  /* The same for uint16 or int16. */
+  void (*quantize_words)(const TdlRowArgs *args, TdlQuant quant, gboolean is_signed);
+  void (*dequantize_words)(const TdlRowArgs *args, TdlQuant quant, gboolean is_signed);
   /* Widens `range`, a least and a largest value, to take in the float32 rows. It ignores NaN. */
   void (*find_range)(const TdlRowArgs *args, float *range);
   void (*look_up)(const TdlRowArgs *args, const guint8 *table);

@@ -38,6 +38,12 @@ static gboolean has_binary_kernel(const TdlNode *node) {
          node->outputs[0]->type.quant.scale * 30000;
 }
 
+static gboolean converts_to_float(const TdlValue *value) {
+  return tdl_is_unsigned_byte(value) ||
+         (tdl_type_is_quantized(&value->type) && !value->channels &&
+          (value->type.dtype == TDL_U16 || value->type.dtype == TDL_I16));
+}
+
 static gboolean has_element_wise_kernel(const TdlNode *node) {
   switch (node->op) {
   case TDL_OP_UNARY:
@@ -45,11 +51,11 @@ static gboolean has_element_wise_kernel(const TdlNode *node) {
   case TDL_OP_BINARY:
     return has_binary_kernel(node);
   case TDL_OP_QUANTIZE:
-    return tdl_is_float(node->inputs[0]) && tdl_is_unsigned_byte(node->outputs[0]);
+    return tdl_is_float(node->inputs[0]) && converts_to_float(node->outputs[0]);
   case TDL_OP_DYNAMIC_QUANTIZE:
     return TRUE;
   case TDL_OP_DEQUANTIZE:
-    return tdl_is_unsigned_byte(node->inputs[0]) && tdl_is_float(node->outputs[0]);
+    return converts_to_float(node->inputs[0]) && tdl_is_float(node->outputs[0]);
   default:
     return node->op == TDL_OP_LOOKUP && tdl_value_is_constant(node->inputs[1]);
   }

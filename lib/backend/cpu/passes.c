@@ -39,6 +39,13 @@ static gboolean is_real(const TdlValue *value) {
 /* Float kernels between conversions are far quicker than the reference evaluator. Functions of
  * one byte are left, since they become tables. */
 static TdlValue *widen(TdlGraph *graph, TdlNode *node) {
+  /* A change of scale or width, to or from 16 bits. */
+  if (node->op == TDL_OP_QUANTIZE && tdl_type_is_quantized(&node->inputs[0]->type) &&
+      tdl_dtype_size(node->inputs[0]->type.dtype) + tdl_dtype_size(node->outputs[0]->type.dtype) >
+          2) {
+    TdlValue *real = tdl_add_dequantize(graph, node->inputs[0]);
+    return tdl_add_again(graph, node, &real, &node->outputs[0]->type);
+  }
   const gboolean computes = node->op <= TDL_OP_BINARY || node->op == TDL_OP_SOFTMAX ||
                             node->op == TDL_OP_NORMALIZE || node->op == TDL_OP_REDUCE ||
                             node->op == TDL_OP_GRID_SAMPLE;
@@ -48,6 +55,20 @@ static TdlValue *widen(TdlGraph *graph, TdlNode *node) {
        tdl_is_unsigned_byte(node->outputs[0])))
     return NULL;
   return tdl_compute_in_float(graph, node);
+}
+
+static TdlValue *dense_as_matmul(TdlGraph *graph, TdlNode *node) {
+  if (node->op != TDL_OP_DENSE || tdl_value_is_constant(node->inputs[1]) ||
+      !tdl_all_values(node, tdl_is_float) || tdl_node_macs(node) == 0)
+    return NULL;
+  TdlValue *x = node->inputs[0], *bias = tdl_node_input(node, 2);
+  if (x->type.shape.rank == 1)
+    x = tdl_add_reshape(graph, x, TDL_SHAPE(1, x->type.shape.dims[0]));
+  TdlValue *weights = tdl_add_transpose(graph, node->inputs[1], (int[]){1, 0});
+  x = tdl_graph_add_node(graph, &(TdlNodeSpec){TDL_OP_MATMUL, TDL_INPUTS(x, weights)});
+  x = tdl_add_reshape(graph, x, node->outputs[0]->type.shape);
+  x = bias != NULL ? tdl_add_binary(graph, TDL_BINARY_ADD, x, bias) : x;
+  return node->activation.kind != TDL_UNARY_NONE ? tdl_add_unary(graph, node->activation, x) : x;
 }
 
 /* The kernels give int64 and, unless a resize comes before, read floats. */
@@ -149,6 +170,7 @@ gboolean tdl_cpu_run_passes(TdlGraph *graph, const TdlCompileOptions *options, G
       {"plain-moves", tdl_rule_plain_moves},
       {"absorb-input", tdl_rule_absorb_input},
       {"widen", widen},
+      {"computed-weights", dense_as_matmul},
       {"whole-numbers", tdl_rule_whole_numbers},
       {"plain-arg-max", plain_arg_max},
       {"split-activations", split_activation},

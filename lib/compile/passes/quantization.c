@@ -237,7 +237,7 @@ static void retype_input(TdlGraph *graph, TdlValue *input) {
   for (guint i = 0; i < input->users->len; i++) {
     const TdlNode *user = input->users->pdata[i];
     if (!is_plain_conversion(user) || !tdl_same_elements(&user->outputs[0]->type, &type) ||
-        user->op == TDL_OP_DEQUANTIZE || type.dtype == TDL_F16)
+        user->op == TDL_OP_DEQUANTIZE || tdl_dtype_size(type.dtype) == 2)
       return;
   }
   input->type = type;

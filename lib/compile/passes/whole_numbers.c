@@ -1,4 +1,4 @@
-/* Dynamic quantisation and 16-bit activations take floats to integers and straight back. Rounding
+/* What is left of dynamic quantisation takes floats to integers and straight back. Rounding
  * and clipping give the same numbers, and have fast kernels. */
 #include "compile/match.h"
 #include "compile/passes/passes.h"
@@ -53,18 +53,17 @@ static gboolean is_whole(const TdlValue *value, int *visits) {
   return TRUE;
 }
 
-static TdlValue *saturate(TdlGraph *graph, TdlValue *x, TdlDType dtype, int zero_point) {
-  return tdl_add_unary(graph,
-                       (TdlUnary){TDL_UNARY_CLIP, (float)tdl_dtype_min(dtype) - (float)zero_point,
-                                  (float)tdl_dtype_max(dtype) - (float)zero_point},
-                       x);
+static TdlValue *saturate(TdlGraph *graph, TdlValue *x, TdlDType dtype) {
+  return tdl_add_unary(
+      graph, (TdlUnary){TDL_UNARY_CLIP, (float)tdl_dtype_min(dtype), (float)tdl_dtype_max(dtype)},
+      x);
 }
 
 /* The float that stands for plain integers, if they were cast from one with no fractions. */
 static TdlValue *before_cast(TdlGraph *graph, const TdlValue *integers) {
   const TdlNode *cast = tdl_made_by(integers, TDL_OP_CAST);
   return cast != NULL && is_integer(integers) && is_whole(cast->inputs[0], &(int){0})
-             ? saturate(graph, cast->inputs[0], integers->type.dtype, 0)
+             ? saturate(graph, cast->inputs[0], integers->type.dtype)
              : NULL;
 }
 
@@ -104,23 +103,9 @@ static TdlValue *sums_in_float(TdlGraph *graph, TdlValue *value, int *visits) {
   return tdl_add_again(graph, node, inputs, NULL);
 }
 
-static TdlValue *round_to_steps(TdlGraph *graph, const TdlValue *integers) {
-  const TdlNode *quantize = tdl_made_by(integers, TDL_OP_QUANTIZE);
-  const TdlType *type = &integers->type;
-  if (quantize == NULL || !tdl_is_float(quantize->inputs[0]) || tdl_dtype_size(type->dtype) != 2)
-    return NULL;
-  TdlValue *scale = tdl_add_scalar(graph, TDL_F32, type->quant.scale);
-  TdlValue *steps = tdl_add_binary(graph, TDL_BINARY_DIV, quantize->inputs[0], scale);
-  steps = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_ROUND}, steps);
-  return tdl_add_binary(graph, TDL_BINARY_MUL,
-                        saturate(graph, steps, type->dtype, type->quant.zero_point), scale);
-}
-
 TdlValue *tdl_rule_whole_numbers(TdlGraph *graph, TdlNode *node) {
-  if (!tdl_is_float(node->outputs[0]))
+  if (node->op != TDL_OP_CAST || !tdl_is_float(node->outputs[0]))
     return NULL;
-  if (node->op != TDL_OP_CAST)
-    return node->op == TDL_OP_DEQUANTIZE ? round_to_steps(graph, node->inputs[0]) : NULL;
   TdlValue *real = before_cast(graph, node->inputs[0]);
   return real != NULL ? real : sums_in_float(graph, node->inputs[0], &(int){0});
 }

@@ -77,13 +77,14 @@ static TdlValue *add_pair(TdlGraph *graph, TdlValue *scale, TdlValue *zero_point
 static TdlValue *quantize_at_once(TdlGraph *graph, TdlValue *bytes) {
   TdlNode *cast = tdl_made_by(bytes, TDL_OP_CAST), *resume = graph->insert_before;
   const TdlNode *add = cast != NULL ? cast->inputs[0]->producer : NULL;
-  if (bytes->type.dtype != TDL_U8 || !takes_number(add, TDL_BINARY_ADD) ||
+  if (add == NULL || bytes->type.dtype != TDL_U8 || !takes_number(add, TDL_BINARY_ADD) ||
       !can_be_zero_point(add->inputs[1], TDL_U8))
     return bytes;
   const TdlNode *round = tdl_made_by(add->inputs[0], TDL_OP_UNARY);
   const TdlNode *divide = round != NULL ? round->inputs[0]->producer : NULL;
-  if (!takes_number(divide, TDL_BINARY_DIV) || round->attrs.unary.kind != TDL_UNARY_ROUND ||
-      !tdl_is_float(round->inputs[0]) || !tdl_is_float(round->outputs[0]))
+  if (divide == NULL || !takes_number(divide, TDL_BINARY_DIV) ||
+      round->attrs.unary.kind != TDL_UNARY_ROUND || !tdl_is_float(round->inputs[0]) ||
+      !tdl_is_float(round->outputs[0]))
     return bytes;
   tdl_graph_insert_before(graph, cast);
   TdlValue *pair = add_pair(graph, divide->inputs[1], add->inputs[1]);

@@ -13,6 +13,7 @@ typedef struct {
   TdlOp op;
   TdlAttrs attrs;
   TdlUnary activation;
+  TdlDType stored; /* The integers of a conversion. */
   const float *affine;
   union {
     TdlQuant quant;
@@ -114,12 +115,16 @@ static void run_bytes(const TdlStep *step, const TdlRowArgs *args) {
 
 static void run_conversion(const TdlStep *step, const TdlRowArgs *args) {
   const RowStep *rows = (const RowStep *)step;
-  if (rows->op == TDL_OP_DEQUANTIZE)
-    rows->kernels->dequantize(args, rows->quant);
+  const TdlRowKernels *kernels = rows->kernels;
+  if (rows->stored != TDL_U8)
+    (rows->op == TDL_OP_QUANTIZE ? kernels->quantize_words : kernels->dequantize_words)(
+        args, rows->quant, rows->stored == TDL_I16);
+  else if (rows->op == TDL_OP_DEQUANTIZE)
+    kernels->dequantize(args, rows->quant);
   else
-    rows->kernels->quantize(args, rows->op == TDL_OP_QUANTIZE
-                                      ? rows->quant
-                                      : tdl_quant_of_pair((const float *)args->b));
+    kernels->quantize(args, rows->op == TDL_OP_QUANTIZE
+                                ? rows->quant
+                                : tdl_quant_of_pair((const float *)args->b));
 }
 
 static TdlByteArithmetic byte_arithmetic(const TdlNode *node) {
@@ -158,7 +163,9 @@ static void add_row_step(TdlBuilder *builder, TdlRowLoop loop) {
   if (node->op == TDL_OP_QUANTIZE || node->op == TDL_OP_DEQUANTIZE ||
       node->op == TDL_OP_DYNAMIC_QUANTIZE) {
     rows->func = run_conversion;
-    rows->quant = (reads_float ? node->outputs[0] : node->inputs[0])->type.quant;
+    const TdlType *integers = &(reads_float ? node->outputs[0] : node->inputs[0])->type;
+    rows->quant = integers->quant;
+    rows->stored = integers->dtype;
     tdl_builder_add_stage(builder, "%s_%s", tdl_op_name(node->op), rows->kernels->name);
     return;
   }

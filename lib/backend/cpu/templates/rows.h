@@ -73,6 +73,37 @@ static void dequantize(const TdlRowArgs *args, TdlQuant quant) {
   }
 }
 
+typedef guint16 Words __attribute__((vector_size(sizeof(vi) / 2)));
+
+static void quantize_words(const TdlRowArgs *args, TdlQuant quant, gboolean is_signed) {
+  const int least = (is_signed ? G_MININT16 : 0) - quant.zero_point;
+  FOR_EACH_ROW(args) {
+    for (gssize column = 0; column < at.columns; column += VEC_LANES) {
+      vf x = clip(vf_load(FLOAT_AT(a, column)) / quant.scale, vf_set((float)least),
+                  vf_set((float)(least + G_MAXUINT16)));
+      x = vf_if_less(x, vf_set(INFINITY), x, vf_set(0));
+      const Words words = TDL_CONVERT_LANES(vf_round(x) + quant.zero_point, Words);
+      if (G_LIKELY(column + VEC_LANES <= at.columns))
+        memcpy(output + 2 * column, &words, sizeof words);
+      else
+        memcpy(output + 2 * column, &words, 2 * (at.columns - column));
+    }
+  }
+}
+
+static void dequantize_words(const TdlRowArgs *args, TdlQuant quant, gboolean is_signed) {
+  const int flip = is_signed ? -G_MININT16 : 0;
+  FOR_EACH_ROW(args) {
+    for (int column = 0; column < at.columns; column += VEC_LANES) {
+      Words words;
+      memcpy(&words, a + (gssize)2 * column, sizeof words);
+      const vi steps = (TDL_CONVERT_LANES(words, vi) ^ flip) - (quant.zero_point + flip);
+      vf_store_up_to(FLOAT_AT(output, column), vi_to_float(steps) * quant.scale,
+                     at.columns - column);
+    }
+  }
+}
+
 static void find_range(const TdlRowArgs *args, float *range) {
   enum { UNROLL = 4 };
   vf low[UNROLL], high[UNROLL];
@@ -228,6 +259,8 @@ const TdlRowKernels ROW_KERNELS = {
     .blend_arg_max = blend_arg_max,
     .quantize = quantize,
     .dequantize = dequantize,
+    .quantize_words = quantize_words,
+    .dequantize_words = dequantize_words,
     .find_range = find_range,
     .look_up = look_up,
     .add_bytes = add_bytes,
