@@ -23,7 +23,7 @@ typedef struct {
   guint fewest, most;
 } Budget;
 static const Budget samples_budget = {2e11, 12, 72}, checks_budget = {1.5e11, 8, 64},
-                    probes_budget = {8e11, 36, 1000};
+                    probes_budget = {8e11, 96, 1000};
 /* An element that a node writes costs as much as so many multiply-adds. */
 #define MACS_AN_ELEMENT 12
 
