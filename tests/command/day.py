@@ -4,6 +4,10 @@ broker, the disk and the process fail and return.
 
 A ball moves on only when its last place has been reported. So the true counts are known on a
 machine of any speed, and each step measures the delay from a camera's picture to its line.
+
+It fails unless finished segments stay unchanged and play, a fault costs a recording at most 2
+seconds, the database and the broker have what was printed, the delay returns to under a second,
+and memory, descriptors and threads do not grow.
 """
 
 import argparse

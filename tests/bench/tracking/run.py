@@ -1,4 +1,4 @@
-"""Prints the tables of docs/tracking.md. It needs the packages in requirements.txt."""
+"""Prints the figures of docs/tracking.md. It needs the packages in requirements.txt."""
 
 import argparse
 from functools import partial
