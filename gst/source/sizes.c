@@ -15,8 +15,8 @@ enum {
 /* The difference that counts as movement lies between these shares of a key frame. */
 #define LEAST_LIMIT 0.001f
 #define MOST_LIMIT 0.01f
-/* With delta frames above this share, the bit rate is spent on noise. The camera can then pay for a
- * movement by coding less of that. */
+/* With many delta frames above this share, the bit rate is spent on noise. The camera can then pay
+ * for a movement by coding less of that. */
 #define MOST_DELTA 0.08f
 /* The bytes of a frame that says nothing, and by how many they vary. */
 #define EMPTY_FRAME 64.0f
@@ -47,16 +47,14 @@ gboolean tdl_sizes_add(TdlSizes *sizes, gsize size) {
 
 /* A camera that pads its frames to a constant rate gives many the same size. */
 static gboolean is_filled(const TdlSizes *sizes) {
-  float total = 0;
-  guint n_alike = 0;
+  guint n_large = 0, n_alike = 0;
   for (guint i = 0; i < sizes->length; i++) {
     const float size = sizes->sizes[i];
-    total += size;
+    n_large += size > MOST_DELTA * sizes->key + EMPTY_FRAME;
     n_alike += i > 0 && size > most_limit(sizes) / 2 + EMPTY_FRAME &&
                fabsf(size - sizes->sizes[i - 1]) <= EMPTY_SCATTER;
   }
-  return total / (float)sizes->length > MOST_DELTA * sizes->key + EMPTY_FRAME ||
-         4 * n_alike > sizes->length;
+  return 5 * MAX(n_large, n_alike) > sizes->length;
 }
 
 /* Returns whether the group was like those before it. */

@@ -39,7 +39,8 @@ foreach name : element_tests
        env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
 endforeach
 
-source_test = executable('test-source', 'source.c', '../../gst/source/timeline.c',
+source_test = executable('test-source', 'source.c', '../../gst/source/sizes.c',
+                         '../../gst/source/timeline.c',
                          dependencies: element_test_dep)
 test('source', as_tap, args: source_test, env: element_env, depends: plugin, protocol: 'tap',
      suite: 'elements', timeout: 600)

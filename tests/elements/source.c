@@ -1,4 +1,5 @@
 /* `tidlsrc` on a mock of libcamerasrc, which the test feeds, and its timeline on made-up clocks. */
+#include "source/sizes.h"
 #include "source/timeline.h"
 
 #include <gst/check/gstcheck.h>
@@ -267,6 +268,23 @@ GST_START_TEST(a_slow_decoder_skips_to_a_key_frame) {
 }
 GST_END_TEST
 
+/* After key frames of 120 kB: a quiet camera, a rate that is spent on noise in a part of each
+ * group, and padding. */
+GST_START_TEST(sizes_are_trusted_unless_the_bit_rate_is_filled) {
+  TdlSizes sizes = {0};
+  gboolean is_trusted = FALSE;
+  for (int group = 0; group < 5; group++) {
+    is_trusted = tdl_sizes_start_group(&sizes, 120000, group > 0);
+    for (int i = 0; i < 29; i++) {
+      const gsize kinds[] = {300 + i % 3 * 20, i < 15 ? 11000 + 100 * i : 300, 4000};
+      fail_if(tdl_sizes_add(&sizes, kinds[__i__]) && group > 0);
+    }
+  }
+  assert_equals_int(is_trusted, __i__ == 0);
+  fail_unless(tdl_sizes_add(&sizes, 20000));
+}
+GST_END_TEST
+
 static Suite *source_suite(void) {
   cameras = g_async_queue_new();
   permits = g_async_queue_new();
@@ -278,6 +296,7 @@ static Suite *source_suite(void) {
   tcase_add_test(cases, steps_survive_jitter_reordering_and_a_late_first_frame);
   tcase_add_loop_test(cases, a_drifting_clock_is_followed_for_a_day, 0, 4);
   tcase_add_test(cases, a_clock_that_is_set_starts_from_the_present);
+  tcase_add_loop_test(cases, sizes_are_trusted_unless_the_bit_rate_is_filled, 0, 3);
   tcase_add_test(cases, tells_when_the_camera_is_up_and_down);
   tcase_add_test(cases, gives_up_at_the_limit_and_can_start_again);
   tcase_add_test(cases, a_stalled_pipeline_holds_few_frames_and_gets_the_newest);
