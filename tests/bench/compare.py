@@ -26,6 +26,8 @@ ONE_CORE = {max(ALL_CORES)}
 UNSCALED = ("mobilenet_v2_f32_onnx",)
 # For the measures that start a process in each round.
 FEW_ROUNDS = 3
+PROCESS_SECONDS = 0.15
+TURN_SECONDS = 0.025
 Loaded = dict[str, list[peers.Infer]]
 
 
@@ -61,22 +63,25 @@ class Bench:
                 f"location={frames}",
             ]
             subprocess.run(["gst-launch-1.0", "-q", *pipeline], check=True)
-        return float(self.output_of("tests/bench/bench-frames", frames, 2 * self.seconds, *what))
+        return float(self.output_of("tests/bench/bench-frames", frames, PROCESS_SECONDS, *what))
 
     def interleave(
         self, measure: str, model: Model, engines: dict[str, Callable[[], float]], rounds: int
     ) -> None:
+        """A shared machine's speed changes within a second, so the turns are short and many."""
         figures = {name: [] for name in engines}
         self.figures.setdefault(measure, {})[model] = figures
-        for _ in range(rounds):
+        end = time.monotonic() + self.seconds * len(engines)
+        while len(figures[US]) < rounds or time.monotonic() < end:
             for name, run in engines.items():
-                time.sleep(0.03)  # A peer's threads spin for a while after its last frame.
+                if len(os.sched_getaffinity(0)) > 1:
+                    time.sleep(0.03)  # A peer's threads spin for a while after its last frame.
                 figures[name].append(run())
-        best = ", ".join(f"{name} {report.best(measure, x):.3g}" for name, x in figures.items())
-        print(f"{model.name}, {measure}: {best}", file=sys.stderr)
+        means = ", ".join(f"{name} {report.figure(x):.3g}" for name, x in figures.items())
+        print(f"{model.name}, {measure}: {means}", file=sys.stderr)
 
     def time_engines(self, measure: str, model: Model, loaded: Loaded, timer) -> None:
-        runs = {name: partial(timer, infers, self.seconds) for name, infers in loaded.items()}
+        runs = {name: partial(timer, infers, TURN_SECONDS) for name, infers in loaded.items()}
         self.interleave(measure, model, runs, self.rounds)
 
 
@@ -112,7 +117,7 @@ def throughput(bench: Bench, model: Model) -> None:
 
 def profile(bench: Bench, model: Model) -> None:
     """The largest share of the time that a step without a kernel takes."""
-    arguments = ["--device=cpu.0", "--seconds", bench.seconds, "--profile", "--json"]
+    arguments = ["--device=cpu.0", "--seconds", PROCESS_SECONDS, "--profile", "--json"]
     steps = json.loads(bench.output_of("tools/tidlinfer", "bench", model.path, *arguments))
     shares = [x["share"] for x in steps["profile"]["nodes"] if x["kernel"].endswith("_reference")]
     bench.figures.setdefault("profile", {})[model] = {US: [max(shares, default=0)]}
@@ -140,7 +145,7 @@ def frame_to_results(bench: Bench, model: Model) -> None:
         return 1000 / bench.frames_a_second("pipeline", *elements)
 
     def scale_and_infer(infers: list[peers.Infer]) -> float:
-        return frame_ms(*scaler) + peers.median_ms(infers, bench.seconds)
+        return frame_ms(*scaler) + peers.median_ms(infers, PROCESS_SECONDS)
 
     runs = {US: lambda: frame_ms(*element(model))}
     for name, infers in peers.load_all(model.path, 1, 1).items():
@@ -214,8 +219,8 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="part of a model's name")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", action="append", choices=MEASURES)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.08, help="for each engine in each round")
+    parser.add_argument("--rounds", type=int, default=7, help="the fewest")
+    parser.add_argument("--seconds", type=float, default=0.7, help="the least for each engine")
     parser.add_argument("--docs", action="store_true", help="rewrite the docs' tables and chart")
     args = parser.parse_args()
     if args.docs and (args.models or args.only):

@@ -52,9 +52,9 @@ HEADINGS = {
 }
 
 
-def best(measure: str, rounds: list[float]) -> float:
-    """Other work on the machine only ever makes a round worse."""
-    return max(rounds) if measure in RATES else min(rounds)
+def figure(rounds: list[float]) -> float:
+    """The ratio of two such means is also the mean of the rounds' own ratios."""
+    return statistics.geometric_mean(rounds)
 
 
 def rivals(engines: Engines, ours: str) -> list[str]:
@@ -69,8 +69,8 @@ def ratio(measure: str, engines: Engines, ours: str = US) -> float | None:
     """How many times better than the best rival."""
     if ours not in engines or not rivals(engines, ours):
         return None
-    theirs = best(measure, [x for name in rivals(engines, ours) for x in engines[name]])
-    return (best(measure, engines[ours]) / theirs) ** (1 if measure in RATES else -1)
+    sign = 1 if measure in RATES else -1
+    return min((figure(engines[ours]) / figure(engines[x])) ** sign for x in rivals(engines, ours))
 
 
 def show_ratio(value: float | None) -> str:
@@ -104,7 +104,7 @@ def in_order(models) -> list[Model]:
 def time_cell(engines: Engines, name: str) -> str:
     if name not in engines:
         return "-"
-    ms = best("one-core", engines[name])
+    ms = figure(engines[name])
     text = f"{ms:.{3 if ms < 1 else 2 if ms < 10 else 1}f}"
     return text + (f" ({show_ratio(ratio('one-core', engines, name))})" * (name in OUR_ENGINES))
 
