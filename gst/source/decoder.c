@@ -236,9 +236,9 @@ static void on_no_more_pads(GstElement *plugger, Decoder *decoder) {
 /* Parsers keep their place at the head. A marginal rank says that a decoder is not to be relied on.
  */
 static int place_of(GstElementFactory *factory) {
-  if (!tdl_factory_is(factory, "Decoder"))
-    return tdl_factory_is(factory, "Parser") ? 0 : 2;
-  return tdl_factory_is(factory, "Hardware") &&
+  if (tdl_factory_is(factory, "Parser"))
+    return 0;
+  return tdl_factory_is(factory, "Decoder") && tdl_factory_is(factory, "Hardware") &&
                  gst_plugin_feature_get_rank(GST_PLUGIN_FEATURE(factory)) >= GST_RANK_SECONDARY
              ? 1
              : 2;

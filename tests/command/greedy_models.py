@@ -198,9 +198,9 @@ def large_picture():
 
 
 def large_scratch():
-    """The tensors fit, but not what sorting them takes."""
+    """The tensors fit, but not what the plain evaluator, which this type needs, takes to sort."""
     nodes = [node("Expand", ["x", "dims"], ["t"]), node("TopK", ["t", "k"], ["y", "places"])]
-    return model(nodes, [1], dtype="uint8", dims=[1 << 26], k=[1])
+    return model(nodes, [1], dtype="int16", dims=[1 << 26], k=[1])
 
 
 def large_pooling_tables():

@@ -130,11 +130,11 @@ def test_old_events_leave_the_folder_and_the_database():
 def test_stored_database_opens_whole(version):
     stored = shutil.copy(SOURCE_ROOT / f"tests/command/stored/counts-{version}.db", "a.db")
     tables = ["events", "totals", "captures"][: version + 1]
-    before = [query(stored, f"SELECT * FROM {table}") for table in tables]
+    before = [query(stored, f"SELECT * FROM {table} ORDER BY 1") for table in tables]
     (track,) = captures(run("ball", walk_down("w.mov"), "--events", "kept", "--database", stored))
-    after = [query(stored, f"SELECT * FROM {table}") for table in tables]
+    after = [query(stored, f"SELECT * FROM {table} ORDER BY 1") for table in tables]
     assert all(old and new[: len(old)] == old for old, new in zip(before, after, strict=True))
-    assert query(stored, "SELECT snapshot FROM captures")[-1] == (track["snapshot"],)
+    assert query(stored, "SELECT snapshot FROM captures ORDER BY id")[-1] == (track["snapshot"],)
 
 
 def test_counting_goes_on_when_nothing_can_be_written():

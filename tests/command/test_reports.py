@@ -31,7 +31,7 @@ def test_bench_keys(conv):
     assert figures["devices"] == [f"cpu.{i}" for i in range(len(figures["devices"]))]
     text = tidlinfer("bench", conv, *QUICK).stdout
     assert [line.split()[0] for line in text.splitlines()] == [
-        *["ms", "fps", "load_ms", "isa", "devices"]
+        *["ms", "fps", "load_ms", "isa", "devices", "precision"]
     ]
 
 
