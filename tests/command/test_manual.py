@@ -22,7 +22,7 @@ from watching import brokering
 # A pattern for each command that cannot run here, and why.
 EXCUSED = {
     r"ort-provider=tidl": "it needs a C7x board with TI's own ONNX Runtime",
-    r"tidlinfer tune yolox": "it takes half a minute; tests/compare/tuned_accuracy.py does the same",
+    r"tidlinfer tune yolox": "it takes half a minute; tests/compare/tuned_accuracy.py does it",
     r"yolov8tensordec": "it needs GStreamer 1.28, where the analytics tests run that decoder",
 }
 # A pattern for commands, and the folder without which they are skipped.
