@@ -87,6 +87,26 @@ void(g_once_init_leave)(volatile void *location, gsize result) {
   REAL(g_once_init_leave)(location, result);
 }
 
+typedef struct {
+  GOnce *once;
+  GThreadFunc function;
+  gpointer argument;
+} OnceCall;
+
+/* g_once() itself reads the status with an acquire. */
+static gpointer call_and_release(gpointer data) {
+  const OnceCall *call = data;
+  gpointer result = call->function(call->argument);
+  __tsan_release((void *)&call->once->status);
+  return result;
+}
+
+gpointer g_once_impl(GOnce *once, GThreadFunc func, gpointer arg) {
+  gpointer result = REAL(g_once_impl)(once, call_and_release, &(OnceCall){once, func, arg});
+  __tsan_acquire((void *)&once->status);
+  return result;
+}
+
 void g_async_queue_push(GAsyncQueue *queue, gpointer data) {
   __tsan_release(queue);
   REAL(g_async_queue_push)(queue, data);
