@@ -141,9 +141,12 @@ TDL_INLINE void gemm_tile(const TdlGemmArgs *args, int first, const int rows, co
   const gint32 *tap = args->tap_offsets, *const taps_end = tap + args->taps;
   do {
     const guint8 *pixels[MAX_TILE_ROWS];
+    /* Read again for each tap, or the offsets would take the registers of the loops' counts. */
+    const gint32 *offsets = args->pixel_offsets + first;
+    TDL_OPAQUE(offsets);
     TDL_UNROLL
     for (int row = 0; row < rows; row++)
-      pixels[row] = args->input + *tap + args->pixel_offsets[first + row];
+      pixels[row] = args->input + *tap + offsets[row];
     int left = args->depth;
     for (; left >= WORDS_AT_ONCE; left -= WORDS_AT_ONCE)
       multiply_words(sums, pixels, &weights, WORDS_AT_ONCE, rows, vectors);
