@@ -97,6 +97,8 @@ kernel_args = lib_args + (get_option('b_sanitize') == 'thread' ? ['-fno-sanitize
 # Counting a vector kernel's branches would slow a fuzzer and teach it nothing.
 is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 kernel_args += is_fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : []
+# Telling a debugger where unrolled loops' variables are would nearly double the time to compile them.
+kernel_args += cc.get_supported_arguments('-fno-var-tracking')
 kernel_libs = []
 foreach isa, parts : instruction_sets
   if parts[0].length() > 0
