@@ -792,6 +792,7 @@ static void test_grid_sample(const TestKernelSet *set) {
     const TdlGridSampleAttrs attrs = {i % 4 < 2 ? TDL_RESIZE_LINEAR : between(0, TDL_RESIZE_CUBIC),
                                       outsides[i % 4 < 2 ? 0 : between(0, 2)], between(0, 1)};
     const int levels = i % 2 ? between(1, 3) : 1;
+    g_assert(levels > 0);
     TdlValue *parts[3] = {0};
     for (int level = 0; level < levels; level++) {
       TdlValue *x = add_shuffled(graph, TDL_SHAPE(heads, channels, between(1, 6), between(1, 6)));

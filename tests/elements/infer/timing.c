@@ -281,7 +281,7 @@ GST_START_TEST(still_frames_repeat_the_results_until_a_flush_or_a_new_setting) {
       inferred++;
     fail_unless(inferred >= 25 && inferred <= 27, "%u frames are not a second", inferred);
     assert_equals_int(infer_black(rig), TDL_STATUS_STILL);
-    assert_equals_uint64(rig_stat(rig, "frames-still"), 2 * round);
+    assert_equals_uint64(rig_stat(rig, "frames-still"), (guint64)2 * round);
     if (round == 1)
       rig_flush(rig);
     else
