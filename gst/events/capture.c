@@ -38,9 +38,9 @@ static GstBuffer *end_line(GString *text, const char *end) {
 }
 
 static void append_time(GString *text, gint64 real_time) {
-  g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(real_time / G_USEC_PER_SEC);
-  g_autofree char *seconds = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S");
-  g_string_append_printf(text, "\"%s.%03dZ\"", seconds, (int)(real_time / 1000 % 1000));
+  g_autoptr(GDateTime) epoch = g_date_time_new_from_unix_utc(0);
+  g_autoptr(GDateTime) time = g_date_time_add(epoch, real_time);
+  tdl_json_time(text, time);
 }
 
 GstBuffer *tdl_capture_to_line(const TdlCapture *capture, const char *source,

@@ -184,11 +184,8 @@ static void append_times(GString *text, const TdlFrameStamp *stamp, GstClockTime
                       stamp->stream_time - MIN(ago, stamp->stream_time));
   g_autoptr(GDateTime) time =
       stamp->time ? g_date_time_add(stamp->time, -(GTimeSpan)GST_TIME_AS_USECONDS(ago)) : NULL;
-  if (time) {
-    g_autofree char *second = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S");
-    g_string_append_printf(tdl_json_key(text, "time"), "\"%s.%03dZ\"", second,
-                           g_date_time_get_microsecond(time) / 1000);
-  }
+  if (time)
+    tdl_json_time(tdl_json_key(text, "time"), time);
 }
 
 static void append_event(GString *text, const TdlFrameStamp *stamp, const TdlZoneEvent *event) {

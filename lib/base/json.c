@@ -38,6 +38,11 @@ void tdl_json_real(GString *text, float value, int decimals) {
   } while (fraction > 0 && one > 1);
 }
 
+void tdl_json_time(GString *text, GDateTime *time) {
+  g_autofree char *second = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S");
+  g_string_append_printf(text, "\"%s.%03dZ\"", second, g_date_time_get_microsecond(time) / 1000);
+}
+
 /* Readers that split text into lines also split at some of these. */
 static gboolean is_control(gunichar c) {
   return c < 0x20 || (c >= 0x7f && c <= 0x9f) || c == 0x2028 || c == 0x2029;

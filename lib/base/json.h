@@ -6,6 +6,8 @@
 void tdl_json_unsigned(GString *text, guint64 value);
 /* With 1 to `decimals` decimals, at most 9. One that is not finite is null. */
 void tdl_json_real(GString *text, float value, int decimals);
+/* A time in UTC, to the millisecond. */
+void tdl_json_time(GString *text, GDateTime *time);
 /* Takes any bytes. */
 void tdl_json_string(GString *text, const char *string);
 /* Puts a comma before all but the first item of an array or object. */
