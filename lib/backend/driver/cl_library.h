@@ -63,6 +63,9 @@ typedef struct {
     gboolean is_gpu;          /* With work-groups of 128, and 16 KiB of local memory. */
     int lanes;                /* Of its float vectors. */
     gboolean divides_exactly; /* It takes -cl-fp32-correctly-rounded-divide-sqrt. */
+    gboolean has_longs;       /* 64-bit integers, which the embedded profile may lack. */
+    gboolean has_halves;      /* float16 arithmetic. */
+    gboolean has_dots;        /* An instruction for the dot product of four signed bytes. */
   } traits;
 } TdlClDevice;
 

@@ -5,6 +5,7 @@
 #include "backend/opencl/program.h"
 
 #define KERNELS_SETTING "opencl-kernels"
+#define FEATURES_SETTING "opencl-features"
 #define CACHE_SETTING "opencl-cache"
 
 #define GPU_BATCH 8
@@ -13,7 +14,7 @@
 /* The largest buffer that every OpenCL 1.2 device of the full profile must allow. */
 #define LARGEST_ARENA (128 << 20)
 
-static const char *const settings[] = {KERNELS_SETTING, CACHE_SETTING, NULL};
+static const char *const settings[] = {KERNELS_SETTING, FEATURES_SETTING, CACHE_SETTING, NULL};
 
 static double estimate(const TdlNode *node, double macs_a_second, double bytes_a_second) {
   return (double)tdl_node_macs(node) / macs_a_second +
@@ -29,8 +30,31 @@ static double gpu_cost(const TdlGraph *graph, const TdlNode *node) {
   return estimate(node, 100e9, 30e9);
 }
 
+static gboolean read_features(TdlClProgram *program, const char *text, GError **error) {
+  /* In the order of TdlClFeatures. */
+  static const char *const names[] = {"none", "int64", "fp16", "dot"};
+  if (text == NULL || strcmp(text, "auto") == 0)
+    return TRUE;
+  g_auto(GStrv) words = g_strsplit(text, "+", -1);
+  for (char **word = words; *word != NULL; word++) {
+    guint i = 0;
+    while (i < G_N_ELEMENTS(names) && strcmp(*word, names[i]) != 0)
+      i++;
+    if (i == G_N_ELEMENTS(names)) {
+      g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+                  FEATURES_SETTING
+                  " must be auto, none, or any of int64, fp16 and dot joined by +");
+      return FALSE;
+    }
+    program->features |= TDL_CL_FEATURES_GIVEN | 1u << i;
+  }
+  return TRUE;
+}
+
 static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *options,
                               GError **error) {
+  if (!read_features(program, tdl_compile_setting(options, FEATURES_SETTING), error))
+    return FALSE;
   const char *cache = tdl_compile_setting(options, CACHE_SETTING);
   if (cache == NULL || cache[0] == '\0')
     program->cache_folder = g_build_filename(g_get_user_cache_dir(), "tidlinfer", "opencl", NULL);

@@ -16,6 +16,8 @@ typedef struct {
    * work-group, and loops over much work. */
   gboolean tiled;
   int lanes; /* The widest vector: 1, 2, 4, 8 or 16. */
+  /* What kernels may use: `long`, cl_khr_fp16 and cl_khr_integer_dot_product. */
+  gboolean longs, halves, dots;
 } TdlClStyle;
 
 typedef struct {

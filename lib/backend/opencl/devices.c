@@ -9,6 +9,11 @@
 #define LOADER "libOpenCL.so.1"
 #define UNITS_VARIABLE "TIDLINFER_OPENCL_UNITS"
 #define MOST_SUB_DEVICES 1024
+/* Of cl_khr_fp16 and cl_khr_integer_dot_product, which older headers lack. */
+#define HALF_FP_CONFIG 0x1033
+#define DOT_PRODUCT_CAPABILITIES 0x1073
+#define DOT_PRODUCT_PACKED_ACCELERATION 0x1075
+#define DOT_PRODUCT_TAKES_PACKED 1
 
 /* Devices live as long as the process, and a kind may be listed more than once. */
 G_LOCK_DEFINE_STATIC(handles);
@@ -39,6 +44,33 @@ static gboolean is_real_gpu(const TdlClDevice *device) {
   return (type & CL_DEVICE_TYPE_GPU) != 0 && (type & CL_DEVICE_TYPE_CPU) == 0;
 }
 
+/* Without an instruction for them, dot products are slower than those of floats. The extension's
+ * first version does not say whether there is one. */
+static gboolean has_fast_dots(const TdlClDevice *device) {
+  cl_bitfield capabilities = 0;
+  cl_bool accelerated[6] = {CL_TRUE}; /* The first is for signed operands. */
+  ASK(device, DOT_PRODUCT_CAPABILITIES, capabilities);
+  ASK(device, DOT_PRODUCT_PACKED_ACCELERATION, accelerated);
+  return (capabilities & DOT_PRODUCT_TAKES_PACKED) != 0 && accelerated[0];
+}
+
+static void find_features(TdlClDevice *device) {
+  g_autofree char *profile = tdl_cl_device_text(device, CL_DEVICE_PROFILE, NULL);
+  g_autofree char *text = tdl_cl_device_text(device, CL_DEVICE_EXTENSIONS, NULL);
+  g_auto(GStrv) words = g_strsplit(text != NULL ? text : "", " ", -1);
+  const char *const *extensions = (const char *const *)words;
+  device->traits.has_longs =
+      g_strcmp0(profile, "FULL_PROFILE") == 0 || g_strv_contains(extensions, "cles_khr_int64");
+  /* Sums that round towards zero drift, and overflow unseen. */
+  const cl_device_fp_config needed = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+  cl_device_fp_config halves = 0;
+  if (g_strv_contains(extensions, "cl_khr_fp16"))
+    ASK(device, HALF_FP_CONFIG, halves);
+  device->traits.has_halves = (halves & needed) == needed;
+  device->traits.has_dots =
+      g_strv_contains(extensions, "cl_khr_integer_dot_product") && has_fast_dots(device);
+}
+
 static void find_traits(TdlClDevice *device) {
   size_t group_size = 0;
   cl_ulong local_bytes = 0;
@@ -51,6 +83,7 @@ static void find_traits(TdlClDevice *device) {
   device->traits.is_gpu = is_real_gpu(device) && group_size >= 128 && local_bytes >= 16384;
   device->traits.lanes = (int)MIN(lanes, 16);
   device->traits.divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  find_features(device);
 }
 
 static void add_device(GArray *devices, const TdlBackend *backend, const TdlClDevice *device) {

@@ -3,6 +3,8 @@
  *
  * Transfers block. The driver then never touches a job's memory after the job has ended, even if
  * it failed half way, and the other context keeps the device busy meanwhile. */
+#include <string.h>
+
 #include "backend/opencl/build.h"
 #include "backend/opencl/program.h"
 
@@ -245,7 +247,7 @@ TdlExecutable *tdl_cl_load_program(const TdlProgram *base, const TdlDevice *cons
   Executable *self = g_new(Executable, 1);
   *self = (Executable){{base}, device, device->cl, program->code};
   const TdlClStyle style = tdl_cl_style(program, device);
-  if (style.tiled != self->code->style.tiled || style.lanes != self->code->style.lanes)
+  if (memcmp(&style, &self->code->style, sizeof style) != 0)
     self->code = self->own_code = tdl_cl_generate(program->graph, style, error);
   if (self->code != NULL && make_contexts(self, error) && start_program(self, error))
     return &self->base;

@@ -9,9 +9,18 @@
 
 typedef enum { TDL_CL_KERNELS_AUTO, TDL_CL_KERNELS_TILED, TDL_CL_KERNELS_VECTOR } TdlClKernels;
 
+/* Without the first, kernels use what the device has. */
+typedef enum {
+  TDL_CL_FEATURES_GIVEN = 1 << 0,
+  TDL_CL_FEATURE_LONGS = 1 << 1,
+  TDL_CL_FEATURE_HALVES = 1 << 2,
+  TDL_CL_FEATURE_DOTS = 1 << 3,
+} TdlClFeatures;
+
 typedef struct {
   TdlProgram base;
   TdlClKernels kernels;
+  guint features;     /* TdlClFeatures */
   char *cache_folder; /* NULL for no cache. */
   TdlClCode *code;    /* For the device that it was compiled for. */
   TdlGraph *graph;    /* After the passes, for a device that wants another style. */
@@ -23,7 +32,15 @@ static inline TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDe
                              ? device != NULL && device->traits.is_gpu
                              : program->kernels == TDL_CL_KERNELS_TILED;
   const int lanes = device != NULL && !tiled ? device->traits.lanes : 0;
-  return (TdlClStyle){tiled, lanes >= 16 ? 16 : lanes >= 8 ? 8 : 4};
+  const gboolean asks = device != NULL && program->features == 0;
+  return (TdlClStyle){
+      tiled,
+      lanes >= 16  ? 16
+      : lanes >= 8 ? 8
+                   : 4,
+      .longs = asks ? device->traits.has_longs : (program->features & TDL_CL_FEATURE_LONGS) != 0,
+      .halves = asks ? device->traits.has_halves : (program->features & TDL_CL_FEATURE_HALVES) != 0,
+      .dots = asks ? device->traits.has_dots : (program->features & TDL_CL_FEATURE_DOTS) != 0};
 }
 
 gboolean tdl_cl_list_all(GArray *devices, GError **error);
