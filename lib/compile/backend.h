@@ -11,6 +11,10 @@
 #include "graph/graph.h"
 
 typedef struct _TdlBackend TdlBackend;
+/* These are in crossing.h. */
+typedef struct _TdlPixelForm TdlPixelForm;
+typedef struct _TdlRowFilter TdlRowFilter;
+typedef struct _TdlPortMemory TdlPortMemory;
 
 /* One unit that works alone. */
 typedef struct {
@@ -32,6 +36,7 @@ typedef struct {
   /* The quantisation changes with every frame and travels in the TdlBinding. The caller picks it
    * for an input, and the back end for an output. */
   gboolean scale_per_frame;
+  gboolean takes_pixels; /* An input whose binding may have `pixels`. */
 } TdlPort;
 
 #define TDL_PORT_ALIGNMENT TDL_ALIGNMENT
@@ -52,6 +57,10 @@ typedef struct {
 typedef struct {
   void *data;
   TdlQuant quant; /* Only where the port has scale_per_frame. */
+  /* May be NULL. The input's elements are bytes, at the port's strides, which stand for this. */
+  const TdlPixelForm *pixels;
+  /* May be NULL. The part of the output that the caller will read. */
+  TdlRowFilter *filter;
 } TdlBinding;
 
 /* One step of a job. The strings live as long as the program. */
@@ -79,6 +88,8 @@ struct _TdlJob {
   /* Called once, from any thread, perhaps before run() returns. It takes the error, if any. */
   void (*done)(TdlJob *job, GError *error);
   gpointer user_data;
+  /* May be NULL. What borrow() gave, if the bindings lie in it. */
+  TdlPortMemory *memory;
 };
 
 typedef struct {
@@ -149,6 +160,10 @@ struct _TdlBackend {
   void (*unload)(TdlExecutable *executable);
   /* Jobs in different contexts are started from different threads, at the same time. */
   void (*run)(TdlExecutable *executable, TdlJob *job);
+  /* May be NULL. Lends memory for the ports of so many frames, which the device reaches faster than
+   * any other, or returns NULL. Neither blocks. unload() waits until all has come back. */
+  TdlPortMemory *(*borrow)(TdlExecutable *executable, guint frames);
+  void (*give_back)(TdlPortMemory *memory);
 
   /* Measures the most multiply-adds a second that one device can do in an arithmetic that its
    * trace events name. May be NULL. */

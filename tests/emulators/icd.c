@@ -144,6 +144,8 @@ FORWARD(clEnqueueReadBuffer,
          void *to, WAITS),
         (queue, buffer, blocks, offset, size, to, n_events, events, event))
 FORWARD(clWaitForEvents, (cl_uint count, const cl_event *events), (count, events))
+FORWARD(clGetEventInfo, (cl_event event, QUERY), (event, name, room, value, size))
+FORWARD(clFlush, (cl_command_queue queue), (queue))
 FORWARD(clFinish, (cl_command_queue queue), (queue))
 
 CREATE(cl_context, clCreateContext,
@@ -241,8 +243,10 @@ static cl_icd_dispatch table = {
     SLOT(clEnqueueReadBuffer),
     SLOT(clEnqueueWriteBuffer),
     SLOT(clFinish),
+    SLOT(clFlush),
     SLOT(clGetDeviceIDs),
     SLOT(clGetDeviceInfo),
+    SLOT(clGetEventInfo),
     SLOT(clGetEventProfilingInfo),
     SLOT(clGetPlatformInfo),
     SLOT(clGetProgramBuildInfo),

@@ -30,6 +30,9 @@ static gboolean find_functions(TdlClLibrary *cl, const char *path, GError **erro
     }
     G_STRUCT_MEMBER(void *, cl, functions[i].offset) = function;
   }
+#define FIND(name) cl->name = dlsym(cl->handle, #name);
+  TDL_CL_LOADER_FUNCTIONS(FIND)
+#undef FIND
   return TRUE;
 }
 

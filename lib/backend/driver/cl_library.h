@@ -44,12 +44,25 @@
   X(clReleaseProgram) \
   X(clSetKernelArg) \
   X(clWaitForEvents)
+
+/* The ICD loader has these too. In a vendor's own library they may be NULL. */
+#define TDL_CL_LOADER_FUNCTIONS(X) \
+  X(clEnqueueCopyBuffer) \
+  X(clEnqueueCopyBufferRect) \
+  X(clEnqueueFillBuffer) \
+  X(clEnqueueMapBuffer) \
+  X(clEnqueueMarkerWithWaitList) \
+  X(clEnqueueReadBufferRect) \
+  X(clEnqueueUnmapMemObject) \
+  X(clEnqueueWriteBufferRect) \
+  X(clSetEventCallback)
 /* clang-format on */
 
 typedef struct {
   void *handle; /* dlopen()'s, for a vendor's own symbols. */
 #define TDL_CL_MEMBER(name) __typeof__(name) *(name);
   TDL_CL_FUNCTIONS(TDL_CL_MEMBER)
+  TDL_CL_LOADER_FUNCTIONS(TDL_CL_MEMBER)
 #undef TDL_CL_MEMBER
 } TdlClLibrary;
 

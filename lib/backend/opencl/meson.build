@@ -8,6 +8,7 @@ lib_sources += files(
   'executable.c',
   'generate.c',
   'generator.c',
+  'job.c',
   'kernel.c',
   'kernels/axes.c',
   'kernels/blocked.c',

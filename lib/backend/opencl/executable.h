@@ -1,0 +1,35 @@
+/* A program on a device. Each context has a queue, an arena and kernels of its own, whose
+ * arguments are set once, so jobs share nothing that changes and need no lock. */
+#pragma once
+
+#include "backend/opencl/program.h"
+
+typedef struct {
+  cl_command_queue queue;
+  cl_command_queue timed_queue; /* Made for the first job that is traced. */
+  cl_mem arena;
+  cl_kernel *kernels; /* For each launch. */
+} TdlClContext;
+
+typedef struct {
+  TdlExecutable base;
+  const TdlClDevice *device;
+  const TdlClLibrary *cl;
+  const TdlClCode *code;
+  TdlClCode *own_code; /* If the program's is in another style. */
+  cl_context context;
+  cl_program program;
+  cl_mem constants;
+  TdlClContext contexts[TDL_CL_CONTEXTS];
+} TdlClExecutable;
+
+static inline const TdlClLaunch *tdl_cl_launch_at(const TdlClExecutable *self, guint index) {
+  return &g_array_index(self->code->launches, TdlClLaunch, index);
+}
+
+/* Does nothing if `queue` has been made. */
+gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_properties properties,
+                           cl_command_queue *queue, GError **error);
+/* Runs a frame of zeros, since drivers finish their kernels and buffers only when those are used.
+ */
+gboolean tdl_cl_warm_up(TdlClExecutable *self, guint context, GError **error);
