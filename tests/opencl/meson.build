@@ -15,6 +15,11 @@ if not is_plain_build
 endif
 
 on_pocl = opencl_variables + {'OCL_ICD_VENDORS': 'pocl.icd'}
+# tests/with-opencl installs these two. Their tests skip without them.
+on_rusticl = opencl_variables + {'OCL_ICD_VENDORS': 'rusticl.icd', 'RUSTICL_ENABLE': 'llvmpipe', 'LP_CL': '1'}
+on_intel = opencl_variables + {
+  'OCL_ICD_VENDORS': meson.project_source_root() / 'build-intel-opencl/etc/OpenCL/vendors',
+}
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
 operators = executable('test-operators', 'operators.c', dependencies: support_dep)
