@@ -3,8 +3,9 @@
  * A layer group is compiled once into a program, which holds the packed weights. The program is
  * loaded on each device as an executable, which holds that device's working memory.
  *
- * Only list_devices(), load(), run() and unload() may call a driver. They may block, even for ever:
- * the runtime calls them on threads that it can do without, and keeps the deadlines. */
+ * Only list_devices(), needs_preparing(), load(), verify(), run() and unload() may call a driver.
+ * They may block, even for ever: the runtime calls them on threads that it can do without, and
+ * keeps the deadlines. */
 #pragma once
 
 #include "base/memory.h"
@@ -106,7 +107,15 @@ typedef struct {
   GHashTable *settings;
   /* `batch-size`: larger batches will not come. 0 leaves it to the back end. */
   guint batch;
+  /* How many devices will load the program, or 0 if that is not known. */
+  guint n_devices;
 } TdlCompileOptions;
+
+typedef enum {
+  TDL_VERDICT_NONE, /* The check failed or was cancelled. */
+  TDL_VERDICT_RIGHT,
+  TDL_VERDICT_WRONG,
+} TdlVerdict;
 
 struct _TdlBackend {
   const char *kind; /* Its name in the `device` option. */
@@ -168,6 +177,16 @@ struct _TdlBackend {
   /* Measures the most multiply-adds a second that one device can do in an arithmetic that its
    * trace events name. May be NULL. */
   double (*measure_peak)(const TdlDevice *device, const char *arithmetic);
+
+  /* These three may be NULL. They are for drivers that compile, slowly and not always rightly. */
+
+  /* Whether a pool that has the host should start without it. It is quick and opens no driver. */
+  gboolean (*joins_late)(void);
+  /* Whether load() and verify() would be much quicker after another process has called them. */
+  gboolean (*needs_preparing)(const TdlProgram *program, const TdlDevice *device);
+  /* Compares a newly loaded executable with the host, and says why unless it is right. `cancelled`
+   * is as in TdlJob. */
+  TdlVerdict (*verify)(TdlExecutable *executable, const gint *cancelled, GError **error);
 };
 
 /* Its refuses(), and an OPAQUE node unless it runs such models. */
