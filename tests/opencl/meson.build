@@ -23,13 +23,14 @@ on_intel = opencl_variables + {
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
 operators = executable('test-operators', 'operators.c', dependencies: support_dep)
+tiles = executable('test-tiles', 'tiles.c', dependencies: support_dep)
 # Oclgrind's vectors are too narrow for products in pairs.
 test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: on_pocl,
      protocol: 'tap', suite: 'opencl', timeout: 900)
 
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
-  foreach name, program : {'graphs': graphs, 'operators': operators}
+  foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles}
     test('oclgrind-' + name, program, protocol: 'tap', suite: 'opencl', timeout: 900,
          env: opencl_variables + {'OCL_ICD_VENDORS': '/usr/lib/oclgrind/liboclgrind-rt-icd.so',
                                   'OCLGRIND_DATA_RACES': '1', 'OCLGRIND_CHECK_API': '1',

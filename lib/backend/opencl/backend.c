@@ -2,10 +2,12 @@
 #include <string.h>
 
 #include "backend/backends.h"
+#include "backend/opencl/kernels/tiles.h"
 #include "backend/opencl/program.h"
 
 #define KERNELS_SETTING "opencl-kernels"
 #define FEATURES_SETTING "opencl-features"
+#define TILE_SETTING "opencl-tile"
 #define CACHE_SETTING "opencl-cache"
 
 #define GPU_BATCH 8
@@ -14,7 +16,8 @@
 /* The largest buffer that every OpenCL 1.2 device of the full profile must allow. */
 #define LARGEST_ARENA (128 << 20)
 
-static const char *const settings[] = {KERNELS_SETTING, FEATURES_SETTING, CACHE_SETTING, NULL};
+static const char *const settings[] = {KERNELS_SETTING, FEATURES_SETTING, TILE_SETTING,
+                                       CACHE_SETTING, NULL};
 
 static double estimate(const TdlNode *node, double macs_a_second, double bytes_a_second) {
   return (double)tdl_node_macs(node) / macs_a_second +
@@ -51,10 +54,28 @@ static gboolean read_features(TdlClProgram *program, const char *text, GError **
   return TRUE;
 }
 
+/* Leaves `number` alone if the setting is absent. */
+static gboolean read_number(const TdlCompileOptions *options, const char *name, guint most,
+                            int *number, GError **error) {
+  const char *text = tdl_compile_setting(options, name);
+  guint64 value;
+  if (text == NULL || strcmp(text, "auto") == 0)
+    return TRUE;
+  if (!g_ascii_string_to_unsigned(text, 10, 0, most, &value, NULL)) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+                "%s must be auto or a number up to %u", name, most);
+    return FALSE;
+  }
+  *number = (int)value;
+  return TRUE;
+}
+
 static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *options,
                               GError **error) {
-  if (!read_features(program, tdl_compile_setting(options, FEATURES_SETTING), error))
+  if (!read_features(program, tdl_compile_setting(options, FEATURES_SETTING), error) ||
+      !read_number(options, TILE_SETTING, tdl_cl_count_tiles(), &program->tile, error))
     return FALSE;
+  program->frames = (int)MIN(options->batch, LARGEST_BATCH);
   const char *cache = tdl_compile_setting(options, CACHE_SETTING);
   if (cache == NULL || cache[0] == '\0')
     program->cache_folder = g_build_filename(g_get_user_cache_dir(), "tidlinfer", "opencl", NULL);
@@ -114,6 +135,8 @@ static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
     g_autofree char *launches = tdl_cl_code_list(program->code);
     options->dump_text("launches", launches, options->user_data);
     options->dump_text("kernels", program->code->source->str, options->user_data);
+    g_autofree char *variants = tdl_cl_code_with_all_variants(program->code);
+    options->dump_text("variants", variants, options->user_data);
   }
   return &program->base;
 }

@@ -30,8 +30,10 @@ void tdl_cl_split(TdlClKernel *kernel, const TdlShape *shape, TdlOrder order, gu
 }
 
 void tdl_cl_for_items(TdlClKernel *kernel, gint64 count, gint64 work) {
-  const int each = kernel->style.tiled ? GROUP_SIZE : (int)MAX(WORK_OF_A_GROUP / work, 1);
-  kernel->launch.group_size = kernel->style.tiled ? GROUP_SIZE : 1;
+  if (kernel->launch.group_size == 0)
+    kernel->launch.group_size = kernel->style.tiled ? GROUP_SIZE : 1;
+  const int each =
+      kernel->style.tiled ? (int)kernel->launch.group_size : (int)MAX(WORK_OF_A_GROUP / work, 1);
   kernel->launch.groups = (gsize)((count + each - 1) / each);
   const char *end = tdl_cl_int(kernel, (gint32)count);
   if (kernel->style.tiled) {

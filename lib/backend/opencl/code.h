@@ -18,7 +18,24 @@ typedef struct {
   int lanes; /* The widest vector: 1, 2, 4, 8 or 16. */
   /* What kernels may use: `long`, cl_khr_fp16 and cl_khr_integer_dot_product. */
   gboolean longs, halves, dots;
+  int frames; /* The batch that tiles should suit; 0 is 1. */
+  int tile;   /* If not 0, every product has only this one of tiles.c, counted from 1. */
 } TdlClStyle;
+
+/* The kinds of GPU for which the best variant is guessed. */
+typedef enum {
+  TDL_CL_GPU_INTEGRATED,
+  TDL_CL_GPU_DISCRETE,
+  TDL_CL_GPU_MOBILE,
+  TDL_CL_N_GPUS,
+} TdlClGpu;
+
+/* One of the kernels that can do a launch's work, with the same arguments and constants. */
+typedef struct {
+  const char *kernel, *source; /* The name ends with a hash of the rest of the source. */
+  gsize groups, group_size;
+  guint guesses; /* A bit for each TdlClGpu on which it should be the fastest. */
+} TdlClVariant;
 
 typedef struct {
   const char *name, *kernel; /* The node's, and the function's in the source. */
@@ -26,6 +43,9 @@ typedef struct {
   guint64 macs, bytes; /* For one frame. */
   gsize groups, group_size;
   guint first_number, n_numbers;
+  /* None, or the likeliest first. Where there are several, the last is the one that asks least of
+   * a device, and is not timed. */
+  guint first_variant, n_variants;
 } TdlClLaunch;
 
 /* Where an input or output lies in a frame's part of the arena. */
@@ -43,7 +63,14 @@ typedef struct {
   GArray *ports;    /* TdlClPort: the inputs, then the outputs. */
   gsize frame_bytes;
   GStringChunk *names;
+  GArray *variants;   /* TdlClVariant */
+  gsize fixed_length; /* Of the source before the kernels of variants. */
 } TdlClCode;
+
+static inline const TdlClVariant *tdl_cl_variant(const TdlClCode *code, const TdlClLaunch *launch,
+                                                 guint index) {
+  return &g_array_index(code->variants, TdlClVariant, launch->first_variant + index);
+}
 
 /* Returns NULL if the node can be compiled, or else a static reason. */
 const char *tdl_cl_refuses(const TdlGraph *graph, const TdlNode *node);
@@ -55,3 +82,11 @@ TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **err
 char *tdl_cl_code_list(const TdlClCode *code);
 void tdl_cl_code_free(TdlClCode *code);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlClCode, tdl_cl_code_free)
+
+/* Completes new code. */
+void tdl_cl_code_take_first_variants(TdlClCode *code);
+/* The code with variant `choices[i]` for launch `i`. It has its own source and launches, and
+ * borrows all else. */
+TdlClCode *tdl_cl_code_vary(const TdlClCode *code, const guint32 *choices);
+void tdl_cl_varied_code_free(TdlClCode *varied);
+char *tdl_cl_code_with_all_variants(const TdlClCode *code);

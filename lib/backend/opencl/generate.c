@@ -183,7 +183,8 @@ static TdlClCode *new_code(TdlClStyle style, guint n_ports) {
                       g_array_new(FALSE, FALSE, sizeof(TdlClLaunch)),
                       g_array_new(FALSE, FALSE, sizeof(gint32)),
                       g_array_set_size(g_array_new(FALSE, TRUE, sizeof(TdlClPort)), n_ports),
-                      .names = g_string_chunk_new(1024)};
+                      .names = g_string_chunk_new(1024),
+                      .variants = g_array_new(FALSE, FALSE, sizeof(TdlClVariant))};
   return code;
 }
 
@@ -206,6 +207,7 @@ TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **err
   add_launches(&self);
   add_ports(&self);
   plan_memory(&self);
+  tdl_cl_code_take_first_variants(code);
   if (self.error == NULL)
     return g_steal_pointer(&code);
   g_propagate_error(error, self.error);
@@ -232,5 +234,6 @@ void tdl_cl_code_free(TdlClCode *code) {
   g_array_unref(code->numbers);
   g_array_unref(code->ports);
   g_string_chunk_free(code->names);
+  g_array_unref(code->variants);
   g_free(code);
 }

@@ -5,6 +5,12 @@
 
 #include "compile/memory_plan.h"
 
+typedef struct {
+  const char *label, *lines;
+  int open_blocks;
+  TdlClVariant variant;
+} Opening;
+
 static const char *format_text(TdlClKernel *kernel, const char *format, va_list arguments)
     G_GNUC_PRINTF(2, 0);
 
@@ -125,22 +131,65 @@ void tdl_cl_kernel_begin(TdlClKernel *kernel, TdlClGenerator *generator,
                           .pointers = g_string_new(NULL),
                           .body = g_string_new(NULL),
                           .texts = g_string_chunk_new(4096),
-                          .depth = 1};
+                          .depth = 1,
+                          .openings = g_array_new(FALSE, FALSE, sizeof(Opening))};
   /* The size of a frame is known only once memory is planned. */
   g_string_printf(kernel->pointers, "  const size_t frame = get_global_id(1) * %s;\n",
                   tdl_cl_int(kernel, 0));
+}
+
+void tdl_cl_begin_variant(TdlClKernel *kernel) {
+  kernel->fork.length = kernel->body->len;
+  kernel->fork.depth = kernel->depth;
+}
+
+void tdl_cl_end_variant(TdlClKernel *kernel, const char *label, guint guesses) {
+  const Opening opening = {
+      label,
+      g_string_chunk_insert(kernel->texts, kernel->body->str + kernel->fork.length),
+      kernel->depth - kernel->fork.depth,
+      {.groups = kernel->launch.groups, kernel->launch.group_size, guesses}};
+  g_array_append_val(kernel->openings, opening);
+  g_string_truncate(kernel->body, kernel->fork.length);
+  kernel->depth = kernel->fork.depth;
+}
+
+/* The text before a kernel's name, and after it. */
+static const char *head_of(TdlClKernel *kernel, gsize group_size) {
+  return tdl_cl_text(kernel, "kernel __attribute__((reqd_work_group_size(%zu, 1, 1)))", group_size);
+}
+
+static const char *rest_of(TdlClKernel *kernel, const char *body) {
+  return tdl_cl_text(kernel,
+                     "(global const uchar *restrict from, global uchar *restrict to,\n"
+                     "    global const uchar *restrict constants%s) {\n%s%s",
+                     kernel->parameters->str, kernel->pointers->str, body);
+}
+
+/* Its name is the same in every model, so that they can share its times. */
+static void add_variant(TdlClKernel *kernel, const char *kind, const Opening *opening) {
+  TdlClCode *code = kernel->generator->code;
+  g_autoptr(GString) body = g_string_new(kernel->body->str);
+  g_string_insert(body, (gssize)kernel->fork.length, opening->lines);
+  for (int i = 0; i < opening->open_blocks; i++)
+    g_string_append(body, "}\n");
+  const char *rest = rest_of(kernel, body->str);
+  g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, rest, -1);
+  TdlClVariant variant = opening->variant;
+  variant.kernel = g_string_chunk_insert_const(
+      code->names, tdl_cl_text(kernel, "%s_%s_%.12s", kind, opening->label, hash));
+  variant.source = g_string_chunk_insert_const(
+      code->names, tdl_cl_text(kernel, "%s\nvoid %s%s\n", head_of(kernel, variant.group_size),
+                               variant.kernel, rest));
+  g_array_append_val(code->variants, variant);
 }
 
 /* Returns the name of the kernel with this text, which is added to the source if there is none. */
 static const char *define(TdlClKernel *kernel, const char *kind) {
   TdlClCode *code = kernel->generator->code;
   GHashTable *known = kernel->generator->kernels;
-  const char *head = tdl_cl_text(kernel, "kernel __attribute__((reqd_work_group_size(%zu, 1, 1)))",
-                                 kernel->launch.group_size);
-  const char *rest = tdl_cl_text(kernel,
-                                 "(global const uchar *restrict from, global uchar *restrict to,\n"
-                                 "    global const uchar *restrict constants%s) {\n%s%s",
-                                 kernel->parameters->str, kernel->pointers->str, kernel->body->str);
+  const char *head = head_of(kernel, kernel->launch.group_size);
+  const char *rest = rest_of(kernel, kernel->body->str);
   g_autofree char *key = g_strconcat(head, rest, NULL);
   char *name = g_hash_table_lookup(known, key);
   if (name == NULL) {
@@ -155,7 +204,12 @@ static const char *define(TdlClKernel *kernel, const char *kind) {
 void tdl_cl_kernel_end(TdlClKernel *kernel, const char *kind) {
   while (kernel->depth > 0)
     tdl_cl_line(kernel, "}");
-  kernel->launch.kernel = define(kernel, kind);
+  kernel->launch.first_variant = kernel->generator->code->variants->len;
+  kernel->launch.n_variants = kernel->openings->len;
+  for (guint i = 0; i < kernel->openings->len; i++)
+    add_variant(kernel, kind, &g_array_index(kernel->openings, Opening, i));
+  if (kernel->openings->len == 0)
+    kernel->launch.kernel = define(kernel, kind);
   kernel->launch.macs = kernel->n_nodes > 0 ? tdl_node_macs(kernel->nodes[0]) : 0;
   if (kernel->launch.macs > 0)
     kernel->launch.arithmetic = tdl_cl_sums_steps(kernel->nodes[0]) ? "int8" : "float32";
@@ -164,4 +218,5 @@ void tdl_cl_kernel_end(TdlClKernel *kernel, const char *kind) {
   g_string_free(kernel->pointers, TRUE);
   g_string_free(kernel->body, TRUE);
   g_string_chunk_free(kernel->texts);
+  g_array_unref(kernel->openings);
 }

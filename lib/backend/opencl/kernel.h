@@ -12,6 +12,8 @@
 #include "graph/ops/fixed_point.h"
 
 #define TDL_CL_MOST_FUSED 6
+/* The argument that has the size of a frame's part of the arena. */
+#define TDL_CL_FRAME_BYTES "a0"
 
 typedef struct {
   TdlClGenerator *generator;
@@ -30,6 +32,11 @@ typedef struct {
   GString *parameters, *pointers, *body;
   GStringChunk *texts;
   int depth, n_variables;
+  GArray *openings; /* What each variant has of its own. */
+  struct {
+    gsize length;
+    int depth;
+  } fork; /* Of the body, where that goes. */
 } TdlClKernel;
 
 /* Stored values in registers: floats, longs for int64, and ints for all other integers. */
@@ -57,6 +64,10 @@ void tdl_cl_kernel_begin(TdlClKernel *kernel, TdlClGenerator *generator,
                          const TdlNode *const *nodes, guint n_nodes, const TdlView *target);
 /* Closes the open blocks, and adds the launch and, if it is new, the source. */
 void tdl_cl_kernel_end(TdlClKernel *kernel, const char *kind);
+/* The lines and the launch's sizes between these two are one variant's. Variants follow each other
+ * at once. What comes after the last is in all of them, inside the blocks that each left open. */
+void tdl_cl_begin_variant(TdlClKernel *kernel);
+void tdl_cl_end_variant(TdlClKernel *kernel, const char *label, guint guesses);
 
 const char *tdl_cl_text(TdlClKernel *kernel, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void tdl_cl_line(TdlClKernel *kernel, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -84,7 +95,7 @@ void tdl_cl_split(TdlClKernel *kernel, const TdlShape *shape, TdlOrder order, gu
 /* Sets the width for runs of so many cells. */
 void tdl_cl_choose_width(TdlClKernel *kernel, int cells, int most_lanes);
 /* Opens a block that runs for each `item` below `count`. `work` is about how many vector
- * operations one takes. */
+ * operations one takes. A tiled kernel may have set its launch's group size. */
 void tdl_cl_for_items(TdlClKernel *kernel, gint64 count, gint64 work);
 /* Opens a block that runs for each `p` and each vector's `c`. */
 void tdl_cl_for_vectors(TdlClKernel *kernel, gint64 work);

@@ -21,6 +21,7 @@ typedef struct {
   TdlProgram base;
   TdlClKernels kernels;
   guint features;     /* TdlClFeatures */
+  int frames, tile;   /* As in TdlClStyle. */
   char *cache_folder; /* NULL for no cache. */
   TdlClCode *code;    /* For the device that it was compiled for. */
   TdlGraph *graph;    /* After the passes, for a device that wants another style. */
@@ -40,7 +41,9 @@ static inline TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDe
                    : 4,
       .longs = asks ? device->traits.has_longs : (program->features & TDL_CL_FEATURE_LONGS) != 0,
       .halves = asks ? device->traits.has_halves : (program->features & TDL_CL_FEATURE_HALVES) != 0,
-      .dots = asks ? device->traits.has_dots : (program->features & TDL_CL_FEATURE_DOTS) != 0};
+      .dots = asks ? device->traits.has_dots : (program->features & TDL_CL_FEATURE_DOTS) != 0,
+      .frames = program->frames,
+      .tile = program->tile};
 }
 
 gboolean tdl_cl_list_all(GArray *devices, GError **error);

@@ -83,6 +83,17 @@ const char *tdl_cl_weights_at(const TdlClProduct *product, const char *pointer, 
   return product->in_steps ? tdl_cl_text(kernel, "convert_%s$(%s)", product->sum, stored) : stored;
 }
 
+const char *tdl_cl_matrix_weights(const TdlClProduct *product, const char *offset) {
+  TdlClKernel *kernel = product->kernel;
+  const gboolean whole = kernel->whole_vectors;
+  kernel->whole_vectors &= product->w_step % kernel->width == 0;
+  const char *stored = tdl_cl_load_text(kernel, &product->w, offset);
+  kernel->whole_vectors = whole;
+  return product->in_steps
+             ? tdl_cl_text(kernel, "convert_%s$(%s - weights_zero)", product->word, stored)
+             : stored;
+}
+
 const char *tdl_cl_operand(const TdlClProduct *product, const char *type, const char *stored) {
   if (!product->in_steps)
     return stored;

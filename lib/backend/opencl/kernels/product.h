@@ -1,4 +1,4 @@
-/* What the kernels of convolutions share. */
+/* What the kernels of convolutions and matrix products share. */
 #pragma once
 
 #include "backend/opencl/kernels/window.h"
@@ -16,6 +16,13 @@ typedef struct {
    * since most devices multiply floats faster. */
   const char *sum;
   TdlDType weight_type;
+  const char *word; /* The type of a tiled kernel's operands, in registers and local memory. */
+
+  /* A matrix product has a group for each pair of matrices. Both operands are seen in the result's
+   * shape, at the first step of the depth. */
+  gboolean is_matmul;
+  TdlClTensor w;
+  int x_step, w_step; /* Their strides along the depth. */
 } TdlClProduct;
 
 /* The output channels of a group are cut into vectors, and those into panels. */
@@ -32,6 +39,8 @@ void tdl_cl_measure_steps(TdlClProduct *product);
 const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *panels);
 /* A vector of packed weights, as operands. */
 const char *tdl_cl_weights_at(const TdlClProduct *product, const char *pointer, const char *index);
+/* The same of a matrix product: the vector at `c` of the row at an offset. */
+const char *tdl_cl_matrix_weights(const TdlClProduct *product, const char *offset);
 /* A stored value of the input, as an operand. `type` is the scalar or vector type of the result. */
 const char *tdl_cl_operand(const TdlClProduct *product, const char *type, const char *stored);
 /* The cell under tap number `tap` of a pixel. */
@@ -40,4 +49,5 @@ TdlClCell tdl_cl_product_cell(const TdlClProduct *product, const char *pixel, co
 void tdl_cl_finish_product(TdlClKernel *kernel, const char *sums);
 
 void tdl_cl_write_blocked_convolution(TdlClProduct *product);
-void tdl_cl_write_tiled_convolution(const TdlClProduct *product);
+void tdl_cl_write_depthwise(TdlClProduct *product);
+void tdl_cl_write_tiled_product(const TdlClProduct *product);

@@ -1,148 +1,445 @@
-/* A convolution for GPUs, as a matrix product that gathers its own patches. A work-group makes a
- * tile of pixels by output channels, and takes inputs and weights through local memory a slice of
- * the depth at a time. It reads the next slice while it multiplies this one. */
+/* Convolutions and matrix products for GPUs. A convolution is a matrix product that gathers its own
+ * patches. A work-group makes a tile of pixels by output channels, and each work-item keeps its
+ * part of that in registers.
+ *
+ * Most tiles take their operands through local memory, a slice of the depth at a time, and read the
+ * next slice while they multiply this one. The others suit operands that few work-items share, and
+ * GPUs whose local memory is only their cache. */
 #include "backend/opencl/kernels/product.h"
+#include "backend/opencl/kernels/tiles.h"
 
-#define GROUP_SIZE 128
-#define MOST_COLUMNS 16
-/* A layer is cut into smaller tiles until a frame has this many, to keep a large GPU busy. */
-#define ENOUGH_TILES 128
+/* Weights are packed alike for all tiles. A row of a panel of floats fills a cache line. */
+#define PANEL_VECTORS 8
+/* Frames with fewer pixels than this share tiles, which they would leave partly empty. */
+#define FEW_PIXELS 1024
+#define MOST_PIXELS_READ 8
 
 typedef struct {
-  TdlClPanels panels; /* A work-item has one vector of a panel: its column. */
-  int rows;           /* Of work-items. */
-  int pixels;         /* Of one work-item, `rows` apart. */
-  int slice;
-} Tile;
+  const TdlClProduct *product;
+  TdlClKernel *kernel;
+  int pixels, vectors; /* Of one matrix. */
+  gboolean joins_frames;
+  int piece; /* The words of the input that one load takes. */
+  TdlClPanels panels;
+  const char *weights; /* The packed ones. */
 
-static int count_strips(const TdlClProduct *product, const Tile *tile) {
-  return tdl_cl_parts(product->kernel->outer_cells, tile->rows * tile->pixels);
+  const TdlClTile *tile;
+  /* The pixels whose inputs the work-item reads, and the offsets of their frames. */
+  const char *read_pixels[MOST_PIXELS_READ], *read_frames[MOST_PIXELS_READ];
+  int n_read;
+} Writer;
+
+#define TEXT(...) tdl_cl_text(self->kernel, __VA_ARGS__)
+#define LINE(...) tdl_cl_line(self->kernel, __VA_ARGS__)
+
+static int tile_height(const Writer *self) {
+  return self->tile->rows * self->tile->pixels;
 }
 
-static Tile choose_tile(const TdlClProduct *product) {
-  const int vectors = tdl_cl_parts(product->outputs, product->kernel->width);
-  int columns = MOST_COLUMNS;
-  /* No more than a quarter of the columns may idle. */
-  while (columns > 2 && (gint64)tdl_cl_round_up(vectors, columns) * 3 > (gint64)vectors * 4)
-    columns /= 2;
-  const int slice = product->depth > 32 && columns >= 4 ? 32 : 16;
-  Tile tile = {{vectors, tdl_cl_parts(vectors, columns), columns,
-                (int)tdl_cl_round_up(product->depth, slice)},
-               GROUP_SIZE / columns,
-               MIN(columns / 2, 4),
-               slice};
-  while (tile.pixels > 1 &&
-         (gint64)count_strips(product, &tile) * tile.panels.panels * product->groups < ENOUGH_TILES)
-    tile.pixels /= 2;
-  return tile;
+static int tile_vectors(const Writer *self) {
+  return self->tile->columns * self->tile->vectors;
 }
 
-static int inputs_each(const Tile *tile) {
-  return tile->rows * tile->pixels * tile->slice / GROUP_SIZE;
+static gboolean has_window(const Writer *self) {
+  return !self->product->is_matmul && !self->product->pointwise;
 }
 
-static int weights_each(const Tile *tile) {
-  return tdl_cl_parts(tile->slice * tile->panels.panel_vectors, GROUP_SIZE);
+static void for_each(const Writer *self, const char *index, int count) {
+  LINE("#pragma unroll");
+  LINE("for (int %s = 0; %s < %d; %s++) {", index, index, count, index);
 }
 
-static void for_each(TdlClKernel *kernel, const char *index, int count) {
-  tdl_cl_line(kernel, "#pragma unroll");
-  tdl_cl_line(kernel, "for (int %s = 0; %s < %d; %s++) {", index, index, count, index);
+/* The operands in global memory. */
+
+static const char *piece_of(const Writer *self, const char *type) {
+  return self->piece > 1 ? TEXT("%s%d", type, self->piece) : type;
 }
 
-/* Reads the work-item's share of the slice at `next` into registers. */
-static void read_slice(const TdlClProduct *product, const Tile *tile, const char *weights) {
+static gboolean pieces_are_aligned(const Writer *self) {
+  const TdlView *view = &self->product->x.view;
+  const int depth_axis = self->product->is_matmul ? view->shape.rank - 1 : 1;
+  gboolean aligned = view->offset / view->element_size % self->piece == 0;
+  for (int axis = 0; axis < view->shape.rank; axis++)
+    aligned &=
+        axis == depth_axis || view->shape.dims[axis] == 1 || view->strides[axis] % self->piece == 0;
+  return aligned;
+}
+
+/* A piece of the input, as words. */
+static const char *inputs_at(const Writer *self, const char *offset) {
+  const TdlClProduct *product = self->product;
+  const char *at = TEXT("%s + (%s)", product->x.pointer, offset);
+  const char *stored = pieces_are_aligned(self)
+                           ? TEXT("*(global const %s *)(%s)",
+                                  piece_of(self, tdl_cl_element_type(product->x.dtype)), at)
+                           : TEXT("vload%d(0, %s)", self->piece, at);
+  if (product->in_steps)
+    stored = TEXT("convert_%s(%s)", piece_of(self, "int"), stored);
+  return tdl_cl_operand(product, piece_of(self, product->word), stored);
+}
+
+/* A piece beyond the image or the depth. */
+static const char *outside(const Writer *self) {
+  return TEXT("(%s)(0)", piece_of(self, self->product->word));
+}
+
+/* Declares `name`: the offset of the first weights of a vector of the tile. */
+static void point_at_weights(const Writer *self, const char *name, const char *in_tile) {
+  const TdlClProduct *product = self->product;
+  const TdlClPanels *panels = &self->panels;
+  const char *vector =
+      tdl_cl_let(self->kernel, "int", "min(first_vector + %s, %d)", in_tile, self->vectors - 1);
+  if (product->is_matmul)
+    LINE("const int %s = %s;", name, tdl_cl_vector_start(self->kernel, vector, product->outputs));
+  else
+    LINE("const int %s = (group * %d + %s / %du) * %d + %s %% %du;", name, panels->panels, vector,
+         panels->panel_vectors, panels->depth * panels->panel_vectors, vector,
+         panels->panel_vectors);
+}
+
+/* Sets `to` to a vector's weights for a step of the depth, which is read in whole `turns`. */
+static void read_weights(const Writer *self, const char *to, const char *start, const char *step,
+                         int turn) {
+  const TdlClProduct *product = self->product;
+  const gboolean may_pass = product->depth % turn != 0;
+  const char *within = may_pass ? TEXT("min(%s, %d)", step, product->depth - 1) : step, *words;
+  LINE("{");
+  if (product->is_matmul) {
+    const char *matrix =
+        tdl_cl_outer_offset(self->kernel, &product->w.view, TEXT("(group * %d)", self->pixels));
+    LINE("const int c = %s;", start);
+    words = tdl_cl_matrix_weights(product, TEXT("%s + (%s) * %d", matrix, within, product->w_step));
+  } else {
+    words = tdl_cl_weights_at(product, self->weights,
+                              TEXT("%s + (%s) * %d", start, within, self->panels.panel_vectors));
+  }
+  LINE("%s = %s;", to, words);
+  if (may_pass)
+    LINE("if (%s >= %d) %s = 0;", step, product->depth, to);
+  LINE("}");
+}
+
+/* Where a work-item reads its next inputs: step `k`, which is `channel` under tap (`ky`, `kx`). */
+
+static void declare_cursor(const Writer *self, const char *first) {
+  const TdlClProduct *product = self->product;
+  LINE("int k = %s;", first);
+  if (has_window(self))
+    LINE("int channel = k %% %du, kx = k / %du %% %du, ky = k / %du;", product->inputs,
+         product->inputs, product->taps[1], product->inputs * product->taps[1]);
+}
+
+/* A sum with carries, so that the loop has no division. */
+static void advance(const Writer *self, int steps) {
+  const int inputs = self->product->inputs, across = self->product->taps[1];
+  LINE("k += %d;", steps);
+  if (!has_window(self))
+    return;
+  LINE("channel += %d, kx += %d, ky += %d;", steps % inputs, steps / inputs % across,
+       steps / inputs / across);
+  LINE("if (channel >= %d) channel -= %d, kx++;", inputs, inputs);
+  LINE("if (kx >= %d) kx -= %d, ky++;", across, across);
+}
+
+/* Rows past the end read the last pixel, and store nothing. */
+static void choose_pixels(Writer *self, const char *first, int apart, int count) {
+  TdlClKernel *kernel = self->kernel;
+  self->n_read = count;
+  for (int i = 0; i < count; i++) {
+    const char *row =
+        tdl_cl_let(kernel, "int", "min(first_pixel + %s + %d, n_pixels - 1)", first, i * apart);
+    self->read_frames[i] = "0";
+    if (self->joins_frames) {
+      self->read_frames[i] =
+          tdl_cl_let(kernel, "int", "((int)(%s / %du) - (int)get_group_id(1)) * (%s / %d)", row,
+                     self->pixels, TDL_CL_FRAME_BYTES, self->product->x.view.element_size);
+      row = tdl_cl_let(kernel, "int", "%s %% %du", row, self->pixels);
+    }
+    self->read_pixels[i] = self->product->is_matmul
+                               ? tdl_cl_let(kernel, "int", "group * %d + %s", self->pixels, row)
+                               : row;
+  }
+}
+
+static const char *piece_at_cursor(const Writer *self, int index, int turn) {
+  const TdlClProduct *product = self->product;
+  const char *pixel = self->read_pixels[index];
+  const TdlClCell cell =
+      has_window(self)
+          ? tdl_cl_window_cell(self->kernel, pixel, "ky", "kx")
+          : (TdlClCell){.offset = tdl_cl_outer_offset(self->kernel, &product->x.view, pixel)};
+  const char *along = product->is_matmul ? TEXT("k * %d", product->x_step)
+                                         : TEXT("group * %d + %s", product->inputs,
+                                                has_window(self) ? "channel" : "k");
+  const char *words =
+      inputs_at(self, TEXT("%s + %s + %s", self->read_frames[index], cell.offset, along));
+  const char *inside = cell.inside;
+  if (product->depth % turn != 0)
+    inside = TEXT("k < %d%s%s", product->depth, inside != NULL ? " && " : "",
+                  inside != NULL ? inside : "");
+  return inside != NULL ? TEXT("%s ? %s : %s", inside, words, outside(self)) : words;
+}
+
+/* Reads a run of each of the work-item's pixels into `x`, and moves on by `turn` steps. */
+static void read_inputs(const Writer *self, int turn) {
+  for (int lane = 0; lane < TDL_CL_RUN; lane += self->piece) {
+    for (int i = 0; i < self->n_read; i++)
+      LINE("x[%d].s%.*s = %s;", i, self->piece, &"0123"[lane], piece_at_cursor(self, i, turn));
+    advance(self, lane + self->piece < TDL_CL_RUN ? self->piece : turn - lane);
+  }
+}
+
+/* The sums. */
+
+/* `inputs` is the run of pixel `i`, and `w` has the weights by step and vector. */
+static void multiply_run(const Writer *self, const char *inputs) {
+  for_each(self, "i", self->tile->pixels);
+  LINE("const %s4 run = %s;", self->product->word, inputs);
+  for_each(self, "j", self->tile->vectors);
+  for (int step = 0; step < TDL_CL_RUN; step++)
+    LINE("sums[i][j] += run.s%d * w[%d][j];", step, step);
+  LINE("}");
+  LINE("}");
+}
+
+static void sum_directly(Writer *self) {
+  const TdlClTile *tile = self->tile;
+  const int turn = tile->splits * TDL_CL_RUN;
+  choose_pixels(self, "row", tile->rows, tile->pixels);
+  declare_cursor(self, TEXT("split * %d", TDL_CL_RUN));
+  for (int j = 0; j < tile->vectors; j++)
+    point_at_weights(self, TEXT("start%d", j), TEXT("column + %d", j * tile->columns));
+  /* A small tile has too little arithmetic to hide its loads, but registers for several turns'. */
+  LINE("#pragma unroll %d", tile->pixels == 1 && self->piece == TDL_CL_RUN ? 2 : 1);
+  LINE("while (k < depth) {");
+  LINE("%s4 x[%d];", self->product->word, tile->pixels);
+  LINE("%s$ w[%d][%d];", self->product->word, TDL_CL_RUN, tile->vectors);
+  for (int step = 0; step < TDL_CL_RUN; step++)
+    for (int j = 0; j < tile->vectors; j++)
+      read_weights(self, TEXT("w[%d][%d]", step, j), TEXT("start%d", j), TEXT("k + %d", step),
+                   TDL_CL_RUN);
+  read_inputs(self, turn);
+  multiply_run(self, "x[i]");
+  LINE("}");
+}
+
+/* Neighbouring work-items read neighbouring weights: those of a transposed matrix lie along the
+ * depth. */
+static gboolean reads_weights_down(const Writer *self) {
+  return self->product->is_matmul && self->product->w_step == 1 &&
+         self->tile->slice <= tdl_cl_tile_items(self->tile);
+}
+
+static int weights_each(const Writer *self) {
+  return self->tile->slice * tile_vectors(self) / tdl_cl_tile_items(self->tile);
+}
+
+/* The step of the slice, and the vector of the tile, of the work-item's weights number `i`. */
+static const char *weights_step(const Writer *self, int i) {
+  if (reads_weights_down(self))
+    return TEXT("(int)(member %% %du)", self->tile->slice);
+  return TEXT("(int)(member / %du) + %d", tile_vectors(self),
+              i * tdl_cl_tile_items(self->tile) / tile_vectors(self));
+}
+
+static const char *weights_vector(const Writer *self, int i) {
+  if (!reads_weights_down(self))
+    return TEXT("(int)(member %% %du)", tile_vectors(self));
+  return TEXT("(int)(member / %du) + %d", self->tile->slice,
+              i * tdl_cl_tile_items(self->tile) / self->tile->slice);
+}
+
+static void read_slice(const Writer *self, const char *first_step) {
+  read_inputs(self, self->tile->slice);
+  for (int i = 0; i < weights_each(self); i++)
+    read_weights(self, TEXT("next[%d]", i), TEXT("start%d", i),
+                 TEXT("%s + %s", first_step, weights_step(self, i)), self->tile->slice);
+}
+
+static void share_slice(const Writer *self) {
+  const int runs = self->tile->slice / TDL_CL_RUN;
+  for (int i = 0; i < self->n_read; i++)
+    LINE("both.slice.inputs[member %% %du][member / %du + %d] = x[%d];", runs, runs,
+         i * tdl_cl_tile_items(self->tile) / runs, i);
+  for (int i = 0; i < weights_each(self); i++)
+    LINE("both.slice.weights[%s][%s] = next[%d];", weights_step(self, i), weights_vector(self, i),
+         i);
+}
+
+static void multiply_slice(const Writer *self) {
+  const TdlClTile *tile = self->tile;
+  LINE("#pragma unroll%s", tile->pixels * tile->vectors > 8 ? " 1" : "");
+  LINE("for (int turn = 0; turn < %d; turn++) {", tile->slice / TDL_CL_RUN / tile->splits);
+  LINE("const int at = turn * %d + split;", tile->splits);
+  LINE("%s$ w[%d][%d];", self->product->word, TDL_CL_RUN, tile->vectors);
+  for (int step = 0; step < TDL_CL_RUN; step++)
+    for (int j = 0; j < tile->vectors; j++)
+      LINE("w[%d][%d] = both.slice.weights[at * %d + %d][column + %d];", step, j, TDL_CL_RUN, step,
+           j * tile->columns);
+  multiply_run(self, TEXT("both.slice.inputs[at][row + i * %d]", tile->rows));
+  LINE("}");
+}
+
+static void sum_by_slices(Writer *self) {
+  const TdlClTile *tile = self->tile;
+  const int runs = tile->slice / TDL_CL_RUN, apart = tdl_cl_tile_items(tile) / runs;
+  choose_pixels(self, TEXT("(int)(member / %du)", runs), apart, tile_height(self) / apart);
+  declare_cursor(self, TEXT("member %% %du * %d", runs, TDL_CL_RUN));
+  for (int i = 0; i < weights_each(self); i++)
+    point_at_weights(self, TEXT("start%d", i), weights_vector(self, i));
+  LINE("%s4 x[%d];", self->product->word, self->n_read);
+  LINE("%s$ next[%d];", self->product->word, weights_each(self));
+  read_slice(self, "0");
+  LINE("#pragma unroll 1");
+  LINE("for (int done = 0; done < depth; done += %d) {", tile->slice);
+  share_slice(self);
+  LINE("barrier(CLK_LOCAL_MEM_FENCE);");
+  if (self->product->depth > tile->slice) {
+    LINE("if (done + %d < depth) {", tile->slice);
+    read_slice(self, TEXT("done + %d", tile->slice));
+    LINE("}");
+  }
+  multiply_slice(self);
+  LINE("barrier(CLK_LOCAL_MEM_FENCE);");
+  LINE("}");
+}
+
+/* The work-group. */
+
+static void declare_local_memory(const Writer *self) {
+  const TdlClTile *tile = self->tile;
+  const int runs = tile->slice / TDL_CL_RUN;
+  if (tile->slice == 0 && tile->splits == 1)
+    return;
+  LINE("local union {");
+  /* With the spare cells, eight neighbours' vectors lie in different banks. */
+  if (tile->slice > 0)
+    LINE("struct { %s4 inputs[%d][%d]; %s$ weights[%d][%d]; } slice;", self->product->word, runs,
+         tile_height(self) + MAX(8 / runs, 1), self->product->word, tile->slice,
+         tile_vectors(self) + reads_weights_down(self));
+  if (tile->splits > 1)
+    LINE("%s$ parts[%d][%d];", self->product->sum, tile->splits,
+         tile_height(self) * tile_vectors(self));
+  LINE("} both;");
+}
+
+/* Frames that share tiles need fewer work-groups than are launched; the rest have no depth. */
+static void place_tile(const Writer *self) {
+  const TdlClTile *tile = self->tile;
+  const int groups = self->product->groups,
+            across = tdl_cl_parts(self->vectors, tile_vectors(self));
+  const int down = tdl_cl_parts(self->pixels, tile_height(self));
+  self->kernel->launch.groups = (gsize)groups * across * down;
+  self->kernel->launch.group_size = tdl_cl_tile_items(tile);
+  LINE("const uint member = get_local_id(0), tile = get_group_id(0);");
+  LINE("const int column = member %% %du, row = member / %du %% %du, split = %s;", tile->columns,
+       tile->columns, tile->rows,
+       tile->splits > 1 ? TEXT("member / %du", tile->rows * tile->columns) : "0");
+  LINE("const int first_vector = tile %% %du * %d, group = tile / %du %% %du;", across,
+       tile_vectors(self), across, groups);
+  if (self->joins_frames) {
+    LINE("const int first_pixel = ((uint)get_group_id(1) * %d + tile / %du) * %d;", down,
+         across * groups, tile_height(self));
+    LINE("const int n_pixels = (int)get_num_groups(1) * %d;", self->pixels);
+    LINE("const int depth = first_pixel < n_pixels ? %d : 0;", self->product->depth);
+  } else {
+    LINE("const int first_pixel = tile / %du * %d, n_pixels = %d, depth = %d;", across * groups,
+         tile_height(self), self->pixels, self->product->depth);
+  }
+}
+
+/* Opens blocks that run for each `sum` of the tile, with its `pixel` and `vector`. */
+static void for_own_sums(const Writer *self) {
+  const TdlClTile *tile = self->tile;
+  for_each(self, "j", tile->vectors);
+  for_each(self, "i", tile->pixels);
+  LINE("const int pixel = first_pixel + row + i * %d, vector = first_vector + column + j * %d;",
+       tile->rows, tile->columns);
+  LINE("const %s$ sum = sums[i][j];", self->product->sum);
+}
+
+/* The same, where the parts of each sum must first be added. */
+static void for_split_sums(const Writer *self) {
+  const TdlClTile *tile = self->tile;
+  for (int i = 0; i < tile->pixels; i++)
+    for (int j = 0; j < tile->vectors; j++)
+      LINE("both.parts[split][(row + %d) * %d + column + %d] = sums[%d][%d];", i * tile->rows,
+           tile_vectors(self), j * tile->columns, i, j);
+  LINE("barrier(CLK_LOCAL_MEM_FENCE);");
+  LINE("#pragma unroll 1");
+  LINE("for (uint cell = member; cell < %d; cell += %d) {", tile_height(self) * tile_vectors(self),
+       tdl_cl_tile_items(tile));
+  LINE("const int pixel = first_pixel + cell / %du, vector = first_vector + cell %% %du;",
+       tile_vectors(self), tile_vectors(self));
+  LINE("%s$ sum = 0;", self->product->sum);
+  LINE("#pragma unroll %d", MIN(tile->splits, 4));
+  LINE("for (int part = 0; part < %d; part++) sum += both.parts[part][cell];", tile->splits);
+}
+
+static void write_variant(Writer *self, const TdlClCandidate *candidate) {
+  const TdlClProduct *product = self->product;
+  const TdlClTile *tile = self->tile = candidate->tile;
+  tdl_cl_begin_variant(self->kernel);
+  declare_local_memory(self);
+  place_tile(self);
+  LINE("%s$ sums[%d][%d];", product->sum, tile->pixels, tile->vectors);
+  for (int i = 0; i < tile->pixels; i++)
+    for (int j = 0; j < tile->vectors; j++)
+      LINE("sums[%d][%d] = 0;", i, j);
+  (tile->slice > 0 ? sum_by_slices : sum_directly)(self);
+  (tile->splits > 1 ? for_split_sums : for_own_sums)(self);
+  LINE("if (pixel < n_pixels && vector < %d) {", self->vectors);
+  if (self->joins_frames) {
+    LINE("const size_t frame = (size_t)(pixel / %du) * %s;", self->pixels, TDL_CL_FRAME_BYTES);
+    LINE("const int p = pixel %% %du;", self->pixels);
+  } else {
+    LINE("const int p = group * %d + pixel;", product->is_matmul ? self->pixels : 0);
+  }
+  LINE("const int c = group * %d + %s;", product->is_matmul ? 0 : product->outputs,
+       tdl_cl_vector_start(self->kernel, "vector", product->outputs));
+  tdl_cl_end_variant(self->kernel,
+                     TEXT("%s%dx%dx%d_by%d", tile->slice > 0 ? "tile" : "direct", tile_height(self),
+                          tile_vectors(self) * self->kernel->width, tile->splits,
+                          tdl_cl_tile_items(tile)),
+                     candidate->guesses);
+}
+
+/* The pointers are declared where `frame` is the pixel's. */
+static void finish(TdlClKernel *kernel) {
+  const gsize start = kernel->body->len, declared = kernel->pointers->len;
+  tdl_cl_finish_product(kernel, "sum");
+  g_string_insert(kernel->body, (gssize)start, kernel->pointers->str + declared);
+  g_string_truncate(kernel->pointers, declared);
+}
+
+static int widest_piece(const TdlClProduct *product) {
+  int piece = product->is_matmul && product->x_step != 1 ? 1 : TDL_CL_RUN;
+  while (product->inputs % piece != 0)
+    piece /= 2;
+  return piece;
+}
+
+void tdl_cl_write_tiled_product(const TdlClProduct *product) {
   TdlClKernel *kernel = product->kernel;
-  const int columns = tile->panels.panel_vectors;
-  tdl_cl_line(kernel, "const int k = next + member %% %du;", tile->slice);
-  tdl_cl_line(kernel, "const int tap = k / %du, channel = group * %d + %s;", product->inputs,
-              product->inputs,
-              product->pointwise ? "k" : tdl_cl_text(kernel, "k %% %du", product->inputs));
-  for_each(kernel, "i", inputs_each(tile));
-  tdl_cl_line(kernel, "const int from_pixel = pixel + member / %du + i * %d;", tile->slice,
-              GROUP_SIZE / tile->slice);
-  const TdlClCell cell = tdl_cl_product_cell(product, "from_pixel", "tap");
-  const char *stored = tdl_cl_text(kernel, "%s[%s + channel]", product->x.pointer, cell.offset);
-  tdl_cl_line(kernel, "next_inputs[i] = k < %d && from_pixel < %d%s%s ? %s : 0;", product->depth,
-              kernel->outer_cells, cell.inside != NULL ? " && " : "",
-              cell.inside != NULL ? cell.inside : "",
-              tdl_cl_operand(product, product->sum, stored));
-  tdl_cl_line(kernel, "}");
-  for_each(kernel, "i", weights_each(tile));
-  const char *index = tdl_cl_text(kernel, "(panel * %d + next) * %d + (member + i * %d) %% %du",
-                                  tile->panels.depth, columns, GROUP_SIZE, tile->slice * columns);
-  tdl_cl_line(kernel, "next_weights[i] = %s;", tdl_cl_weights_at(product, weights, index));
-  tdl_cl_line(kernel, "}");
-}
-
-static void share_slice(TdlClKernel *kernel, const Tile *tile) {
-  for_each(kernel, "i", inputs_each(tile));
-  tdl_cl_line(kernel, "inputs[member / %du + i * %d][member %% %du] = next_inputs[i];", tile->slice,
-              GROUP_SIZE / tile->slice, tile->slice);
-  tdl_cl_line(kernel, "}");
-  for_each(kernel, "i", weights_each(tile));
-  tdl_cl_line(kernel, "if (member < %d) weights[member + i * %d] = next_weights[i];",
-              tile->slice * tile->panels.panel_vectors, GROUP_SIZE);
-  tdl_cl_line(kernel, "}");
-}
-
-static void multiply_slice(const TdlClProduct *product, const Tile *tile) {
-  TdlClKernel *kernel = product->kernel;
-  tdl_cl_line(kernel, "#pragma unroll 8");
-  tdl_cl_line(kernel, "for (int k = 0; k < %d; k++) {", tile->slice);
-  tdl_cl_line(kernel, "const %s$ w = weights[k * %d + column];", product->sum,
-              tile->panels.panel_vectors);
-  for_each(kernel, "i", tile->pixels);
-  tdl_cl_line(kernel, "sums[i] += inputs[row + i * %d][k] * w;", tile->rows);
-  tdl_cl_line(kernel, "}");
-  tdl_cl_line(kernel, "}");
-}
-
-static void declare(const TdlClProduct *product, const Tile *tile) {
-  TdlClKernel *kernel = product->kernel;
-  const int columns = tile->panels.panel_vectors, panels = product->groups * tile->panels.panels;
-  const char *sum = product->sum;
-  /* The spare cells put the rows of inputs in different banks. */
-  tdl_cl_line(kernel, "local %s inputs[%d][%d] __attribute__((aligned(16)));", sum,
-              tile->rows * tile->pixels, tile->slice + 4);
-  tdl_cl_line(kernel, "local %s$ weights[%d];", sum, tile->slice * columns);
-  tdl_cl_line(kernel, "const int member = get_local_id(0), tile = get_group_id(0);");
-  tdl_cl_line(kernel, "const int row = member / %du, column = member %% %du;", columns, columns);
-  tdl_cl_line(kernel, "const int panel = tile %% %du, group = panel / %du;", panels,
-              tile->panels.panels);
-  tdl_cl_line(kernel, "const int pixel = tile / %du * %d;", panels, tile->rows * tile->pixels);
-  tdl_cl_line(kernel, "%s next_inputs[%d];", sum, inputs_each(tile));
-  tdl_cl_line(kernel, "%s$ next_weights[%d], sums[%d];", sum, weights_each(tile), tile->pixels);
-  tdl_cl_line(kernel, "for (int i = 0; i < %d; i++) sums[i] = 0;", tile->pixels);
-  kernel->launch.groups = (gsize)panels * count_strips(product, tile);
-  kernel->launch.group_size = GROUP_SIZE;
-}
-
-void tdl_cl_write_tiled_convolution(const TdlClProduct *product) {
-  TdlClKernel *kernel = product->kernel;
-  const Tile tile = choose_tile(product);
-  const char *weights = tdl_cl_pack_panels(product, &tile.panels);
-  declare(product, &tile);
-  tdl_cl_line(kernel, "#pragma unroll 1");
-  tdl_cl_line(kernel, "for (int next = 0;; next += %d) {", tile.slice);
-  tdl_cl_line(kernel, "if (next < %d) {", tile.panels.depth);
-  read_slice(product, &tile, weights);
-  tdl_cl_line(kernel, "}");
-  tdl_cl_line(kernel, "if (next > 0) {");
-  multiply_slice(product, &tile);
-  tdl_cl_line(kernel, "}");
-  tdl_cl_line(kernel, "if (next == %d) break;", tile.panels.depth);
-  tdl_cl_line(kernel, "barrier(CLK_LOCAL_MEM_FENCE);");
-  share_slice(kernel, &tile);
-  tdl_cl_line(kernel, "barrier(CLK_LOCAL_MEM_FENCE);");
-  tdl_cl_line(kernel, "}");
-
-  tdl_cl_line(kernel, "const int vector = panel %% %du * %d + column;", tile.panels.panels,
-              tile.panels.panel_vectors);
-  tdl_cl_line(kernel, "const int c = group * %d + %s;", product->outputs,
-              tdl_cl_vector_start(kernel, "vector", product->outputs));
-  for_each(kernel, "i", tile.pixels);
-  tdl_cl_line(kernel, "const int p = pixel + row + i * %d;", tile.rows);
-  tdl_cl_line(kernel, "if (p < %d && vector < %d) {", kernel->outer_cells, tile.panels.vectors);
-  tdl_cl_finish_product(kernel, "sums[i]");
+  const int pixels = kernel->outer_cells / (product->is_matmul ? product->groups : 1);
+  const int vectors = tdl_cl_parts(product->outputs, kernel->width);
+  const int frames = MAX(kernel->style.frames, 1);
+  Writer self = {product,
+                 kernel,
+                 pixels,
+                 vectors,
+                 .joins_frames = !product->is_matmul && frames > 1 && pixels < FEW_PIXELS,
+                 .piece = widest_piece(product),
+                 .panels = {vectors, tdl_cl_parts(vectors, PANEL_VECTORS),
+                            MIN(vectors, PANEL_VECTORS), product->depth}};
+  if (!product->is_matmul)
+    self.weights = tdl_cl_pack_panels(product, &self.panels);
+  const TdlClMatrices matrices = {(gint64)product->groups * (self.joins_frames ? 1 : frames),
+                                  (gint64)pixels * (self.joins_frames ? frames : 1), vectors,
+                                  product->depth};
+  TdlClCandidate candidates[TDL_CL_MOST_CANDIDATES];
+  const guint count = tdl_cl_choose_tiles(&matrices, kernel->style.tile, candidates);
+  for (guint i = 0; i < count; i++)
+    write_variant(&self, &candidates[i]);
+  finish(kernel);
 }
