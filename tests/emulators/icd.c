@@ -159,9 +159,6 @@ CREATE(cl_command_queue, clCreateCommandQueue,
 CREATE(cl_mem, clCreateBuffer,
        (cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status),
        (context, flags, size, host, status))
-CREATE(cl_program, clCreateProgramWithSource,
-       (cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *status),
-       (context, count, texts, sizes, status))
 CREATE(cl_program, clCreateProgramWithBinary,
        (cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes,
         const unsigned char **binaries, cl_int *each, cl_int *status),
@@ -175,6 +172,21 @@ RELEASE(clReleaseMemObject, cl_mem)
 RELEASE(clReleaseProgram, cl_program)
 RELEASE(clReleaseKernel, cl_kernel)
 RELEASE(clReleaseEvent, cl_event)
+
+static gboolean is_embedded(void) {
+  return g_getenv("ICD_EMBEDDED_PROFILE") != NULL;
+}
+
+static cl_program emulated_clCreateProgramWithSource(cl_context context, cl_uint count,
+                                                     const char **texts, const size_t *sizes,
+                                                     cl_int *status) {
+  /* The types, the functions named after them, and their literals. */
+  if (fails("clCreateProgramWithSource") ||
+      (is_embedded() &&
+       g_regex_match_simple("(\\b|_)u?long|\\b\\d[[:xdigit:]xu]*l", texts[0], G_REGEX_CASELESS, 0)))
+    return refuse(status);
+  return adopt(real.clCreateProgramWithSource(context, count, texts, sizes, status), TRUE);
+}
 
 static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
                                               cl_uint rank, const size_t *offset,
@@ -211,6 +223,8 @@ static cl_int emulated_clGetDeviceIDs(cl_platform_id platform, cl_device_type ty
 static cl_int emulated_clGetDeviceInfo(cl_device_id device, QUERY) {
   if (fails("clGetDeviceInfo"))
     return CL_OUT_OF_RESOURCES;
+  if (name == CL_DEVICE_PROFILE && is_embedded())
+    return answer("EMBEDDED_PROFILE", sizeof "EMBEDDED_PROFILE", room, value, size);
   if (name == CL_DEVICE_TYPE && claims_gpu)
     return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, sizeof(cl_device_type), room, value, size);
   if (name == CL_DRIVER_VERSION && claimed_version != NULL)

@@ -1,5 +1,6 @@
 /* An OpenCL driver that fails and hangs on request. It is an emulator for tests: an ICD that hands
- * each call on to PoCL, and counts calls and objects. Name it in OCL_ICD_VENDORS. */
+ * each call on to PoCL, and counts calls and objects. Name it in OCL_ICD_VENDORS. With
+ * ICD_EMBEDDED_PROFILE set it has no 64-bit integers, and refuses any source that uses them. */
 #pragma once
 
 #include <dlfcn.h>

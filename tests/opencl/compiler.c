@@ -34,6 +34,9 @@ static void test_styles_agree(void) {
     g_autoptr(TdlClCode) tiled = generate(random->graph, (TdlClStyle){TRUE, 4});
     g_autoptr(TdlClCode) vector = generate(random->graph, (TdlClStyle){FALSE, 4 << seed % 3});
     g_assert_cmpuint(tiled->launches->len, ==, vector->launches->len);
+    /* Neither style allows 64-bit integers. */
+    g_assert_null(strstr(tiled->source->str, "long"));
+    g_assert_null(strstr(vector->source->str, "long"));
     g_assert_cmpuint(tiled->frame_bytes, ==, vector->frame_bytes);
     for (guint i = 0; i < tiled->ports->len; i++) {
       const TdlClPort *a = &g_array_index(tiled->ports, TdlClPort, i);

@@ -53,6 +53,9 @@ endif
 icd = shared_module('faulty-icd', '../emulators/icd.c', include_directories: support_include,
                     dependencies: lib_deps, gnu_symbol_visibility: 'hidden')
 on_icd = {'OCL_ICD_VENDORS': icd.full_path()}
+test('opencl-without-int64', operators, args: ['-p', '/matrix-rounding'],
+     env: opencl_variables + on_icd + {'ICD_EMBEDDED_PROFILE': '1'}, depends: icd, protocol: 'tap',
+     suite: 'opencl', timeout: 900)
 foreach name : test_json_dep.found() ? ['faults', 'pools'] : ['faults']
   test('opencl-' + name,
        executable('test-' + name, name + '.c', dependencies: [support_dep, test_json_dep]),

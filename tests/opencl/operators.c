@@ -1,5 +1,6 @@
 /* The operators and forms that random graphs lack or seldom reach, against `ref`. */
 #include <math.h>
+#include <string.h>
 
 #include "graph/build.h"
 #include "support/data.h"
@@ -133,6 +134,44 @@ static void test_matrix_rounding(Fixture *f, gconstpointer unused) {
   output(f, (TdlNodeSpec){TDL_OP_MATMUL, TDL_INPUTS(x, weights), .result = &result});
 }
 
+/* Each channel has a multiplier and a bias, which put its sums around a tie or a limit of int32. */
+static void test_rescaling_edges(Fixture *f, gconstpointer unused) {
+  static const float mantissas[] = {0.5f, 0.75f, 0x1.fffffep-1f, 0x1.000002p-1f};
+  static const double aims[] = {0, 0.5, -0.5, 1.5, -1.5, 32766.5, -2047.5, 1e30, -1e30};
+  enum { EXPONENTS = 62, CHANNELS = EXPONENTS * G_N_ELEMENTS(mantissas) * G_N_ELEMENTS(aims) };
+  static float scales[CHANNELS];
+  static gint32 biases[CHANNELS], zero_points[CHANNELS];
+  static gint8 ones[CHANNELS];
+  for (gsize i = 0; i < CHANNELS; i++) {
+    const gsize rest = i / EXPONENTS;
+    scales[i] = ldexpf(mantissas[rest % G_N_ELEMENTS(mantissas)], (int)(i % EXPONENTS) - 32);
+    const double sum = aims[rest / G_N_ELEMENTS(mantissas)] / scales[i];
+    biases[i] = (gint32)CLAMP(sum, G_MININT32 + 1.0, G_MAXINT32 - 1.0);
+    ones[i] = 1;
+  }
+  TdlValue *x = input(f, (TdlType){TDL_I8, TDL_SHAPE(3, 1), {1, 0}});
+  memcpy(((TdlTensor *)f->inputs->pdata[0])->data, (gint8[]){-1, 0, 1}, 3);
+  g_autoptr(GBytes) bytes = g_bytes_new(ones, sizeof ones);
+  TdlValue *weights =
+      tdl_graph_add_channel_constant(f->graph, "c", &(TdlType){TDL_I8, TDL_SHAPE(CHANNELS, 1)},
+                                     bytes, &(TdlChannelQuant){0, scales, zero_points});
+  TdlValue *bias = tdl_add_array(f->graph, TDL_I32, TDL_SHAPE(CHANNELS), biases);
+  for (int rounds_twice = 0; rounds_twice < 2; rounds_twice++)
+    output(f, (TdlNodeSpec){TDL_OP_DENSE, .attrs.was_matmul = rounds_twice,
+                            TDL_INPUTS(x, weights, bias),
+                            .result = &(TdlType){TDL_I16, .quant = {1, 0}}});
+}
+
+static void test_int64_edges(Fixture *f, gconstpointer unused) {
+  const gint64 word = (gint64)1 << 32, tie = ((gint64)1 << 40) + (1 << 16);
+  const gint64 edges[] = {0,        -1,  G_MININT64, G_MAXINT64, word,     -word,    word - 1,
+                          1 - word, tie, -tie,       tie + 1,    -tie - 1, word / 2, -word / 2};
+  TdlValue *x = input(f, (TdlType){TDL_I64, TDL_SHAPE(2, G_N_ELEMENTS(edges) / 2)});
+  memcpy(((TdlTensor *)f->inputs->pdata[0])->data, edges, sizeof edges);
+  output(f, (TdlNodeSpec){TDL_OP_TRANSPOSE, {.perm = {1, 0}}, TDL_INPUTS(x)});
+  tdl_graph_add_output(f->graph, "y", tdl_add_cast(f->graph, x, TDL_F32));
+}
+
 /* Each way to stage, pair and slide, with channels and columns that do not divide evenly. */
 static void test_byte_convolutions(Fixture *f, gconstpointer unused) {
   static const struct {
@@ -200,6 +239,8 @@ int main(int argc, char **argv) {
   g_test_add("/fixed-point", Fixture, NULL, set_up, test_fixed_point, check);
   g_test_add("/deep-sums", Fixture, NULL, set_up, test_deep_sums, check);
   g_test_add("/matrix-rounding", Fixture, NULL, set_up, test_matrix_rounding, check);
+  g_test_add("/rescaling-edges", Fixture, NULL, set_up, test_rescaling_edges, check);
+  g_test_add("/int64-edges", Fixture, NULL, set_up, test_int64_edges, check);
   g_test_add("/byte-convolutions", Fixture, NULL, set_up, test_byte_convolutions, check);
   g_test_add("/lines", Fixture, NULL, set_up, test_lines, check);
   g_test_add("/other-types", Fixture, NULL, set_up, test_other_types, check);

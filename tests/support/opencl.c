@@ -9,7 +9,7 @@
 #include "support/runner.h"
 
 static TdlBackend forced;
-static const char *forced_kernels;
+static const char *forced_kernels, *forced_features;
 
 /* By name, so that this file links in a build without it. */
 static const TdlBackend *find_opencl(void) {
@@ -39,6 +39,7 @@ char *test_oclgrind_report(void) {
 static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GError **error) {
   g_autoptr(GHashTable) settings = g_hash_table_new(g_str_hash, g_str_equal);
   g_hash_table_insert(settings, "opencl-kernels", (gpointer)forced_kernels);
+  g_hash_table_insert(settings, "opencl-features", (gpointer)forced_features);
   g_hash_table_insert(settings, "opencl-cache", "off");
   TdlCompileOptions own = *options;
   own.settings = settings;
@@ -46,6 +47,11 @@ static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GE
 }
 
 const TdlBackend *test_opencl_with_kernels(const char *kernels) {
+  return test_opencl_with_features(kernels, "auto");
+}
+
+const TdlBackend *test_opencl_with_features(const char *kernels, const char *features) {
+  forced_features = features;
   forced_kernels = kernels;
   forced = *find_opencl();
   forced.compile = compile;

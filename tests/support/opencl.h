@@ -9,6 +9,8 @@ gboolean test_need_opencl(void);
 char *test_oclgrind_report(void);
 /* The `opencl` back end with a setting of `opencl-kernels`, until the next call. */
 const TdlBackend *test_opencl_with_kernels(const char *kernels);
+/* The same with one of `opencl-features` too. */
+const TdlBackend *test_opencl_with_features(const char *kernels, const char *features);
 
 /* Runs a model's graph as test_run_graph() does, with the host taking the nodes that `backend`
  * refuses. Gives the share of the multiply-adds that `backend` had. */

@@ -7,6 +7,7 @@
 
 #define LET_FLOAT(...) tdl_cl_let(kernel, "float$", __VA_ARGS__)
 #define LET_INT(...) tdl_cl_let(kernel, "int$", __VA_ARGS__)
+#define LET_UINT(...) tdl_cl_let(kernel, "uint$", __VA_ARGS__)
 
 static const char *floats(TdlClKernel *kernel, float number) {
   return tdl_cl_text(kernel, "(float$)(%s)", tdl_cl_float(kernel, number));
@@ -86,29 +87,23 @@ gboolean tdl_cl_is_fixed_point(const TdlNode *node, const TdlValue *value) {
   return node->arithmetic == TDL_ARITHMETIC_TFLITE && tdl_is_quantized_byte(value);
 }
 
-/* The product over 2^31, rounded. Wide vectors take their even and odd lanes as the halves of
- * longs, so that nothing moves between lanes. */
+/* The product over 2^31, rounded. GPUs are slow at 64-bit integers, and some have none. */
 static const char *high_product(TdlClKernel *kernel, const char *a, const char *b) {
-  if (kernel->width < 8)
-    return LET_INT("convert_int$((convert_long$(%s) * convert_long$(%s) + 0x40000000L) >> 31)", a,
-                   b);
-  const char *longs = tdl_cl_text(kernel, "long%d", kernel->width / 2);
-  a = tdl_cl_let(kernel, longs, "as_%s(%s)", longs, a);
-  b = tdl_cl_let(kernel, longs, "as_%s(%s)", longs, b);
-  const char *low = tdl_cl_let(kernel, longs, "(%s << 32 >> 32) * (%s << 32 >> 32)", a, b);
-  const char *high = tdl_cl_let(kernel, longs, "(%s >> 32) * (%s >> 32)", a, b);
-  return LET_INT(
-      "as_int$(((%s + 0x40000000L) >> 31 & 0xffffffffL) | (%s + 0x40000000L) >> 31 << 32)", low,
-      high);
+  return LET_INT("mul_hi(%s, %s) * 2 + as_int$(((as_uint$(%s) * as_uint$(%s) >> 30) + 1u) >> 1)", a,
+                 b, a, b);
+}
+
+static const char *shift_left_saturating(TdlClKernel *kernel, const char *x, const char *count) {
+  const char *shifted = LET_INT("as_int$(as_uint$(%s) << as_uint$(%s))", x, count);
+  return LET_INT("%s >> %s == %s ? %s : (%s >> 31) ^ INT_MAX", shifted, count, x, shifted, x);
 }
 
 const char *tdl_cl_rescale(TdlClKernel *kernel, const char *x, const char *mantissa,
                            const char *exponent, gboolean grows, gboolean keeps_sign) {
   if (grows)
-    x = LET_INT("convert_int$_sat(convert_long$(%s) << convert_long$(max(%s, (int$)(0))))", x,
-                exponent);
+    x = shift_left_saturating(kernel, x, LET_INT("max(%s, (int$)(0))", exponent));
   const char *high = high_product(kernel, x, mantissa);
-  const char *right = tdl_cl_let(kernel, "uint$", "as_uint$(max(-%s, (int$)(0)))", exponent);
+  const char *right = LET_UINT("as_uint$(max(-%s, (int$)(0)))", exponent);
   /* PoCL's abs() takes two lanes at a time. */
   const char *positive =
       LET_INT("%s < 0 ? %s : %s", high, keeps_sign ? tdl_cl_text(kernel, "-%s", high) : "0", high);
@@ -119,11 +114,17 @@ const char *tdl_cl_rescale(TdlClKernel *kernel, const char *x, const char *manti
 
 const char *tdl_cl_rescale_once(TdlClKernel *kernel, const char *x, const char *mantissa,
                                 const char *exponent) {
-  const char *right = tdl_cl_let(kernel, "long$", "convert_long$(31 - %s)", exponent);
-  const char *product =
-      tdl_cl_let(kernel, "long$", "convert_long$(%s) * convert_long$(%s)", x, mantissa);
-  return LET_INT("convert_int$_sat((%s + (%s >> 63) + ((long$)(1) << %s >> 1)) >> %s)", product,
-                 product, right, right);
+  const char *size = LET_UINT("%s < 0 ? -as_uint$(%s) : as_uint$(%s)", x, x, x);
+  const char *high = LET_UINT("mul_hi(%s, as_uint$(%s))", size, mantissa);
+  const char *low = LET_UINT("%s * as_uint$(%s)", size, mantissa);
+  /* The product in halves. OpenCL counts a shift modulo 32. */
+  const char *right = LET_UINT("as_uint$(30 - %s)", exponent);
+  const char *upper = LET_UINT("%s >> %s", high, right);
+  const char *halves =
+      LET_UINT("%s >= 32u ? %s : %s != 0u ? (uint$)(UINT_MAX) : %s << 1 << (31u - %s) | %s >> %s",
+               right, upper, upper, high, right, low, right);
+  const char *magnitude = LET_INT("as_int$((min(%s, (uint$)(UINT_MAX - 1u)) + 1u) >> 1)", halves);
+  return LET_INT("%s < 0 ? -%s : %s", x, magnitude, magnitude);
 }
 
 const char *tdl_cl_rescale_by(TdlClKernel *kernel, const char *x, TdlMultiplier multiplier) {
@@ -251,8 +252,28 @@ static TdlClValue look_up(TdlClKernel *kernel, const TdlValue *table, TdlClValue
   return (TdlClValue){LET_INT("(int$)(%s)", lanes), table->type.dtype, table->type.quant};
 }
 
+/* Rounds once: the bits under the top 32 of the magnitude only break ties. */
+static const char *float_of_int64(TdlClKernel *kernel, const TdlValue *value) {
+  const TdlClTensor x = tdl_cl_operand_tensor(kernel, value);
+  const char *first = LET_UINT("as_uint$(%s)", tdl_cl_load_word(kernel, &x, NULL, 0));
+  const char *second = LET_INT("%s", tdl_cl_load_word(kernel, &x, NULL, 1));
+  const char *low = LET_UINT("%s < 0 ? -%s : %s", second, first, first);
+  const char *high = LET_UINT("%s >= 0 ? as_uint$(%s) : %s == 0u ? -as_uint$(%s) : ~as_uint$(%s)",
+                              second, second, first, second, second);
+  const char *zeros = LET_UINT("clz(%s)", high);
+  const char *top = LET_UINT("%s << %s | %s >> 1 >> (31u - %s) | min(%s << %s, (uint$)(1u))", high,
+                             zeros, low, zeros, low, zeros);
+  const char *size =
+      LET_FLOAT("%s == 0u ? convert_float$(%s) : ldexp(convert_float$(%s), 32 - as_int$(%s))", high,
+                low, top, zeros);
+  return LET_FLOAT("%s < 0 ? -%s : %s", second, size, size);
+}
+
 TdlClValue tdl_cl_apply(TdlClKernel *kernel, const TdlNode *node, const TdlValue *known,
                         TdlClValue value) {
+  if (node->op == TDL_OP_CAST && node->inputs[0] != known &&
+      node->inputs[0]->type.dtype == TDL_I64 && tdl_is_float(node->outputs[0]))
+    return (TdlClValue){float_of_int64(kernel, node->inputs[0]), TDL_F32};
   TdlClValue operands[2];
   for (int i = 0; i < (node->op == TDL_OP_BINARY ? 2 : 1); i++)
     operands[i] = node->inputs[i] == known ? value : tdl_cl_load_operand(kernel, node->inputs[i]);

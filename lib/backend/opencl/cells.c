@@ -165,7 +165,20 @@ static const char *read_vector(TdlClKernel *kernel, TdlDType dtype, const char *
   return tdl_dtype_size(dtype) < 4 ? tdl_cl_text(kernel, "convert_int$(%s)", text) : text;
 }
 
+const char *tdl_cl_load_word(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer,
+                             int word) {
+  const char *at =
+      tdl_cl_text(kernel, "(global const int *)(%s) + %d", address(kernel, tensor, outer), word);
+  return read_vector(kernel, TDL_I32, at, 2 * lane_stride(kernel, &tensor->view), FALSE);
+}
+
 const char *tdl_cl_load_text(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer) {
+  if (tensor->dtype == TDL_I64) {
+    const char *low = tdl_cl_load_word(kernel, tensor, outer, 0);
+    const char *high = tdl_cl_load_word(kernel, tensor, outer, 1);
+    return tdl_cl_text(kernel, "(%s >> 31 == %s ? %s : (%s >> 31) ^ INT_MAX)", low, high, low,
+                       high);
+  }
   return read_vector(kernel, tensor->dtype, address(kernel, tensor, outer),
                      lane_stride(kernel, &tensor->view), is_aligned(kernel, &tensor->view));
 }
@@ -183,14 +196,36 @@ const char *tdl_cl_load_array(TdlClKernel *kernel, TdlDType dtype, const void *d
                     read_vector(kernel, dtype, at, 1, kernel->whole_vectors));
 }
 
-TdlClValue tdl_cl_load_operand(TdlClKernel *kernel, const TdlValue *value) {
+TdlClTensor tdl_cl_operand_tensor(TdlClKernel *kernel, const TdlValue *value) {
   const TdlView own = tdl_cl_view(kernel->generator, value);
   TdlClTensor tensor = tdl_cl_tensor(kernel, &own, &value->type);
   tensor.view = tdl_view_broadcast(&own, &kernel->target.shape);
+  return tensor;
+}
+
+TdlClValue tdl_cl_load_operand(TdlClKernel *kernel, const TdlValue *value) {
+  const TdlClTensor tensor = tdl_cl_operand_tensor(kernel, value);
   return tdl_cl_load(kernel, &tensor, NULL);
 }
 
+static const char *lane_of(TdlClKernel *kernel, const char *vector, int lane) {
+  return kernel->width > 1 ? tdl_cl_text(kernel, "(%s).s%x", vector, (guint)lane) : vector;
+}
+
+void tdl_cl_store_words(TdlClKernel *kernel, const char *low, const char *high) {
+  const TdlClTensor target = tdl_cl_tensor(kernel, &kernel->target, &(TdlType){TDL_I64});
+  const char *at = address(kernel, &target, NULL);
+  for (int lane = 0; lane < kernel->width; lane++)
+    tdl_cl_line(kernel, "(%s)[%d] = (int2)(%s, %s);", at, lane * lane_stride(kernel, &target.view),
+                lane_of(kernel, low, lane), lane_of(kernel, high, lane));
+}
+
 void tdl_cl_store(TdlClKernel *kernel, TdlClValue value) {
+  if (value.dtype == TDL_I64) {
+    const char *low = tdl_cl_let(kernel, "int$", "%s", value.text);
+    tdl_cl_store_words(kernel, low, tdl_cl_let(kernel, "int$", "%s >> 31", low));
+    return;
+  }
   const TdlClTensor target = tdl_cl_tensor(kernel, &kernel->target, &(TdlType){value.dtype});
   const char *type = tdl_cl_element_type(value.dtype), *at = address(kernel, &target, NULL);
   const char *stored = tdl_dtype_size(value.dtype) < 4

@@ -76,12 +76,12 @@ const char *tdl_cl_element_type(TdlDType dtype) {
   static const char *const names[TDL_N_DTYPES] = {
       [TDL_F32] = "float", [TDL_F16] = "ushort", [TDL_U8] = "uchar",
       [TDL_I8] = "char",   [TDL_U16] = "ushort", [TDL_I16] = "short",
-      [TDL_I32] = "int",   [TDL_I64] = "long",   [TDL_BOOL] = "uchar"};
+      [TDL_I32] = "int",   [TDL_I64] = "int2",   [TDL_BOOL] = "uchar"};
   return names[dtype];
 }
 
 const char *tdl_cl_register_type(TdlDType dtype) {
-  return dtype == TDL_F32 ? "float$" : dtype == TDL_I64 ? "long$" : "int$";
+  return dtype == TDL_F32 ? "float$" : "int$";
 }
 
 static void note_use(TdlClKernel *kernel, const TdlView *view) {

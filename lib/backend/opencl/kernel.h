@@ -39,7 +39,8 @@ typedef struct {
   } fork; /* Of the body, where that goes. */
 } TdlClKernel;
 
-/* Stored values in registers: floats, longs for int64, and ints for all other integers. */
+/* Stored values in registers: floats or ints. Some devices have no 64-bit integers, so int64 is a
+ * pair of ints in memory, and saturates when it is loaded. */
 typedef struct {
   const char *text;
   TdlDType dtype;
@@ -113,12 +114,17 @@ const char *tdl_cl_coordinate(TdlClKernel *kernel, const TdlShape *shape, int ax
 TdlClValue tdl_cl_load(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer_offset);
 /* The same as an expression, for a load that a condition guards. */
 const char *tdl_cl_load_text(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer);
+/* The same for the low or the high word of int64 elements: 0 or 1. */
+const char *tdl_cl_load_word(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer,
+                             int word);
 /* The vector at `c` of an array that has a number for each inner cell. */
 const char *tdl_cl_load_array(TdlClKernel *kernel, TdlDType dtype, const void *data);
-/* A node's input, broadcast to the result's shape, at `p` and `c`. */
+/* A node's input, broadcast to the result's shape, and its vector at `p` and `c`. */
+TdlClTensor tdl_cl_operand_tensor(TdlClKernel *kernel, const TdlValue *value);
 TdlClValue tdl_cl_load_operand(TdlClKernel *kernel, const TdlValue *value);
 /* Writes a vector to the target at `p` and `c`. */
 void tdl_cl_store(TdlClKernel *kernel, TdlClValue value);
+void tdl_cl_store_words(TdlClKernel *kernel, const char *low, const char *high);
 
 /* arithmetic.c: that of the reference evaluators. Steps count from the zero point. */
 

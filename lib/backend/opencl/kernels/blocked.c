@@ -171,8 +171,10 @@ static void multiply_pairs(const TdlClProduct *product, const Block *block) {
         tdl_cl_let(kernel, "int16", "convert_int16(as_short16((int8)(staged[%d].pairs[k])))", i);
     for (int j = 0; j < across; j++) {
       const char *both = tdl_cl_let(kernel, "int16", "%s * w%d", pair, j);
-      tdl_cl_line(kernel, "s%d += as_int8(as_long8((int16)(%s.even + %s.odd, (int8)(0))).lo);",
-                  i * across + j, both, both);
+      const char *sum = tdl_cl_text(kernel, "%s.even + %s.odd", both, both);
+      if (kernel->style.longs)
+        sum = tdl_cl_text(kernel, "as_int8(as_long8((int16)(%s, (int8)(0))).lo)", sum);
+      tdl_cl_line(kernel, "s%d += %s;", i * across + j, sum);
     }
   }
 }

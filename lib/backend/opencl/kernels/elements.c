@@ -31,7 +31,13 @@ void tdl_cl_write_copy(TdlClKernel *kernel, const TdlView *from, TdlDType dtype)
   split_for_views(kernel, (TdlView[]){kernel->target, *from}, 2);
   tdl_cl_for_vectors(kernel, WORK);
   const TdlClTensor tensor = tdl_cl_tensor(kernel, from, &(TdlType){dtype});
-  tdl_cl_finish(kernel, tdl_cl_load(kernel, &tensor, NULL));
+  if (dtype != TDL_I64) {
+    tdl_cl_finish(kernel, tdl_cl_load(kernel, &tensor, NULL));
+    return;
+  }
+  const char *low = tdl_cl_let(kernel, "int$", "%s", tdl_cl_load_word(kernel, &tensor, NULL, 0));
+  tdl_cl_store_words(kernel, low,
+                     tdl_cl_let(kernel, "int$", "%s", tdl_cl_load_word(kernel, &tensor, NULL, 1)));
 }
 
 void tdl_cl_write_element_wise(TdlClKernel *kernel) {
