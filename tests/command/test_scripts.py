@@ -68,7 +68,7 @@ def test_run_without_arguments_falls_back_and_ends(tree):
     done = tree.run("tools/run")
     video = tree.root / "build" / "annotated" / "ball.mp4"
     assert done.returncode == 0, done.stderr
-    assert all(words in done.stderr for words in ["test pattern", "embedded", str(video)])
+    assert all(words in done.stderr for words in ["test pattern", "built-in", str(video)])
     assert len(parse_lines(done.stdout)) == count_frames(video) == 300
     assert not tree.calls("apt-get") and not tree.calls("sudo")
 
@@ -77,6 +77,20 @@ def test_run_takes_paths_from_the_current_folder(tree):
     done = tree.run("tools/run", "ball", save_balls("a b.png", [(70, 90)]), "--threshold", "0.4")
     assert_balls(*parse_lines(done.stdout), [(70, 90)])
     assert str(tree.root / "build" / "annotated" / "a b.png") in done.stderr
+
+
+def test_run_lets_options_replace_its_defaults(tree):
+    if list(Path("/dev").glob("video*")):
+        pytest.skip("this would turn the machine's camera on")
+    done = tree.run("tools/run", "--max-frames=2", "-o", "mine.avi")
+    assert len(parse_lines(done.stdout)) == count_frames("mine.avi") == 2, done.stderr
+
+
+def test_run_adds_nothing_to_a_key_file(tree):
+    Path("a.conf").write_text("[general]\nmodel=ball\n[door]\ninput=test:ball\nmax-frames=1\n")
+    done = tree.run("tools/run", "--config", "a.conf")
+    assert [line["source"] for line in parse_lines(done.stdout)] == ["door"], done.stderr
+    assert not (tree.root / "build" / "annotated").exists()
 
 
 def test_run_takes_a_tidl_config_for_the_model(tree, server):
