@@ -201,6 +201,7 @@ def test_captures_are_served_by_id(camera):
             row | {"id": 101, "clip": os.path.abspath("a.mp4")},
             row | {"id": 102, "snapshot": "/gone.jpg", "clip": os.path.abspath(config)},
             row | {"id": 103, "source": "another"},
+            row | {"id": 104, "time": "2999-01-01T00:00:00.000Z"},  # The clock was wrong.
         )
         listed = {each["id"]: each["snapshot"] for each in site.get("/api/events")["captures"]}
         assert [listed.get(number) for number in (101, 102, 103)] == [True, False, None]
@@ -218,8 +219,11 @@ def test_captures_are_served_by_id(camera):
             assert site.ask(folder + name).status == 404
 
     with serving("--config", config, "--blur", "ball") as site:
-        assert site.ask(folder + "101.jpg").status == 404
-        assert 101 not in [each["id"] for each in site.get("/api/events")["captures"]]
+        insert("captures", row | {"id": 1000})
+        listed = [each["id"] for each in site.get("/api/events")["captures"]]
+        for number, is_shown in (101, False), (104, False), (1000, True):
+            assert (number in listed) == is_shown
+            assert site.ask(f"{folder}{number}.jpg").status == (200 if is_shown else 404)
         site.service.wait_until(lambda: site.ask("/api/cameras/0/picture").status == 200)
         site.service.wait_for_frames("door", 2)
         picture = Image.open(io.BytesIO(site.ask("/api/cameras/0/picture").body)).convert("L")
@@ -285,7 +289,8 @@ def test_read_only_key_file_is_told(camera):
 
 
 def test_other_sites_are_refused(camera):
-    with serving("--config", write_config(camera), "--web-names", "Shop.test") as site:
+    names = "--web-names", "proxy.test", "--web-names", "Shop.test"
+    with serving("--config", write_config(camera), *names) as site:
         for host in "localhost", f"[::1]:{site.port}", "shop.test:443":
             assert site.ask("/api/state", Host=host, Origin=f"https://{host}").status == 200
         for headers in [
@@ -341,11 +346,15 @@ def test_metrics(camera):
         camera.show(160, 135)
         site.service.wait_until(lambda: site.service.lines_of("door")[-1]["lines"][0]["in"])
         text = site.ask("/metrics").body.decode()
+        camera.kill()
+        site.service.wait_until(lambda: site.camera()["state"] == "down")
+        while_down = site.ask("/metrics").body.decode()
     samples = dict(line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
     zone = json.dumps(ODD, ensure_ascii=False)
     assert samples[f'tidlinfer_zone_objects{{source="door",zone={zone}}}'] == "1"
     crossings = 'tidlinfer_line_crossings_total{source="door",line="gate",direction="%s"}'
     assert (samples[crossings % "in"], samples[crossings % "out"]) == ("1", "0")
+    assert crossings % "in" + " 1" in while_down and 'objects{source="door"' not in while_down
     assert samples['tidlinfer_camera_up{source="door"}'] == "1"
     seen = float(samples['tidlinfer_last_frame_timestamp_seconds{source="door"}'])
     assert seen == pytest.approx(datetime.now().timestamp(), abs=TIMEOUT)

@@ -14,15 +14,9 @@ typedef struct {
 /* What stands between the items of a list; NULL for an option that is none. */
 static const char *find_separator(const char *name) {
   static const char *const by_semicolons[] = {"class-groups", "ignore", "lines", "zones", NULL};
-  static const char *const by_commas[] = {"blur",
-                                          "classes",
-                                          "device",
-                                          "device-options",
-                                          "input-shapes",
-                                          "layer-map",
-                                          "object-class",
-                                          "zones-object-class",
-                                          NULL};
+  static const char *const by_commas[] = {
+      "blur",      "classes",      "device",    "device-options",     "input-shapes",
+      "layer-map", "object-class", "web-names", "zones-object-class", NULL};
   if (g_strv_contains(by_semicolons, name))
     return ";";
   return g_strv_contains(by_commas, name) ? "," : NULL;

@@ -23,10 +23,8 @@ struct CameraNews {
 
 Camera *camera_new(const RunConfig *config, const Input *input) {
   Camera *self = g_new(Camera, 1);
-  g_autoptr(GDateTime) now = g_date_time_new_now_utc();
   *self = (Camera){.input = input,
                    .name = g_utf8_make_valid(input_get_source(input), -1),
-                   .start = g_date_time_format(now, "%FT%T"),
                    .picture = picture_new(),
                    .shapes = shapes_new(config, input),
                    .news = g_new0(CameraNews, 1)};
@@ -48,7 +46,7 @@ void camera_free(Camera *self) {
   g_free(news);
   shapes_free(self->shapes);
   picture_free(self->picture);
-  g_free(self->start);
+  g_free(self->last_old_time);
   g_free(self->name);
   g_free(self);
 }
@@ -198,6 +196,7 @@ JsonObject *camera_describe(Camera *self) {
   json_object_set_double_member(object, "warning-time",
                                 (double)news->warning_time / G_USEC_PER_SEC);
   json_object_set_double_member(object, "frame-time", (double)news->frame_time / G_USEC_PER_SEC);
+  const gboolean is_up = strcmp(news->state, "up") == 0;
   const Elements elements = news->elements;
   g_autoptr(GstBuffer) line = news->line ? gst_buffer_ref(news->line) : NULL;
   g_mutex_unlock(&news->lock);
@@ -207,6 +206,9 @@ JsonObject *camera_describe(Camera *self) {
   add_property(object, elements.publisher, "mqtt-stats");
   add_property(object, elements.recorder, "record-stats");
   JsonNode *counts = read_counts(line);
+  /* A line's totals stay true while the camera is down, but who is in a zone is not known. */
+  if (counts && !is_up)
+    json_object_remove_member(json_node_get_object(counts), "zones");
   if (counts)
     json_object_set_member(object, "counts", counts);
   json_object_set_object_member(object, "shapes", shapes_describe(self->shapes));

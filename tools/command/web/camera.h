@@ -10,8 +10,10 @@ typedef struct CameraNews CameraNews;
 
 typedef struct {
   const Input *input;
-  char *name;  /* The `source` of its results. */
-  char *start; /* When the run started, as the database writes times. */
+  char *name; /* The `source` of its results. */
+  /* The greatest id and time among the captures of earlier runs, if it blurs. */
+  gint64 last_old_id;
+  char *last_old_time;
   Picture *picture;
   Shapes *shapes;
   CameraNews *news;

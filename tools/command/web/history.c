@@ -13,10 +13,10 @@
 #define EVENTS                                                                                   \
   "SELECT source, id, time, type, name, label, dwell, count FROM events ORDER BY id DESC LIMIT " \
   "50000"
-#define CAPTURES                                                                                 \
-  "SELECT source, id, time, type, name, label, snapshot, clip, clip_offset FROM captures ORDER " \
-  "BY id DESC "                                                                                  \
-  "LIMIT 50000"
+#define CAPTURES                                                                           \
+  "SELECT source, id, time, type, name, label, snapshot, clip, clip_offset FROM captures " \
+  "ORDER BY id DESC LIMIT 50000"
+#define LAST_CAPTURE "SELECT max(id), max(time) FROM captures"
 #define CAPTURE "SELECT snapshot, clip, time FROM captures WHERE id = ?1 AND source = ?2"
 
 enum { BUSY_TIMEOUT_MS = 200, MAX_LISTED = 24 };
@@ -45,10 +45,30 @@ static const char *get_text(Statement *row, int column) {
   return text ? text : "";
 }
 
-/* Nothing tells whether an earlier run blurred its pictures. */
-static gboolean may_show_capture(const Camera *camera, const char *time) {
-  const Options *options = camera->input->options;
-  return options->events && (!options->blur || strcmp(time, camera->start) >= 0);
+static gboolean fail_to_read(const char *path, sqlite3 *database, GError **error) {
+  g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "cannot read %s: %s", path,
+              sqlite3_errmsg(database));
+  return FALSE;
+}
+
+gboolean history_hide_old_captures(Camera *camera, GError **error) {
+  const char *path = camera->input->database;
+  if (!path)
+    return TRUE;
+  g_autoptr(sqlite3) database = open_database(path);
+  g_autoptr(Statement) row = NULL;
+  if (sqlite3_prepare_v2(database, LAST_CAPTURE, -1, &row, NULL) != SQLITE_OK ||
+      sqlite3_step(row) != SQLITE_ROW)
+    return fail_to_read(path, database, error);
+  camera->last_old_id = sqlite3_column_int64(row, 0);
+  camera->last_old_time = g_strdup(get_text(row, 1));
+  return TRUE;
+}
+
+/* The clock may have been set back, and ids start again in a database that was deleted. */
+static gboolean may_show_capture(const Camera *camera, gint64 id, const char *time) {
+  return camera->input->options->events &&
+         (id > camera->last_old_id || g_strcmp0(time, camera->last_old_time) > 0);
 }
 
 /* The page learns whether a file is there, and not where. */
@@ -80,17 +100,14 @@ static gboolean add_rows(JsonArray *rows, const char *path, GHashTable *sources,
       sqlite3_bind_int64(row, i + 1, query->values[i]);
     for (guint n = 0; n < query->most && (status = sqlite3_step(row)) == SQLITE_ROW;) {
       const Camera *camera = g_hash_table_lookup(sources, get_text(row, 0));
-      if (camera && (!query->is_of_captures || may_show_capture(camera, get_text(row, 2)))) {
+      if (camera && (!query->is_of_captures ||
+                     may_show_capture(camera, sqlite3_column_int64(row, 1), get_text(row, 2)))) {
         json_array_add_object_element(rows, describe_row(row));
         n++;
       }
     }
   }
-  if (status == SQLITE_ROW || status == SQLITE_DONE)
-    return TRUE;
-  g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "cannot read %s: %s", path,
-              sqlite3_errmsg(database));
-  return FALSE;
+  return status == SQLITE_ROW || status == SQLITE_DONE || fail_to_read(path, database, error);
 }
 
 /* Cameras often share a database, which is then read once. */
@@ -138,7 +155,7 @@ GBytes *history_read(const Camera *camera, gint64 id, CaptureFile file) {
     return NULL;
   sqlite3_bind_int64(row, 1, id);
   sqlite3_bind_text(row, 2, camera->name, -1, SQLITE_STATIC);
-  if (sqlite3_step(row) != SQLITE_ROW || !may_show_capture(camera, get_text(row, 2)))
+  if (sqlite3_step(row) != SQLITE_ROW || !may_show_capture(camera, id, get_text(row, 2)))
     return NULL;
   const char *name = get_text(row, (int)file);
   /* Whoever may write the database must not get at other files through it. */

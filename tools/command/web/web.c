@@ -1,6 +1,7 @@
 #include "web/web.h"
 
 #include "console.h"
+#include "web/history.h"
 #include "web/listener.h"
 #include "web/routes.h"
 
@@ -38,6 +39,8 @@ static gboolean add_cameras(Web *web, const RunConfig *config, GError **error) {
     if (!g_hash_table_add(names, camera->name))
       return usage_error(error, "--web needs a NAME for each input, since two are called %s",
                          camera->name);
+    if (input->options->blur && !history_hide_old_captures(camera, error))
+      return FALSE;
   }
   return web->site.cameras->len > 0 ||
          usage_error(error, "--web shows cameras and videos, and the inputs are all photos");
