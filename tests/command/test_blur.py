@@ -136,3 +136,7 @@ def test_nothing_unblurred_is_stored():
 def test_label_that_the_model_lacks_is_refused():
     assert '"face"' in failure("run", "ball", "test:ball", "--blur", "face", "-o", "out.mp4")
     assert not Path("out.mp4").exists()
+
+
+def test_setting_without_blur_is_refused():
+    assert "needs --blur" in failure("run", "ball", "test:ball", "--blur-shape", "mask", status=2)

@@ -167,3 +167,10 @@ def test_camera_that_is_cut_off_still_gives_its_event(still):
     rows = ball_rows(read_video(track["clip"], 320, 240))
     assert rows.index(120) >= RATE and rows[-3:] == [120] * 3
     assert track["clip_offset"] == pytest.approx(rows.index(120) / RATE, abs=0.15)
+
+
+def test_folder_is_relative_to_the_key_file():
+    Path("etc").mkdir()
+    Path("etc/a.conf").write_text("[general]\nmodel=ball\nevents=kept\n[door]\ninput=test:ball\n")
+    [capture] = captures(run("--config", "etc/a.conf", "--max-frames", 5))
+    assert Path(capture["snapshot"]).parent.samefile("etc/kept")

@@ -137,8 +137,9 @@ def test_a_camera_is_read_for_a_time_or_until_ctrl_c():
                 process.wait(0.5)
             process.send_signal(signal.SIGINT)
             assert process.wait() == -signal.SIGINT
+        brief = "--seconds", 0.5, "--max-delay", 2
         # Nothing moves before this camera, and a busy machine may get no frame in time.
-        errors = tidlinfer("tune", model, camera.url(), "--seconds", 0.5, status=1).stderr
+        errors = tidlinfer("tune", model, camera.url(), *brief, status=1).stderr
         assert "too few frames" in errors or "it gave no frame" in errors
     assert os.listdir() == [model]
 

@@ -112,6 +112,22 @@ static gboolean check_client_ids(const GPtrArray *inputs, GError **error) {
   return TRUE;
 }
 
+/* A tracker's setting turns tracking on, so a user may expect the same of these. */
+static gboolean check_blurring(const GPtrArray *all_options, GError **error) {
+  const Setting *unused = NULL;
+  for (guint i = 0; i < all_options->len; i++) {
+    const Options *options = all_options->pdata[i];
+    if (options->blur)
+      return TRUE;
+    if (!unused && options->blur_properties->len > 0)
+      unused = options->blur_properties->pdata[0];
+  }
+  if (!unused)
+    return TRUE;
+  usage_error(error, "--%s needs --blur, with the labels to hide", unused->name);
+  return setting_blame(unused, error);
+}
+
 static gboolean fill(RunConfig *config, GError **error) {
   default_model_reclaim_input(config->arguments);
   if (!add_general(config, error))
@@ -129,7 +145,7 @@ static gboolean fill(RunConfig *config, GError **error) {
     return arguments_lack(arguments, "a MODEL", has_file ? "a model in [general]" : NULL, error);
   if (config->inputs->len == 0)
     return arguments_lack(arguments, "an INPUT", has_file ? "a camera's group" : NULL, error);
-  return check_client_ids(config->inputs, error);
+  return check_client_ids(config->inputs, error) && check_blurring(config->options, error);
 }
 
 RunConfig *run_config_read(char **argv, GError **error) {

@@ -66,7 +66,7 @@ static char *resolve_path(const Reader *reader, const char *key, const char *val
     return g_strdup(value);
   g_autofree char *path = g_build_filename(reader->folder, value, NULL);
   gboolean may_be_path = strcmp(key, "model") == 0 || strcmp(key, "input") == 0;
-  gboolean is_path = strcmp(key, "output") == 0 || strcmp(key, "database") == 0 ||
+  gboolean is_path = g_strv_contains((const char *[]){"output", "events", "database", NULL}, key) ||
                      g_str_has_suffix(key, "-file") ||
                      (may_be_path && g_file_test(path, G_FILE_TEST_EXISTS));
   return g_strdup(is_path ? path : value);

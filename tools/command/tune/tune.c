@@ -19,8 +19,9 @@ typedef struct {
 } Wishes;
 
 /* The options of `run` that say how an input is read. */
-static const char *const input_settings[] = {"max-frames",     "password-file",   "camera-caps",
-                                             "camera-timeout", "reconnect-limit", NULL};
+static const char *const input_settings[] = {
+    "max-frames",      "password-file", "camera-caps", "camera-timeout",
+    "reconnect-limit", "max-delay",     NULL};
 
 static gboolean sort_settings(const Arguments *arguments, Options *reading,
                               TidlInferOptions *options, GError **error) {
