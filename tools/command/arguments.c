@@ -1,7 +1,7 @@
 #include "arguments.h"
 
 #include "console.h"
-#include "elements.h"
+#include "properties.h"
 #include "repeats.h"
 
 #include <stdio.h>
@@ -35,7 +35,7 @@ void settings_add(GArray *settings, const char *name, const char *value, const c
   g_array_append_val(settings, setting);
 }
 
-gboolean setting_blame(const Setting *setting, GError **error) {
+gboolean setting_prefix_error(const Setting *setting, GError **error) {
   if (setting->origin)
     g_prefix_error(error, "%s: ", setting->origin);
   return FALSE;
@@ -45,16 +45,17 @@ void arguments_free(Arguments *arguments) {
   g_free(arguments->model);
   g_ptr_array_unref(arguments->operands);
   g_array_unref(arguments->settings);
-  g_string_free(arguments->takers, TRUE);
+  g_string_free(arguments->value_options, TRUE);
   g_free(arguments);
 }
 
 gboolean arguments_lack(const Arguments *arguments, const char *operand, const char *alternative,
                         GError **error) {
-  const GString *takers = arguments->takers;
+  const GString *value_options = arguments->value_options;
   return usage_error(error, "%s is needed%s%s%s%s", operand, alternative ? ", or " : "",
                      alternative ? alternative : "",
-                     takers->len ? "; the next word was taken as the value of" : "", takers->str);
+                     value_options->len ? "; the next word was taken as the value of" : "",
+                     value_options->str);
 }
 
 static void print_entry(const GOptionEntry *entry) {
@@ -73,7 +74,7 @@ static gboolean print_common(const Syntax *syntax, GError **error) {
       entry++;
     if (entry->long_name)
       print_entry(entry);
-    else if (!elements_print_settings((const char *[]){*name, NULL}, NULL, error))
+    else if (!properties_print_help((const char *[]){*name, NULL}, NULL, error))
       return FALSE;
   }
   putchar('\n');
@@ -93,7 +94,7 @@ static gboolean print_help(const Syntax *syntax, GOptionContext *context, GError
   if (syntax->takes_model)
     puts("Properties of the tidlinfer element:");
   return !syntax->takes_model ||
-         elements_print_settings(syntax->main_settings, syntax->common, error);
+         properties_print_help(syntax->main_settings, syntax->common, error);
 }
 
 static void print_help_and_exit(const Syntax *syntax, GOptionContext *context) {
@@ -143,7 +144,7 @@ static gboolean read_setting(Arguments *arguments, char **words, guint *at, GErr
   if (!equals && (!value || g_str_has_prefix(value, "--")))
     return usage_error(error, "%s is no option, or lacks its value", word);
   if (!equals) {
-    g_string_append_printf(arguments->takers, " %s", word);
+    g_string_append_printf(arguments->value_options, " %s", word);
     (*at)++;
   }
 
@@ -188,7 +189,7 @@ Arguments *arguments_parse(const Syntax *syntax, char **argv, GError **error) {
   Arguments *arguments = g_new0(Arguments, 1);
   arguments->operands = g_ptr_array_new_with_free_func(g_free);
   arguments->settings = settings_new();
-  arguments->takers = g_string_new(NULL);
+  arguments->value_options = g_string_new(NULL);
 
   g_auto(GStrv) words = g_strdupv(argv);
   if (!repeats_join(syntax->entries, words, error) || !parse_entries(syntax, &words, error) ||

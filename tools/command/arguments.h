@@ -1,7 +1,7 @@
 /* Reads the command line of a subcommand. */
 #pragma once
 
-#include "files.h"
+#include "file_set.h"
 
 #include <tidlinfer/tidlinfer.h>
 
@@ -35,14 +35,14 @@ typedef struct {
 GArray *settings_new(void);
 void settings_add(GArray *settings, const char *name, const char *value, const char *origin);
 /* Puts the setting's place before the message of `error`, and returns FALSE. */
-gboolean setting_blame(const Setting *setting, GError **error);
+gboolean setting_prefix_error(const Setting *setting, GError **error);
 
 typedef struct {
   char *model;
   gboolean model_was_operand;
-  GPtrArray *operands; /* Of char *. */
-  GArray *settings;    /* The properties of the element, in the order given. */
-  GString *takers;     /* Those that took the next word as their value, such as " --fit --qos". */
+  GPtrArray *operands;    /* Of char *. */
+  GArray *settings;       /* The properties of the element, in the order given. */
+  GString *value_options; /* The options whose value was the next word, such as " --fit --qos". */
 } Arguments;
 
 /* For --help, this prints the help and exits. */

@@ -1,7 +1,5 @@
-/* Starts GStreamer, and makes and sets elements. */
+/* Starts GStreamer, makes and links elements, and reads their messages. */
 #pragma once
-
-#include "arguments.h"
 
 #include <gst/gst.h>
 
@@ -20,15 +18,3 @@ char *elements_explain(GstMessage *message, GError **details);
 /* Tells a warning message, unless the same was told in the last minute. `subject` may be NULL. Call
  * it from the main thread. */
 void elements_tell_warning(GstMessage *message, const char *subject);
-
-/* Sets a property from its option, whose name has `prefix` before the property's. An unknown name
- * or a bad value is wrong usage. */
-gboolean elements_apply_setting(GstElement *element, const Setting *setting, const char *prefix,
-                                GError **error);
-gboolean elements_apply_settings(GstElement *element, const GPtrArray *settings, const char *prefix,
-                                 GError **error);
-
-/* Prints the help for the named properties of `tidlinfer`, or for all if `names` is NULL, less
- * those in `except`, which may be NULL. */
-gboolean elements_print_settings(const char *const *names, const char *const *except,
-                                 GError **error);

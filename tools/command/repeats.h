@@ -1,5 +1,4 @@
-/* Options that are given more than once, of which GOption and properties would keep only the last.
- */
+/* Repeated options, of which GOption and properties would keep only the last. */
 #pragma once
 
 #include <glib.h>

@@ -4,11 +4,11 @@
 #include "files.h"
 #include "hub/download.h"
 #include "passwords.h"
+#include "signals.h"
 
 #include <fcntl.h>
 #include <gio/gio.h>
 #include <glib/gstdio.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -24,7 +24,6 @@ typedef struct {
   gint64 size, next_progress_time;
 } Receiver;
 
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t interrupted;
 
 static void on_signal(int number) {
@@ -158,15 +157,9 @@ static gboolean store(const char *url, const HubFile *file, GError **error) {
 
 /* A signal must not leave a part of the file behind. The command may go on afterwards. */
 static gboolean store_despite_signals(const char *url, const HubFile *file, GError **error) {
-  struct sigaction before[G_N_ELEMENTS(stop_signals)];
-  for (gsize i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-    sigaction(stop_signals[i], NULL, &before[i]);
-    if (stop_signals[i] != SIGHUP || before[i].sa_handler != SIG_IGN) /* As under nohup. */
-      signal(stop_signals[i], on_signal);
-  }
+  const SavedSignals saved = signals_divert(on_signal);
   const gboolean stored = store(url, file, error);
-  for (gsize i = 0; i < G_N_ELEMENTS(stop_signals); i++)
-    sigaction(stop_signals[i], &before[i], NULL);
+  signals_restore(&saved);
   return stored && (!interrupted || refuse(error, "interrupted"));
 }
 

@@ -1,7 +1,7 @@
 /* The `tidlblur` of --blur. */
 #pragma once
 
-#include "options.h"
+#include "run/options.h"
 
 #include <gst/gst.h>
 

@@ -1,6 +1,7 @@
 #include "run/cascade.h"
 
 #include "elements.h"
+#include "properties.h"
 
 #include <string.h>
 
@@ -53,7 +54,7 @@ GstElement *cascade_add_elements(const GArray *cascade, GstElement *last, GError
     const Stage *stage = &g_array_index(cascade, Stage, i);
     if (!*stage->model->value) {
       usage_error(error, "--" THEN " needs a MODEL");
-      setting_blame(stage->model, error);
+      setting_prefix_error(stage->model, error);
       return NULL;
     }
     GstElement *element = elements_add(GST_ELEMENT_PARENT(last), "tidlinfer", error);
@@ -63,7 +64,7 @@ GstElement *cascade_add_elements(const GArray *cascade, GstElement *last, GError
     g_object_set(element, "model", stage->model->value, "model-instance-id", id, "attach-tensors",
                  FALSE, NULL);
     gst_util_set_object_arg(G_OBJECT(element), "inference-region", "roi-list");
-    if (!elements_apply_settings(element, stage->properties, "", error) ||
+    if (!properties_apply_all(element, stage->properties, "", error) ||
         !elements_link(last, element, error))
       return NULL;
     last = element;

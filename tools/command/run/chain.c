@@ -1,12 +1,13 @@
 /* videoconvert ! tidlinfer ! [tidltrack] ! [tidlzones] ! [tidlblur] ! [tee] ! tidljson ! fakesink
  *
  * Each --then adds a `tidlinfer` after the first.
- * The writer and the window branch off the tee, and the database and the publisher off one after
- * `tidljson`. The converter passes frames through untouched unless `tidlinfer` cannot read their
- * format. */
+ * The writer, the window and `tidlevents` branch off the tee, and the database and the publisher
+ * off one after `tidljson`. The converter passes frames through untouched unless `tidlinfer` cannot
+ * read their format. */
 #include "run/chain.h"
 
 #include "elements.h"
+#include "properties.h"
 #include "run/blur.h"
 #include "run/cascade.h"
 #include "run/databases.h"
@@ -21,7 +22,7 @@ GstElement *chain_add_inference(GstElement *pipeline, const char *model, const O
   if (!element)
     return NULL;
   g_object_set(element, "model", model, "model-instance-id", "run", "attach-tensors", FALSE, NULL);
-  return elements_apply_settings(element, options->properties, "", error) ? element : NULL;
+  return properties_apply_all(element, options->properties, "", error) ? element : NULL;
 }
 
 /* Links `next`, which is NULL if making it failed, after `*last`. */
@@ -42,7 +43,7 @@ static gboolean add_counting(Chain *chain, GstElement **last, const Options *opt
   if (!counts && !options->track && !options->events)
     return TRUE;
   if (!append(last, "tidltrack", error) ||
-      !elements_apply_settings(*last, options->track_properties, TRACK_PREFIX, error))
+      !properties_apply_all(*last, options->track_properties, TRACK_PREFIX, error))
     return FALSE;
   if (!counts)
     return TRUE;
@@ -50,7 +51,7 @@ static gboolean add_counting(Chain *chain, GstElement **last, const Options *opt
     return FALSE;
   chain->zones = *last;
   g_object_set(*last, "object-class", options_find(options->properties, "object-class"), NULL);
-  return elements_apply_settings(*last, options->zones_properties, ZONES_PREFIX, error);
+  return properties_apply_all(*last, options->zones_properties, ZONES_PREFIX, error);
 }
 
 static gboolean add_blur(GstElement **last, const Options *options, GError **error) {

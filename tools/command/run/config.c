@@ -125,7 +125,7 @@ static gboolean check_blurring(const GPtrArray *all_options, GError **error) {
   if (!unused)
     return TRUE;
   usage_error(error, "--%s needs --blur, with the labels to hide", unused->name);
-  return setting_blame(unused, error);
+  return setting_prefix_error(unused, error);
 }
 
 static gboolean fill(RunConfig *config, GError **error) {

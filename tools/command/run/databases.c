@@ -7,7 +7,7 @@
 
 struct Databases {
   char *default_path; /* NULL without a key file, and once it has failed. */
-  /* By path, a pipeline whose idle sink holds the file open, and so speaks for it. */
+  /* By path, a pipeline whose idle sink holds the file open and gets its messages. */
   GHashTable *pipelines;
   GError *error; /* That of the one being opened. */
   gboolean has_lost;
@@ -28,19 +28,19 @@ static char *get_default_path(const char *key_file) {
              : g_build_filename(g_get_home_dir(), ".local", "state", "tidlinfer", name, NULL);
 }
 
-/* Errors and the news of a loss come on the main thread, as the sink starts and stops. */
+/* Errors, and the warning of lost events, come on the main thread, as the sink starts and stops. */
 static GstBusSyncReply on_message(GstBus *bus, GstMessage *message, gpointer data) {
   Databases *databases = data;
   if (message->type == GST_MESSAGE_ERROR && !databases->error) {
     gst_message_parse_error(message, &databases->error, NULL);
   } else if (message->type == GST_MESSAGE_WARNING || message->type == GST_MESSAGE_INFO) {
-    g_autoptr(GError) news = NULL;
-    g_free(elements_explain(message, &news));
-    const gboolean is_loss = g_error_matches(news, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_CLOSE);
+    g_autoptr(GError) notice = NULL;
+    g_free(elements_explain(message, &notice));
+    const gboolean is_loss = g_error_matches(notice, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_CLOSE);
     if (is_loss)
       databases->has_lost = TRUE;
     console_tell("%s%s",
-                 message->type == GST_MESSAGE_INFO || is_loss ? "" : "warning: ", news->message);
+                 message->type == GST_MESSAGE_INFO || is_loss ? "" : "warning: ", notice->message);
   }
   gst_message_unref(message);
   return GST_BUS_DROP;

@@ -1,6 +1,7 @@
 #include "run/events.h"
 
 #include "elements.h"
+#include "properties.h"
 #include "record/archive.h"
 #include "run/outputs.h"
 
@@ -8,11 +9,10 @@ static GstElement *add_element(GstElement *pipeline, const Options *options, GEr
   GstElement *events = elements_add(pipeline, "tidlevents", error);
   for (guint i = 0; events && i < options->record_properties->len; i++) {
     const Setting *setting = options->record_properties->pdata[i];
-    if (g_str_has_prefix(setting->name, "keep-") &&
-        !elements_apply_setting(events, setting, "", error))
+    if (g_str_has_prefix(setting->name, "keep-") && !properties_apply(events, setting, "", error))
       return NULL;
   }
-  return events && elements_apply_settings(events, options->events_properties, EVENTS_PREFIX, error)
+  return events && properties_apply_all(events, options->events_properties, EVENTS_PREFIX, error)
              ? events
              : NULL;
 }

@@ -1,9 +1,9 @@
 /* One input of `run`: what the user's word stands for. */
 #pragma once
 
-#include "options.h"
 #include "passwords.h"
 #include "photo/format.h"
+#include "run/options.h"
 
 #include <gst/gst.h>
 

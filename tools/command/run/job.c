@@ -139,8 +139,7 @@ void job_stop(Job *job) {
     gst_element_send_event(job->source, gst_event_new_eos());
   if (job->drained || !has_begun(job))
     end(job);
-  else if (!job->stopping &&
-           !has_camera) /* The end goes in after a source that may have stalled. */
+  else if (!job->stopping && !has_camera) /* The EOS bypasses the source, which may be stalled. */
     gst_element_call_async(job->chain.first, send_eos, NULL, NULL);
   job->stopping = TRUE;
 }
@@ -187,9 +186,9 @@ static void on_error(Job *job, GstMessage *message) {
   }
 }
 
-static void tell_news(Job *job, GstMessage *message) {
-  g_autofree char *news = elements_explain(message, NULL);
-  console_tell("%s: %s", job->input->label, news);
+static void tell_info(Job *job, GstMessage *message) {
+  g_autofree char *text = elements_explain(message, NULL);
+  console_tell("%s: %s", job->input->label, text);
 }
 
 static void on_warning(Job *job, GstMessage *message) {
@@ -231,7 +230,7 @@ static gboolean on_message(GstBus *bus, GstMessage *message, gpointer data) {
   else if (message->type == GST_MESSAGE_INFO &&
            (comes_from(message, job->chain.publisher) || comes_from(message, job->source) ||
             comes_from(message, job->chain.writer)))
-    tell_news(job, message);
+    tell_info(job, message);
   else if (message->type == GST_MESSAGE_EOS)
     on_eos(job);
   else if (message->type == GST_MESSAGE_APPLICATION && !message->src)

@@ -1,6 +1,7 @@
 #include "run/preload.h"
 
 #include "elements.h"
+#include "properties.h"
 #include "run/blur.h"
 #include "run/chain.h"
 #include "run/events.h"
@@ -51,7 +52,7 @@ static gboolean check_setting(const char *factory, const char *prefix, const Set
                               GError **error) {
   g_autoptr(GstElement) pipeline = new_pipeline();
   GstElement *element = elements_add(pipeline, factory, error);
-  if (!element || !elements_apply_setting(element, setting, prefix, error))
+  if (!element || !properties_apply(element, setting, prefix, error))
     return FALSE;
   g_autoptr(GError) cause = NULL;
   gboolean started = start(pipeline, &cause);
@@ -59,7 +60,7 @@ static gboolean check_setting(const char *factory, const char *prefix, const Set
   if (started)
     return TRUE;
   usage_error(error, "--%s: %s", setting->name, cause->message);
-  return setting_blame(setting, error);
+  return setting_prefix_error(setting, error);
 }
 
 static gboolean check_outputs(const Options *options, GError **error) {

@@ -10,8 +10,7 @@ static GCond changed;
 static GThread *thread;
 static GQueue lines; /* Of GBytes, oldest first. */
 static gsize n_bytes;
-static guint64
-    n_unwritten; /* Those that wait, the one being written, and those that were dropped. */
+static guint64 n_unwritten; /* Lines that wait, are being written or were dropped. */
 static gint64 next_warning;
 static gboolean must_end, has_ended;
 static GError *failure;

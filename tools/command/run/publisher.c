@@ -1,6 +1,7 @@
 #include "run/publisher.h"
 
 #include "elements.h"
+#include "properties.h"
 
 #include <string.h>
 
@@ -56,7 +57,7 @@ GstElement *publisher_add(GstElement *pipeline, const Options *options, const ch
   g_object_set(sink, "uri", options->mqtt, NULL);
   g_autofree char *topic = options->topic ? g_strdup(options->topic) : default_topic(sink);
   g_object_set(sink, "topic", topic, "home-assistant", options->home_assistant, NULL);
-  if (!elements_apply_settings(sink, options->mqtt_properties, MQTT_PREFIX, error))
+  if (!properties_apply_all(sink, options->mqtt_properties, MQTT_PREFIX, error))
     return NULL;
   g_autofree char *level = escape_level(source);
   put_in_source(sink, "topic", level);

@@ -1,7 +1,7 @@
 /* The sink that publishes an input's lines by MQTT. */
 #pragma once
 
-#include "options.h"
+#include "run/options.h"
 
 #include <gst/gst.h>
 

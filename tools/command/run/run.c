@@ -10,13 +10,11 @@
 #include "run/outputs.h"
 #include "run/preload.h"
 #include "run/printer.h"
+#include "signals.h"
 
 #include <glib-unix.h>
-#include <signal.h>
 
 enum { PROGRESS_INTERVAL_MS = 200, MAX_PHOTOS_AT_ONCE = 32 };
-
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
   JobSettings settings;
@@ -27,7 +25,7 @@ typedef struct {
   guint inputs_done;
   guint64 frames_done;
   gint64 start_time;
-  guint signal_watches[G_N_ELEMENTS(stop_signals)];
+  guint signal_watches[N_STOP_SIGNALS];
   gboolean stopping, failed;
   GError *fatal; /* What stopped all inputs. */
 } Run;
@@ -102,7 +100,7 @@ static void on_job_ended(Job *job, gpointer data) {
 }
 
 static void unwatch_signals(Run *run) {
-  for (gsize i = 0; i < G_N_ELEMENTS(stop_signals); i++)
+  for (guint i = 0; i < N_STOP_SIGNALS; i++)
     g_clear_handle_id(&run->signal_watches[i], g_source_remove);
 }
 
@@ -115,11 +113,10 @@ static gboolean on_signal(gpointer data) {
 }
 
 static void watch_signals(Run *run) {
-  for (gsize i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-    struct sigaction action;
-    sigaction(stop_signals[i], NULL, &action);
-    if (stop_signals[i] != SIGHUP || action.sa_handler != SIG_IGN) /* As under nohup. */
-      run->signal_watches[i] = g_unix_signal_add(stop_signals[i], on_signal, run);
+  for (guint i = 0; i < N_STOP_SIGNALS; i++) {
+    const int number = signals_get_stop(i);
+    if (number)
+      run->signal_watches[i] = g_unix_signal_add(number, on_signal, run);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "run/writer.h"
 
 #include "elements.h"
+#include "properties.h"
 #include "record/archive.h"
 #include "record/encoder.h"
 
@@ -111,7 +112,7 @@ static GstElement *add_recording(GstElement *pipeline, const char *path, const O
     return NULL;
   g_autoptr(GstElement) recorder = gst_bin_get_by_name(GST_BIN(bin), "recorder");
   g_object_set(recorder, "location", path, NULL);
-  return elements_apply_settings(recorder, options->record_properties, "", error) ? bin : NULL;
+  return properties_apply_all(recorder, options->record_properties, "", error) ? bin : NULL;
 }
 
 static gboolean is_pipe(const char *path) {
@@ -132,7 +133,7 @@ GstElement *writer_add(GstElement *pipeline, const char *path, const Input *inpu
 
 gboolean writer_check_options(const Options *options, GError **error) {
   g_autoptr(GstElement) recorder = gst_object_ref_sink(gst_element_factory_make(RECORDER, NULL));
-  return elements_apply_settings(recorder, options->record_properties, "", error);
+  return properties_apply_all(recorder, options->record_properties, "", error);
 }
 
 gboolean writer_has_failed(GstElement *writer) {

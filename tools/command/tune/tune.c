@@ -3,9 +3,8 @@
 #include "elements.h"
 #include "hub/catalogue.h"
 #include "report.h"
+#include "signals.h"
 #include "tune/sampling.h"
-
-#include <signal.h>
 
 #define MOST_SECONDS 3600
 /* Less than this is within the noise of a timing. */
@@ -16,7 +15,7 @@
 typedef struct {
   double seconds, agreement;
   gboolean json, force;
-} Wishes;
+} TuneOptions;
 
 /* The options of `run` that say how an input is read. */
 static const char *const input_settings[] = {
@@ -72,7 +71,7 @@ static gboolean show_progress(const char *stage, double fraction, gpointer user_
   return TRUE;
 }
 
-static void tell_doubts(GVariant *report) {
+static void warn_of_poor_samples(GVariant *report) {
   const double different =
       report_number(report, "frames_kept") + report_number(report, "frames_set_aside");
   if (different < FEW_FRAMES)
@@ -86,13 +85,9 @@ static void tell_doubts(GVariant *report) {
 
 /* A signal that ended the process meanwhile would leave a temporary file behind. */
 static char *save(TidlInferTuner *tuner, GError **error) {
-  static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-  struct sigaction before[G_N_ELEMENTS(signals)];
-  for (gsize i = 0; i < G_N_ELEMENTS(signals); i++)
-    sigaction(signals[i], &(struct sigaction){.sa_handler = SIG_IGN}, &before[i]);
+  const SavedSignals saved = signals_divert(SIG_IGN);
   g_autofree char *path = tidlinfer_tuner_save(tuner, error);
-  for (gsize i = 0; i < G_N_ELEMENTS(signals); i++)
-    sigaction(signals[i], &before[i], NULL);
+  signals_restore(&saved);
   return path ? g_filename_display_name(path) : NULL;
 }
 
@@ -125,24 +120,24 @@ static void print_text(GVariant *report, const char *path) {
     console_print("tuning     %s\n", path);
 }
 
-static gboolean tune(TidlInferTuner *tuner, const GPtrArray *inputs, const Wishes *wishes,
+static gboolean tune(TidlInferTuner *tuner, const GPtrArray *inputs, const TuneOptions *own,
                      GError **error) {
   g_autoptr(GVariant) report =
-      read_inputs(tuner, inputs, wishes->seconds, error)
-          ? tidlinfer_tuner_run(tuner, wishes->agreement / 100, show_progress, NULL, error)
+      read_inputs(tuner, inputs, own->seconds, error)
+          ? tidlinfer_tuner_run(tuner, own->agreement / 100, show_progress, NULL, error)
           : NULL;
   console_clear_progress();
   if (!report)
     return FALSE;
-  tell_doubts(report);
+  warn_of_poor_samples(report);
   const gboolean is_narrower =
       report_number(report, "layers_8_bit") + report_number(report, "layers_16_bit") > 0;
   const gboolean is_wanted =
-      wishes->force || (is_narrower && report_number(report, "gain") >= LEAST_GAIN);
+      own->force || (is_narrower && report_number(report, "gain") >= LEAST_GAIN);
   g_autofree char *path = is_wanted ? save(tuner, error) : NULL;
   if (is_wanted && !path)
     return FALSE;
-  (wishes->json ? print_json : print_text)(report, path);
+  (own->json ? print_json : print_text)(report, path);
   if (!is_wanted && console_flush(error))
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_UNSUPPORTED,
                 "there is no gain, so no tuning was written: %s",
@@ -153,19 +148,17 @@ static gboolean tune(TidlInferTuner *tuner, const GPtrArray *inputs, const Wishe
   return is_wanted;
 }
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)
-
 gboolean command_tune(char **argv, GError **error) {
-  Wishes wishes = {.seconds = 60, .agreement = 95};
-  const GOptionEntry entries[] = {
-      {"seconds", 0, 0, G_OPTION_ARG_DOUBLE, &wishes.seconds,
-       "Read each camera or stream for this long (60)", "S"},
-      {"agreement", 0, 0, G_OPTION_ARG_DOUBLE, &wishes.agreement,
-       "How closely results must agree with the float model's (95)", "PERCENT"},
-      {"force", 0, 0, G_OPTION_ARG_NONE, &wishes.force, "Write the tuning even if it is no faster",
-       NULL},
-      {"json", 0, 0, G_OPTION_ARG_NONE, &wishes.json, "Print JSON", NULL},
-      {NULL}};
+  TuneOptions own = {.seconds = 60, .agreement = 95};
+  const GOptionEntry entries[] = {{"seconds", 0, 0, G_OPTION_ARG_DOUBLE, &own.seconds,
+                                   "Read each camera or stream for this long (60)", "S"},
+                                  {"agreement", 0, 0, G_OPTION_ARG_DOUBLE, &own.agreement,
+                                   "How closely results must agree with the float model's (95)",
+                                   "PERCENT"},
+                                  {"force", 0, 0, G_OPTION_ARG_NONE, &own.force,
+                                   "Write the tuning even if it is no faster", NULL},
+                                  {"json", 0, 0, G_OPTION_ARG_NONE, &own.json, "Print JSON", NULL},
+                                  {NULL}};
   static const char *const settings[] = {
       "input-size",  "channel-order", "mean",          "std",    "normalize",
       "fit",         "pad-value",     "crop-fraction", "resize", "decoder",
@@ -183,9 +176,9 @@ gboolean command_tune(char **argv, GError **error) {
   g_autoptr(Arguments) arguments = arguments_parse(&syntax, argv, error);
   if (!arguments || !elements_init(error))
     return FALSE;
-  if (!(wishes.seconds > 0 && wishes.seconds <= MOST_SECONDS))
+  if (!(own.seconds > 0 && own.seconds <= MOST_SECONDS))
     return usage_error(error, "--seconds must be over 0 and at most %d", MOST_SECONDS);
-  if (!(wishes.agreement >= 0 && wishes.agreement < 100))
+  if (!(own.agreement >= 0 && own.agreement < 100))
     return usage_error(error, "--agreement must be a percentage from 0 to under 100");
 
   g_autoptr(Options) reading = options_new(NULL);
@@ -199,5 +192,5 @@ gboolean command_tune(char **argv, GError **error) {
     return FALSE;
   console_divert_libraries();
   g_autoptr(TidlInferTuner) tuner = tidlinfer_tuner_new(arguments->model, options, error);
-  return tuner && tune(tuner, inputs, &wishes, error);
+  return tuner && tune(tuner, inputs, &own, error);
 }

@@ -12,7 +12,7 @@ typedef struct {
 } Elements;
 
 /* All is under the lock, and no other is taken inside it. */
-struct CameraNews {
+struct CameraStatus {
   GMutex lock;
   Elements elements;
   const char *state; /* waiting, connecting, up, down or ended. */
@@ -27,23 +27,23 @@ Camera *camera_new(const RunConfig *config, const Input *input) {
                    .name = g_utf8_make_valid(input_get_source(input), -1),
                    .picture = picture_new(),
                    .shapes = shapes_new(config, input),
-                   .news = g_new0(CameraNews, 1)};
-  g_mutex_init(&self->news->lock);
-  self->news->state = "waiting";
+                   .status = g_new0(CameraStatus, 1)};
+  g_mutex_init(&self->status->lock);
+  self->status->state = "waiting";
   return self;
 }
 
 void camera_free(Camera *self) {
-  CameraNews *news = self->news;
-  g_clear_object(&news->elements.source);
-  g_clear_object(&news->elements.inference);
-  g_clear_object(&news->elements.publisher);
-  g_clear_object(&news->elements.recorder);
-  gst_clear_buffer(&news->line);
-  g_free(news->reason);
-  g_free(news->warning);
-  g_mutex_clear(&news->lock);
-  g_free(news);
+  CameraStatus *status = self->status;
+  g_clear_object(&status->elements.source);
+  g_clear_object(&status->elements.inference);
+  g_clear_object(&status->elements.publisher);
+  g_clear_object(&status->elements.recorder);
+  gst_clear_buffer(&status->line);
+  g_free(status->reason);
+  g_free(status->warning);
+  g_mutex_clear(&status->lock);
+  g_free(status);
   shapes_free(self->shapes);
   picture_free(self->picture);
   g_free(self->last_old_time);
@@ -53,74 +53,74 @@ void camera_free(Camera *self) {
 
 /* Following the pipeline */
 
-static void set_state(CameraNews *news, const char *state, const char *reason) {
-  char *told = without_passwords(reason ? reason : "");
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&news->lock);
-  news->state = state;
-  g_free(news->reason);
-  news->reason = told;
+static void set_state(CameraStatus *status, const char *state, const char *reason) {
+  char *text = without_passwords(reason ? reason : "");
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&status->lock);
+  status->state = state;
+  g_free(status->reason);
+  status->reason = text;
 }
 
-static void on_status(GstBus *bus, GstMessage *message, CameraNews *news) {
+static void on_status(GstBus *bus, GstMessage *message, CameraStatus *status) {
   if (!gst_message_has_name(message, CAMERA_STATUS))
     return;
   const char *reason = gst_structure_get_string(gst_message_get_structure(message), "reason");
-  set_state(news, reason ? "down" : "up", reason);
+  set_state(status, reason ? "down" : "up", reason);
 }
 
-static void on_warning(GstBus *bus, GstMessage *message, CameraNews *news) {
+static void on_warning(GstBus *bus, GstMessage *message, CameraStatus *status) {
   g_autoptr(GError) warning = NULL;
   gst_message_parse_warning(message, &warning, NULL);
-  char *told = without_passwords(warning->message);
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&news->lock);
-  g_free(news->warning);
-  news->warning = told;
-  news->warning_time = g_get_real_time();
+  char *text = without_passwords(warning->message);
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&status->lock);
+  g_free(status->warning);
+  status->warning = text;
+  status->warning_time = g_get_real_time();
 }
 
 static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   Camera *self = data;
   picture_offer(self->picture, pad, info->data);
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->news->lock);
-  self->news->frame_time = g_get_real_time();
-  if (strcmp(self->news->state, "connecting") == 0)
-    self->news->state = "up";
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->status->lock);
+  self->status->frame_time = g_get_real_time();
+  if (strcmp(self->status->state, "connecting") == 0)
+    self->status->state = "up";
   return GST_PAD_PROBE_OK;
 }
 
 static GstPadProbeReturn on_line(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
-  CameraNews *news = ((Camera *)data)->news;
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&news->lock);
-  gst_buffer_replace(&news->line, info->data);
+  CameraStatus *status = ((Camera *)data)->status;
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&status->lock);
+  gst_buffer_replace(&status->line, info->data);
   return GST_PAD_PROBE_OK;
 }
 
-static void watch(Camera *self, GstElement *element, GstPadProbeCallback callback) {
+static void add_probe(Camera *self, GstElement *element, GstPadProbeCallback callback) {
   g_autoptr(GstPad) pad = gst_element_get_static_pad(element, "src");
   gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, callback, self, NULL);
 }
 
 void camera_attach(Camera *self, GstElement *source, const Chain *chain) {
-  CameraNews *news = self->news;
-  set_state(news, "connecting", NULL);
+  CameraStatus *status = self->status;
+  set_state(status, "connecting", NULL);
   shapes_attach(self->shapes, chain->inference, chain->zones);
-  watch(self, chain->last, on_frame);
-  watch(self, chain->json, on_line);
+  add_probe(self, chain->last, on_frame);
+  add_probe(self, chain->json, on_line);
   g_autoptr(GstBus) bus = gst_element_get_bus(GST_ELEMENT_PARENT(source));
   gst_bus_enable_sync_message_emission(bus);
-  g_signal_connect(bus, "sync-message::element", G_CALLBACK(on_status), news);
-  g_signal_connect(bus, "sync-message::warning", G_CALLBACK(on_warning), news);
+  g_signal_connect(bus, "sync-message::element", G_CALLBACK(on_status), status);
+  g_signal_connect(bus, "sync-message::warning", G_CALLBACK(on_warning), status);
 
   const Elements elements = {
       self->input->is_camera ? gst_object_ref(source) : NULL, gst_object_ref(chain->inference),
       chain->publisher ? gst_object_ref(chain->publisher) : NULL,
       chain->writer ? gst_bin_get_by_name(GST_BIN(chain->writer), "recorder") : NULL};
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&news->lock);
-  news->elements = elements;
+  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&status->lock);
+  status->elements = elements;
 }
 
 void camera_detach(Camera *self, const GError *error) {
-  set_state(self->news, "ended", error ? error->message : NULL);
+  set_state(self->status, "ended", error ? error->message : NULL);
 }
 
 /* Describing */
@@ -167,8 +167,8 @@ static void add_property(JsonObject *object, GstElement *element, const char *pr
   json_object_set_member(object, property, describe_value(&value));
 }
 
-/* What went before the counts may be megabytes of masks. In a string, the quotes would be escaped.
- */
+/* Only the end of the line is parsed, since megabytes of masks may come first. A name cannot look
+ * like these keys, because its quotes are escaped. */
 static JsonNode *read_counts(GstBuffer *line) {
   GstMapInfo map;
   if (!line || !gst_buffer_map(line, &map, GST_MAP_READ))
@@ -184,22 +184,22 @@ static JsonNode *read_counts(GstBuffer *line) {
 }
 
 JsonObject *camera_describe(Camera *self) {
-  CameraNews *news = self->news;
+  CameraStatus *status = self->status;
   JsonObject *object = json_object_new();
   json_object_set_string_member(object, "name", self->name);
   json_object_set_boolean_member(object, "has-history", self->input->database != NULL);
 
-  g_mutex_lock(&news->lock);
-  json_object_set_string_member(object, "state", news->state);
-  json_object_set_string_member(object, "reason", news->reason);
-  json_object_set_string_member(object, "warning", news->warning);
+  g_mutex_lock(&status->lock);
+  json_object_set_string_member(object, "state", status->state);
+  json_object_set_string_member(object, "reason", status->reason);
+  json_object_set_string_member(object, "warning", status->warning);
   json_object_set_double_member(object, "warning-time",
-                                (double)news->warning_time / G_USEC_PER_SEC);
-  json_object_set_double_member(object, "frame-time", (double)news->frame_time / G_USEC_PER_SEC);
-  const gboolean is_up = strcmp(news->state, "up") == 0;
-  const Elements elements = news->elements;
-  g_autoptr(GstBuffer) line = news->line ? gst_buffer_ref(news->line) : NULL;
-  g_mutex_unlock(&news->lock);
+                                (double)status->warning_time / G_USEC_PER_SEC);
+  json_object_set_double_member(object, "frame-time", (double)status->frame_time / G_USEC_PER_SEC);
+  const gboolean is_up = strcmp(status->state, "up") == 0;
+  const Elements elements = status->elements;
+  g_autoptr(GstBuffer) line = status->line ? gst_buffer_ref(status->line) : NULL;
+  g_mutex_unlock(&status->lock);
 
   add_property(object, elements.source, "dropped");
   add_property(object, elements.inference, "stats");

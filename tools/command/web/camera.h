@@ -6,7 +6,7 @@
 #include "web/picture.h"
 #include "web/shapes.h"
 
-typedef struct CameraNews CameraNews;
+typedef struct CameraStatus CameraStatus;
 
 typedef struct {
   const Input *input;
@@ -16,7 +16,7 @@ typedef struct {
   char *last_old_time;
   Picture *picture;
   Shapes *shapes;
-  CameraNews *news;
+  CameraStatus *status;
 } Camera;
 
 Camera *camera_new(const RunConfig *config, const Input *input);

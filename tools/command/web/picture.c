@@ -5,7 +5,7 @@
 #include <gst/video/video.h>
 
 /* It has no thread of its own. Scaling comes first, so that tags keep their size. */
-#define PAINTER                                                                            \
+#define ENCODER                                                                            \
   "videoscale add-borders=false method=bilinear2 ! videoconvert ! capsfilter name=size ! " \
   "tidloverlay show-zones=false hold=false ! jpegenc quality=80 ! "                        \
   "fakesink name=sink async=false sync=false"
@@ -21,7 +21,7 @@ typedef struct {
   GstCaps *caps;
   GBytes *jpeg;
   gint64 number;
-} Painter;
+} Encoder;
 
 struct Picture {
   int is_wanted; /* Atomic. */
@@ -29,7 +29,7 @@ struct Picture {
   GstSample *frame; /* Under the lock, as is its number. */
   gint64 number;
   /* The server's thread's. */
-  Painter painters[N_SIZES];
+  Encoder encoders[N_SIZES];
   GSource *expiry;
 };
 
@@ -39,30 +39,30 @@ Picture *picture_new(void) {
   return self;
 }
 
-static void painter_clear(Painter *painter) {
-  if (painter->pipeline)
-    gst_element_set_state(painter->pipeline, GST_STATE_NULL);
-  gst_clear_object(&painter->pad);
-  gst_clear_object(&painter->pipeline);
-  gst_clear_caps(&painter->caps);
-  g_clear_pointer(&painter->jpeg, g_bytes_unref);
+static void encoder_clear(Encoder *encoder) {
+  if (encoder->pipeline)
+    gst_element_set_state(encoder->pipeline, GST_STATE_NULL);
+  gst_clear_object(&encoder->pad);
+  gst_clear_object(&encoder->pipeline);
+  gst_clear_caps(&encoder->caps);
+  g_clear_pointer(&encoder->jpeg, g_bytes_unref);
 }
 
-static gboolean forget(gpointer data) {
+static gboolean release_frames(gpointer data) {
   Picture *self = data;
   g_atomic_int_set(&self->is_wanted, FALSE);
   if (self->expiry)
     g_source_destroy(self->expiry);
   g_clear_pointer(&self->expiry, g_source_unref);
   for (int i = 0; i < N_SIZES; i++)
-    painter_clear(&self->painters[i]);
+    encoder_clear(&self->encoders[i]);
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
   g_clear_pointer(&self->frame, gst_sample_unref);
   return G_SOURCE_REMOVE;
 }
 
 void picture_free(Picture *self) {
-  forget(self);
+  release_frames(self);
   g_mutex_clear(&self->lock);
   g_free(self);
 }
@@ -94,39 +94,39 @@ static GstCaps *choose_size(const GstCaps *caps, int longest) {
                              NULL);
 }
 
-static gboolean painter_start(Painter *painter, GstCaps *caps, int width, GError **error) {
-  painter_clear(painter);
-  painter->pipeline = gst_object_ref_sink(gst_pipeline_new(NULL));
-  GstElement *bin = elements_add_chain(painter->pipeline, PAINTER, error);
+static gboolean encoder_start(Encoder *encoder, GstCaps *caps, int width, GError **error) {
+  encoder_clear(encoder);
+  encoder->pipeline = gst_object_ref_sink(gst_pipeline_new(NULL));
+  GstElement *bin = elements_add_chain(encoder->pipeline, ENCODER, error);
   if (!bin)
     return FALSE;
-  g_autoptr(GstBus) bus = gst_element_get_bus(painter->pipeline);
+  g_autoptr(GstBus) bus = gst_element_get_bus(encoder->pipeline);
   gst_bus_set_flushing(bus, TRUE);
   g_autoptr(GstCaps) size = choose_size(caps, width);
   gst_child_proxy_set(GST_CHILD_PROXY(bin), "size::caps", size, NULL);
-  gst_element_set_state(painter->pipeline, GST_STATE_PLAYING);
+  gst_element_set_state(encoder->pipeline, GST_STATE_PLAYING);
 
-  painter->caps = gst_caps_ref(caps);
-  painter->pad = gst_element_get_static_pad(bin, "sink");
+  encoder->caps = gst_caps_ref(caps);
+  encoder->pad = gst_element_get_static_pad(bin, "sink");
   GstSegment segment;
   gst_segment_init(&segment, GST_FORMAT_TIME);
-  gst_pad_send_event(painter->pad, gst_event_new_stream_start("picture"));
-  gst_pad_send_event(painter->pad, gst_event_new_caps(caps));
-  gst_pad_send_event(painter->pad, gst_event_new_segment(&segment));
+  gst_pad_send_event(encoder->pad, gst_event_new_stream_start("picture"));
+  gst_pad_send_event(encoder->pad, gst_event_new_caps(caps));
+  gst_pad_send_event(encoder->pad, gst_event_new_segment(&segment));
   return TRUE;
 }
 
-static gboolean paint(Painter *painter, GstSample *frame, int width, GError **error) {
+static gboolean encode(Encoder *encoder, GstSample *frame, int width, GError **error) {
   GstCaps *caps = gst_sample_get_caps(frame);
-  if (!(painter->caps && gst_caps_is_equal(painter->caps, caps)) &&
-      !painter_start(painter, caps, width, error))
+  if (!(encoder->caps && gst_caps_is_equal(encoder->caps, caps)) &&
+      !encoder_start(encoder, caps, width, error))
     return FALSE;
-  g_autoptr(GstElement) sink = gst_bin_get_by_name(GST_BIN(painter->pipeline), "sink");
+  g_autoptr(GstElement) sink = gst_bin_get_by_name(GST_BIN(encoder->pipeline), "sink");
   g_autoptr(GstSample) encoded = NULL;
-  if (gst_pad_chain(painter->pad, gst_buffer_ref(gst_sample_get_buffer(frame))) == GST_FLOW_OK)
+  if (gst_pad_chain(encoder->pad, gst_buffer_ref(gst_sample_get_buffer(frame))) == GST_FLOW_OK)
     g_object_get(sink, "last-sample", &encoded, NULL);
   if (!encoded) {
-    painter_clear(painter);
+    encoder_clear(encoder);
     g_set_error(error, GST_STREAM_ERROR, GST_STREAM_ERROR_ENCODE,
                 "this camera's frames cannot be made into JPEG pictures");
     return FALSE;
@@ -134,8 +134,8 @@ static gboolean paint(Painter *painter, GstSample *frame, int width, GError **er
   gpointer data;
   gsize size;
   gst_buffer_extract_dup(gst_sample_get_buffer(encoded), 0, G_MAXSSIZE, &data, &size);
-  g_clear_pointer(&painter->jpeg, g_bytes_unref);
-  painter->jpeg = g_bytes_new_take(data, size);
+  g_clear_pointer(&encoder->jpeg, g_bytes_unref);
+  encoder->jpeg = g_bytes_new_take(data, size);
   return TRUE;
 }
 
@@ -143,7 +143,7 @@ static void keep_watching(Picture *self) {
   g_atomic_int_set(&self->is_wanted, TRUE);
   if (!self->expiry) {
     self->expiry = g_timeout_source_new_seconds(UNWATCHED_SECONDS);
-    g_source_set_callback(self->expiry, forget, self, NULL);
+    g_source_set_callback(self->expiry, release_frames, self, NULL);
     g_source_attach(self->expiry, g_main_context_get_thread_default());
   }
   g_source_set_ready_time(self->expiry,
@@ -163,9 +163,10 @@ GBytes *picture_get(Picture *self, int width, gint64 *number, GError **error) {
   int size = 0;
   while (size < N_SIZES - 1 && widths[size] < width)
     size++;
-  Painter *painter = &self->painters[size];
-  if (!(painter->jpeg && painter->number == *number) && !paint(painter, frame, widths[size], error))
+  Encoder *encoder = &self->encoders[size];
+  if (!(encoder->jpeg && encoder->number == *number) &&
+      !encode(encoder, frame, widths[size], error))
     return NULL;
-  painter->number = *number;
-  return g_bytes_ref(painter->jpeg);
+  encoder->number = *number;
+  return g_bytes_ref(encoder->jpeg);
 }

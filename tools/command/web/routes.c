@@ -56,15 +56,15 @@ static void send_text(SoupServerMessage *message, guint status, const char *type
   send_bytes(message, status, type, bytes);
 }
 
-static void send_failure(SoupServerMessage *message, guint status, const char *cause) {
-  g_autofree char *text = without_passwords(cause);
+static void send_message(SoupServerMessage *message, guint status, const char *words) {
+  g_autofree char *text = without_passwords(words);
   send_text(message, status, PLAIN_TEXT, text);
 }
 
 /* Takes `object`. If that is NULL, the error is sent. */
 static void send_json(const Request *request, JsonObject *object, const GError *error) {
   if (!object) {
-    send_failure(request->message, SOUP_STATUS_SERVICE_UNAVAILABLE, error->message);
+    send_message(request->message, SOUP_STATUS_SERVICE_UNAVAILABLE, error->message);
     return;
   }
   g_autoptr(JsonNode) node = json_node_new(JSON_NODE_OBJECT);
@@ -115,7 +115,7 @@ static void get_picture(const Request *request) {
   if (jpeg)
     send_bytes(request->message, SOUP_STATUS_OK, "image/jpeg", jpeg);
   else if (error)
-    send_failure(request->message, SOUP_STATUS_INTERNAL_SERVER_ERROR, error->message);
+    send_message(request->message, SOUP_STATUS_INTERNAL_SERVER_ERROR, error->message);
   else
     soup_server_message_set_status(request->message, SOUP_STATUS_NO_CONTENT, NULL);
 }
@@ -124,7 +124,7 @@ static void put_shapes(const Request *request) {
   const SoupMessageBody *body = soup_server_message_get_request_body(request->message);
   g_autofree char *text = request_read_line(body->data, (gsize)body->length);
   if (!text) {
-    send_failure(request->message, SOUP_STATUS_BAD_REQUEST, "shapes must be one line of text");
+    send_message(request->message, SOUP_STATUS_BAD_REQUEST, "shapes must be one line of text");
     return;
   }
   static const guint statuses[] = {[SHAPES_SAVED] = SOUP_STATUS_OK,
@@ -137,7 +137,7 @@ static void put_shapes(const Request *request) {
       shapes_change(request->camera->shapes, request->detail, revision, text, &error);
   g_autofree char *current = shapes_get_revision(request->camera->shapes, request->detail);
   set_header(request->message, "Revision", current);
-  send_failure(request->message, statuses[outcome], error ? error->message : "");
+  send_message(request->message, statuses[outcome], error ? error->message : "");
 }
 
 static GPtrArray *list_cameras(const Request *request) {
@@ -152,7 +152,7 @@ static void get_counts(const Request *request) {
   const gint64 from = get_parameter(request, "from", G_MAXUINT32);
   const gint64 hours = get_parameter(request, "hours", MAX_HOURS);
   if (from < 0 || hours < 0) {
-    send_failure(request->message, SOUP_STATUS_BAD_REQUEST,
+    send_message(request->message, SOUP_STATUS_BAD_REQUEST,
                  "counts need from, in seconds since 1970, and hours, of up to 32 days");
     return;
   }
@@ -174,7 +174,7 @@ static void get_capture(const Request *request) {
   const char *type = request->detail == CAPTURE_CLIP ? "video/mp4" : "image/jpeg";
   g_autoptr(GBytes) file = history_read(request->camera, request->numbers[1], request->detail);
   if (!file) {
-    send_failure(message, SOUP_STATUS_NOT_FOUND, "there is no such file; it may have expired");
+    send_message(message, SOUP_STATUS_NOT_FOUND, "there is no such file; it may have expired");
     return;
   }
   gsize size = g_bytes_get_size(file), start = 0, length = size;
@@ -203,7 +203,7 @@ static void get_file(SoupServerMessage *message, const char *path) {
       return;
     }
   }
-  send_failure(message, SOUP_STATUS_NOT_FOUND, "there is no such page");
+  send_message(message, SOUP_STATUS_NOT_FOUND, "there is no such page");
 }
 
 /* Routing */
@@ -243,7 +243,7 @@ static void route(Site *site, SoupServerMessage *message, const char *path, GHas
   if (method == SOUP_METHOD_GET)
     get_file(message, path);
   else
-    send_failure(message, SOUP_STATUS_NOT_FOUND, "there is no such page");
+    send_message(message, SOUP_STATUS_NOT_FOUND, "there is no such page");
 }
 
 static const char *check(Site *site, SoupServerMessage *message, const char *path, guint *status) {
@@ -282,7 +282,7 @@ static void on_headers(SoupServerMessage *message) {
   if (!get_header(message, "Transfer-Encoding") && length >= 0 && length <= MAX_BODY_BYTES)
     return;
   soup_message_body_set_accumulate(soup_server_message_get_request_body(message), FALSE);
-  send_failure(message, SOUP_STATUS_REQUEST_ENTITY_TOO_LARGE,
+  send_message(message, SOUP_STATUS_REQUEST_ENTITY_TOO_LARGE,
                "a request must state its length, of up to 256 KiB");
 }
 

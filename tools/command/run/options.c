@@ -1,4 +1,4 @@
-#include "options.h"
+#include "run/options.h"
 
 #include "passwords.h"
 
@@ -247,7 +247,7 @@ static const char *store(const Option *option, const Setting *setting, Options *
 gboolean options_apply(Options *options, const Setting *setting, GError **error) {
   if (g_strv_contains((const char *[]){"mqtt", MQTT_PREFIX "uri", NULL}, setting->name) &&
       !address_check(setting->value, "the broker's address", error))
-    return setting_blame(setting, error);
+    return setting_prefix_error(setting, error);
   for (gsize i = 0; i < N_OPTIONS; i++) {
     if (strcmp(table[i].name, setting->name) != 0)
       continue;
@@ -256,7 +256,7 @@ gboolean options_apply(Options *options, const Setting *setting, GError **error)
       return TRUE;
     usage_error(error, "'%s' is no valid value for --%s, which takes %s", setting->value,
                 setting->name, expected);
-    return setting_blame(setting, error);
+    return setting_prefix_error(setting, error);
   }
   gboolean is_for_sink = g_str_has_prefix(setting->name, MQTT_PREFIX);
   g_ptr_array_add(is_for_sink ? options->mqtt_properties : options->properties, (gpointer)setting);

@@ -39,6 +39,7 @@ Arguments *options_parse_arguments(char **argv, char **config, GError **error);
 /* The defaults, or a copy of `base`. */
 Options *options_new(const Options *base);
 void options_free(Options *options);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)
 /* The setting must outlive the options. A malformed value is wrong usage; those of properties are
  * checked when their element is made. */
 gboolean options_apply(Options *options, const Setting *setting, GError **error);
