@@ -19,6 +19,21 @@ static const char *depthwise_input(const TdlClProduct *product, const char *offs
                         tdl_cl_load_text(kernel, &product->x, offset));
 }
 
+/* A GPU's loads overlap only if no branch lies between them. So it reads a cell that is outside
+ * from the image's start, and then drops it. */
+static const char *input_if(const TdlClProduct *product, const char *inside, const char *offset) {
+  TdlClKernel *kernel = product->kernel;
+  const char *type = tdl_cl_text(kernel, "%s$", product->sum);
+  if (inside == NULL)
+    return tdl_cl_let(kernel, type, "%s", depthwise_input(product, offset));
+  const char *input = kernel->style.tiled
+                          ? tdl_cl_let(kernel, type, "%s",
+                                       depthwise_input(product, tdl_cl_text(kernel, "(%s ? %s : 0)",
+                                                                            inside, offset)))
+                          : depthwise_input(product, offset);
+  return tdl_cl_let(kernel, type, "%s ? %s : 0", inside, input);
+}
+
 /* Both forms open blocks that run for each `sum`, with its `p` and `c`. */
 static void sum_pixels(const TdlClProduct *product, const char *weights) {
   TdlClKernel *kernel = product->kernel;
@@ -27,9 +42,10 @@ static void sum_pixels(const TdlClProduct *product, const char *weights) {
   tdl_cl_line(kernel, "%s$ sum = 0;", product->sum);
   tdl_cl_for_taps(kernel, product->taps);
   const TdlClCell cell = tdl_cl_window_cell(kernel, "p", "ky", "kx");
-  if (cell.inside != NULL)
+  if (cell.inside != NULL && !kernel->style.tiled)
     tdl_cl_line(kernel, "if (!(%s)) continue;", cell.inside);
-  tdl_cl_line(kernel, "sum += %s * %s;", depthwise_input(product, cell.offset),
+  tdl_cl_line(kernel, "sum += %s * %s;",
+              input_if(product, kernel->style.tiled ? cell.inside : NULL, cell.offset),
               depthwise_weights(product, weights, "kx"));
   tdl_cl_line(kernel, "}");
   tdl_cl_line(kernel, "}");
@@ -42,12 +58,12 @@ static void slide_along_row(const TdlClProduct *product, int strip, const TdlClC
   const int stride = window->stride[1], size = kernel->source.shape.dims[3];
   const int last_start = (kernel->target.shape.dims[3] - strip) * stride - window->pad_before[1];
   for (int column = 0; column < (strip - 1) * stride + product->taps[1]; column++) {
-    const char *input =
-        depthwise_input(product, tdl_cl_text(kernel, "%s + %d * %d", first->offset, column,
-                                             (int)kernel->source.strides[3]));
+    const char *inside = kernel->style.tiled ? "in_rows" : NULL;
     if (column < window->pad_before[1] || last_start + column >= size)
-      input = tdl_cl_text(kernel, "(uint)(%s + %d) < %du ? %s : 0", first->x, column, size, input);
-    input = tdl_cl_let(kernel, tdl_cl_text(kernel, "%s$", product->sum), "%s", input);
+      inside = tdl_cl_text(kernel, "in_rows && (uint)(%s + %d) < %du", first->x, column, size);
+    const char *input = input_if(
+        product, inside,
+        tdl_cl_text(kernel, "%s + %d * %d", first->offset, column, (int)kernel->source.strides[3]));
     for (int i = 0, kx = column; i < strip && kx >= 0; i++, kx -= stride)
       if (kx < product->taps[1])
         tdl_cl_line(kernel, "s%d += %s * w%d;", i, input, kx);
@@ -72,10 +88,14 @@ static void sum_strips(const TdlClProduct *product, const char *weights, int lon
     tdl_cl_line(kernel, "%s$ s%d = 0;", product->sum, i);
     sums = tdl_cl_text(kernel, "%ss%d, ", sums, i);
   }
-  tdl_cl_line(kernel, "#pragma unroll 1");
+  tdl_cl_line(kernel, "#pragma unroll%s",
+              kernel->style.tiled && product->taps[0] <= 3 && strip <= 4 ? "" : " 1");
   tdl_cl_line(kernel, "for (int ky = 0; ky < %d; ky++) {", product->taps[0]);
   const TdlClCell first = tdl_cl_window_cell(kernel, "pixel", "ky", "0");
-  tdl_cl_line(kernel, "if ((uint)%s >= %du) continue;", first.y, kernel->source.shape.dims[2]);
+  tdl_cl_line(kernel, "const bool in_rows = (uint)%s < %du;", first.y,
+              kernel->source.shape.dims[2]);
+  if (!kernel->style.tiled)
+    tdl_cl_line(kernel, "if (!in_rows) continue;");
   for (int kx = 0; kx < product->taps[1]; kx++)
     tdl_cl_line(kernel, "const %s$ w%d = %s;", product->sum, kx,
                 depthwise_weights(product, weights, tdl_cl_text(kernel, "%d", kx)));

@@ -27,6 +27,7 @@ typedef struct {
   /* The pixels whose inputs the work-item reads, and the offsets of their frames. */
   const char *read_pixels[MOST_PIXELS_READ], *read_frames[MOST_PIXELS_READ];
   int n_read;
+  gboolean has_blanks;
 } Writer;
 
 #define TEXT(...) tdl_cl_text(self->kernel, __VA_ARGS__)
@@ -97,12 +98,14 @@ static void point_at_weights(const Writer *self, const char *name, const char *i
          panels->panel_vectors);
 }
 
-/* Sets `to` to a vector's weights for a step of the depth, which is read in whole `turns`. */
+/* Sets `to` to a vector's weights for a step of the depth, which is read in whole turns. Packed
+ * weights end with a row of zeros, for the steps beyond. */
 static void read_weights(const Writer *self, const char *to, const char *start, const char *step,
                          int turn) {
   const TdlClProduct *product = self->product;
   const gboolean may_pass = product->depth % turn != 0;
-  const char *within = may_pass ? TEXT("min(%s, %d)", step, product->depth - 1) : step, *words;
+  const int last = product->is_matmul ? product->depth - 1 : product->depth;
+  const char *within = may_pass ? TEXT("min(%s, %d)", step, last) : step, *words;
   LINE("{");
   if (product->is_matmul) {
     const char *matrix =
@@ -114,7 +117,7 @@ static void read_weights(const Writer *self, const char *to, const char *start, 
                               TEXT("%s + (%s) * %d", start, within, self->panels.panel_vectors));
   }
   LINE("%s = %s;", to, words);
-  if (may_pass)
+  if (may_pass && product->is_matmul)
     LINE("if (%s >= %d) %s = 0;", step, product->depth, to);
   LINE("}");
 }
@@ -124,6 +127,7 @@ static void read_weights(const Writer *self, const char *to, const char *start, 
 static void declare_cursor(const Writer *self, const char *first) {
   const TdlClProduct *product = self->product;
   LINE("int k = %s;", first);
+  LINE("uint blanks;");
   if (has_window(self))
     LINE("int channel = k %% %du, kx = k / %du %% %du, ky = k / %du;", product->inputs,
          product->inputs, product->taps[1], product->inputs * product->taps[1]);
@@ -141,7 +145,7 @@ static void advance(const Writer *self, int steps) {
   LINE("if (kx >= %d) kx -= %d, ky++;", across, across);
 }
 
-/* Rows past the end read the last pixel, and store nothing. */
+/* Rows past the end repeat the last pixel, as columns do the last vector. */
 static void choose_pixels(Writer *self, const char *first, int apart, int count) {
   TdlClKernel *kernel = self->kernel;
   self->n_read = count;
@@ -161,7 +165,9 @@ static void choose_pixels(Writer *self, const char *first, int apart, int count)
   }
 }
 
-static const char *piece_at_cursor(const Writer *self, int index, int turn) {
+/* A piece that is not there is read from the input's start, and is blanked just before its use. A
+ * branch or a choice at the load would make the work-item wait for it. */
+static void read_piece(Writer *self, int index, int lane, int turn) {
   const TdlClProduct *product = self->product;
   const char *pixel = self->read_pixels[index];
   const TdlClCell cell =
@@ -171,22 +177,35 @@ static const char *piece_at_cursor(const Writer *self, int index, int turn) {
   const char *along = product->is_matmul ? TEXT("k * %d", product->x_step)
                                          : TEXT("group * %d + %s", product->inputs,
                                                 has_window(self) ? "channel" : "k");
-  const char *words =
-      inputs_at(self, TEXT("%s + %s + %s", self->read_frames[index], cell.offset, along));
+  const char *offset = TEXT("%s + %s + %s", self->read_frames[index], cell.offset, along);
   const char *inside = cell.inside;
   if (product->depth % turn != 0)
     inside = TEXT("k < %d%s%s", product->depth, inside != NULL ? " && " : "",
                   inside != NULL ? inside : "");
-  return inside != NULL ? TEXT("%s ? %s : %s", inside, words, outside(self)) : words;
+  self->has_blanks = inside != NULL;
+  if (self->has_blanks) {
+    const char *there = tdl_cl_let(self->kernel, "bool", "%s", inside);
+    LINE("blanks |= %s ? 0 : %uu;", there, 1u << (index * TDL_CL_RUN + lane));
+    offset = TEXT("%s ? %s : 0", there, offset);
+  }
+  LINE("x[%d].s%.*s = %s;", index, self->piece, &"0123"[lane], inputs_at(self, offset));
 }
 
 /* Reads a run of each of the work-item's pixels into `x`, and moves on by `turn` steps. */
-static void read_inputs(const Writer *self, int turn) {
+static void read_inputs(Writer *self, int turn) {
+  LINE("blanks = 0;");
   for (int lane = 0; lane < TDL_CL_RUN; lane += self->piece) {
     for (int i = 0; i < self->n_read; i++)
-      LINE("x[%d].s%.*s = %s;", i, self->piece, &"0123"[lane], piece_at_cursor(self, i, turn));
+      read_piece(self, i, lane, turn);
     advance(self, lane + self->piece < TDL_CL_RUN ? self->piece : turn - lane);
   }
+}
+
+static void blank_inputs(const Writer *self) {
+  for (int i = 0; self->has_blanks && i < self->n_read; i++)
+    for (int lane = 0; lane < TDL_CL_RUN; lane += self->piece)
+      LINE("if (blanks & %uu) x[%d].s%.*s = %s;", 1u << (i * TDL_CL_RUN + lane), i, self->piece,
+           &"0123"[lane], outside(self));
 }
 
 /* The sums. */
@@ -219,6 +238,7 @@ static void sum_directly(Writer *self) {
       read_weights(self, TEXT("w[%d][%d]", step, j), TEXT("start%d", j), TEXT("k + %d", step),
                    TDL_CL_RUN);
   read_inputs(self, turn);
+  blank_inputs(self);
   multiply_run(self, "x[i]");
   LINE("}");
 }
@@ -249,7 +269,7 @@ static const char *weights_vector(const Writer *self, int i) {
               i * tdl_cl_tile_items(self->tile) / self->tile->slice);
 }
 
-static void read_slice(const Writer *self, const char *first_step) {
+static void read_slice(Writer *self, const char *first_step) {
   read_inputs(self, self->tile->slice);
   for (int i = 0; i < weights_each(self); i++)
     read_weights(self, TEXT("next[%d]", i), TEXT("start%d", i),
@@ -292,6 +312,7 @@ static void sum_by_slices(Writer *self) {
   read_slice(self, "0");
   LINE("#pragma unroll 1");
   LINE("for (int done = 0; done < depth; done += %d) {", tile->slice);
+  blank_inputs(self);
   share_slice(self);
   LINE("barrier(CLK_LOCAL_MEM_FENCE);");
   if (self->product->depth > tile->slice) {
@@ -348,13 +369,16 @@ static void place_tile(const Writer *self) {
   }
 }
 
-/* Opens blocks that run for each `sum` of the tile, with its `pixel` and `vector`. */
+/* Opens blocks that run for each `sum` of the tile, with its `pixel` and `vector`. With
+ * no branch between the sums, their loads overlap. */
 static void for_own_sums(const Writer *self) {
   const TdlClTile *tile = self->tile;
+  LINE("if (first_pixel + row < n_pixels && first_vector + column < %d) {", self->vectors);
   for_each(self, "j", tile->vectors);
   for_each(self, "i", tile->pixels);
-  LINE("const int pixel = first_pixel + row + i * %d, vector = first_vector + column + j * %d;",
-       tile->rows, tile->columns);
+  LINE("const int pixel = min(first_pixel + row + i * %d, n_pixels - 1);", tile->rows);
+  LINE("const int vector = min(first_vector + column + j * %d, %d);", tile->columns,
+       self->vectors - 1);
   LINE("const %s$ sum = sums[i][j];", self->product->sum);
 }
 
@@ -371,6 +395,7 @@ static void for_split_sums(const Writer *self) {
        tdl_cl_tile_items(tile));
   LINE("const int pixel = first_pixel + cell / %du, vector = first_vector + cell %% %du;",
        tile_vectors(self), tile_vectors(self));
+  LINE("if (pixel >= n_pixels || vector >= %d) continue;", self->vectors);
   LINE("%s$ sum = 0;", self->product->sum);
   LINE("#pragma unroll %d", MIN(tile->splits, 4));
   LINE("for (int part = 0; part < %d; part++) sum += both.parts[part][cell];", tile->splits);
@@ -388,7 +413,6 @@ static void write_variant(Writer *self, const TdlClCandidate *candidate) {
       LINE("sums[%d][%d] = 0;", i, j);
   (tile->slice > 0 ? sum_by_slices : sum_directly)(self);
   (tile->splits > 1 ? for_split_sums : for_own_sums)(self);
-  LINE("if (pixel < n_pixels && vector < %d) {", self->vectors);
   if (self->joins_frames) {
     LINE("const size_t frame = (size_t)(pixel / %du) * %s;", self->pixels, TDL_CL_FRAME_BYTES);
     LINE("const int p = pixel %% %du;", self->pixels);
@@ -431,7 +455,7 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
                  .joins_frames = !product->is_matmul && frames > 1 && pixels < FEW_PIXELS,
                  .piece = widest_piece(product),
                  .panels = {vectors, tdl_cl_parts(vectors, PANEL_VECTORS),
-                            MIN(vectors, PANEL_VECTORS), product->depth}};
+                            MIN(vectors, PANEL_VECTORS), product->depth + 1}};
   if (!product->is_matmul)
     self.weights = tdl_cl_pack_panels(product, &self.panels);
   const TdlClMatrices matrices = {(gint64)product->groups * (self.joins_frames ? 1 : frames),
