@@ -9,7 +9,7 @@ enum { MAX_BYTES = 32 << 20, MAX_DOWNLOAD_BYTES = 2 << 20, MAX_FRAMES = 4096 };
 #define CATCH_UP (1.0 / 3)
 #define HEAD_START (200 * (gint64)GST_MSECOND)
 /* More than is ever held: the rest was a slow machine's doing. */
-#define MAX_EXCUSE (6 * (gint64)GST_SECOND)
+#define MAX_ALLOWANCE (6 * (gint64)GST_SECOND)
 
 struct TdlBacklog {
   GstElement *reader, *queue;
@@ -28,7 +28,7 @@ struct TdlBacklog {
   GMutex lock;
   /* Under lock. */
   TdlBacklogState state;
-  gint64 excuse_start, excuse;
+  gint64 allowance_start, allowance;
 };
 
 TdlBacklogState tdl_backlog_get_state(TdlBacklog *backlog) {
@@ -36,18 +36,18 @@ TdlBacklogState tdl_backlog_get_state(TdlBacklog *backlog) {
   return backlog->state;
 }
 
-void tdl_backlog_excuse(TdlBacklog *backlog, GstClockTime start) {
+void tdl_backlog_allow_delay(TdlBacklog *backlog, GstClockTime start) {
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
-  backlog->excuse_start = (gint64)start;
-  backlog->excuse = CLAMP(tdl_source_now() - (gint64)start, 0, MAX_EXCUSE) + HEAD_START;
+  backlog->allowance_start = (gint64)start;
+  backlog->allowance = CLAMP(tdl_source_now() - (gint64)start, 0, MAX_ALLOWANCE) + HEAD_START;
 }
 
-GstClockTime tdl_backlog_get_excuse(TdlBacklog *backlog, GstClockTime time) {
+GstClockTime tdl_backlog_get_allowance(TdlBacklog *backlog, GstClockTime time) {
   G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
   if (!GST_CLOCK_TIME_IS_VALID(time))
     return 0;
-  const gint64 gained = (gint64)(CATCH_UP * (double)MAX((gint64)time - backlog->excuse_start, 0));
-  return MAX(backlog->excuse - gained, 0);
+  const gint64 gained = (gint64)(CATCH_UP * (double)MAX((gint64)time - backlog->allowance_start, 0));
+  return MAX(backlog->allowance - gained, 0);
 }
 
 void tdl_backlog_add_event(TdlBacklog *backlog, GstEvent *event) {
@@ -115,7 +115,7 @@ static GstPadProbeReturn on_event(GstPad *pad, GstPadProbeInfo *info, gpointer b
 
 /* After a hiccup a decoder that is fast enough catches up, and should not lose all up to the next
  * key frame for it. So it gets a moment in which to gain half of that time. */
-static gboolean is_hopeless(TdlBacklog *backlog, gint64 now, gint64 wait) {
+static gboolean cannot_catch_up(TdlBacklog *backlog, gint64 now, gint64 wait) {
   const gint64 elapsed = now - backlog->trial_start;
   if (backlog->trial_start && elapsed < backlog->max_delay / 4)
     return FALSE;
@@ -140,12 +140,12 @@ static GstPadProbeReturn on_departure(GstPad *pad, GstPadProbeInfo *info, gpoint
   g_object_get(backlog->queue, "current-level-bytes", &bytes, "current-level-buffers", &newer,
                NULL);
   const gboolean is_full = newer > 1 && (bytes > MAX_BYTES / 4 * 3 || newer > MAX_FRAMES / 4 * 3);
-  const gint64 excuse = (gint64)tdl_backlog_get_excuse(backlog, GST_BUFFER_PTS(packet));
-  const gboolean is_late = newer > 0 && wait - excuse > backlog->max_delay;
+  const gint64 allowance = (gint64)tdl_backlog_get_allowance(backlog, GST_BUFFER_PTS(packet));
+  const gboolean is_late = newer > 0 && wait - allowance > backlog->max_delay;
   const gboolean was_skipping = backlog->is_skipping;
   if (!is_late)
     backlog->trial_start = 0;
-  if (is_full || (is_late && (was_skipping || is_hopeless(backlog, now, wait))))
+  if (is_full || (is_late && (was_skipping || cannot_catch_up(backlog, now, wait))))
     backlog->is_skipping = TRUE;
   else if (!GST_BUFFER_FLAG_IS_SET(packet, GST_BUFFER_FLAG_DELTA_UNIT))
     backlog->is_skipping = FALSE;

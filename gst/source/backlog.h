@@ -26,8 +26,8 @@ TdlBacklogState tdl_backlog_get_state(TdlBacklog *backlog);
 
 /* Says that the frames from time `start` on were held until now. They, and those that queue behind
  * them, get time to catch up in. */
-void tdl_backlog_excuse(TdlBacklog *backlog, GstClockTime start);
+void tdl_backlog_allow_delay(TdlBacklog *backlog, GstClockTime start);
 /* By how much that puts off the frame of this time. */
-GstClockTime tdl_backlog_get_excuse(TdlBacklog *backlog, GstClockTime time);
+GstClockTime tdl_backlog_get_allowance(TdlBacklog *backlog, GstClockTime time);
 /* Takes an event, and queues it behind the frames. */
 void tdl_backlog_add_event(TdlBacklog *backlog, GstEvent *event);

@@ -9,7 +9,9 @@
 #define TICK (100 * G_TIME_SPAN_MILLISECOND)
 #define FIRST_PAUSE (250 * G_TIME_SPAN_MILLISECOND)
 #define LONGEST_PAUSE (4 * G_TIME_SPAN_SECOND)
-#define FAREWELL_TIME (2 * G_TIME_SPAN_SECOND)
+#define CLOSE_TIMEOUT (2 * G_TIME_SPAN_SECOND)
+/* Seconds without a frame after which a decoder that is being drained is taken for stuck. */
+#define DRAIN_TIMEOUT 2.0
 /* Seconds of silence after which held frames no longer wait for a key frame. */
 #define HOLDING_SILENCE 1.5
 /* A damaged stream would warn at every frame, and a slow machine drops frames all day. */
@@ -18,7 +20,7 @@
 enum {
   END_TOLERANCE_SECONDS = 2,
   /* Video that cannot be decoded gets this many timeouts, since key frames can be far apart. */
-  DROUGHT_TIMEOUTS = 3,
+  UNDECODED_TIMEOUTS = 3,
   DESCRIPTORS_WITH_UDP = 20,
 };
 
@@ -28,7 +30,7 @@ struct TdlCamera {
   TdlFrameQueue *frames;
   GAsyncQueue *messages, *closed;
   GThread *thread;
-  int stopping; /* Atomic. */
+  int stopping, aborting; /* Atomic. */
 
   /* The rest is the thread's. Times are those of g_get_monotonic_time(). */
   TdlConnection *connection; /* NULL between connections. */
@@ -101,6 +103,21 @@ static void release_descriptors(TdlCamera *self) {
   self->reserved = 0;
 }
 
+/* Passes on what has come but is still queued, held by `skip-still` or inside the decoder. What a
+ * download has read ahead is not wanted. */
+static void drain(TdlCamera *self) {
+  TdlConnection *connection = self->connection;
+  if (!connection || g_atomic_int_get(&self->aborting) || tdl_connection_is_download(connection) ||
+      !tdl_connection_drain(connection))
+    return;
+  const gint64 start = g_get_monotonic_time();
+  while (!tdl_connection_has_ended(connection) && !g_atomic_int_get(&self->aborting) &&
+         MIN(tdl_connection_get_decoder_silence(connection), seconds_since(start)) <
+             DRAIN_TIMEOUT) {
+    G_GNUC_UNUSED g_autoptr(GstMessage) unread = g_async_queue_timeout_pop(self->messages, TICK);
+  }
+}
+
 static void disconnect(TdlCamera *self) {
   release_descriptors(self);
   if (self->connection) {
@@ -115,6 +132,8 @@ static void disconnect(TdlCamera *self) {
 
 /* `cause` is NULL if it was a recording, and has been read to its end. */
 static void finish(TdlCamera *self, const GError *cause) {
+  drain(self);
+  disconnect(self);
   tell_status(self, cause ? cause->message : "the recording has ended");
   tdl_frame_queue_end(self->frames, cause ? g_error_copy(cause) : NULL);
   g_atomic_int_set(&self->stopping, TRUE);
@@ -128,6 +147,7 @@ static void lose(TdlCamera *self, const GError *cause) {
     finish(self, cause);
     return;
   }
+  drain(self);
   if (tell_status(self, cause->message))
     tell(self, GST_MESSAGE_WARNING, "%s; trying again", cause->message);
   disconnect(self);
@@ -258,11 +278,12 @@ static void check_silence(TdlCamera *self) {
   const gboolean is_silent = silence > timeout;
   if (silence > MIN(HOLDING_SILENCE, timeout / 2))
     tdl_connection_release_held(self->connection);
-  if (!is_silent && tdl_connection_get_drought(self->connection) <= DROUGHT_TIMEOUTS * timeout)
+  if (!is_silent &&
+      tdl_connection_get_decoder_silence(self->connection) <= UNDECODED_TIMEOUTS * timeout)
     return;
   g_autoptr(GError) cause = g_error_new(
       GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_READ, "no frame %s for %g s",
-      is_silent ? "came" : "could be decoded", is_silent ? timeout : DROUGHT_TIMEOUTS * timeout);
+      is_silent ? "came" : "could be decoded", is_silent ? timeout : UNDECODED_TIMEOUTS * timeout);
   if (!is_silent && try_software(self, NULL, cause))
     return;
   if (tdl_connection_is_download(self->connection))
@@ -289,8 +310,10 @@ static gpointer keep_connected(gpointer data) {
     while (g_async_queue_try_pop(self->closed))
       self->n_closing--;
   }
+  drain(self);
+  tdl_frame_queue_end(self->frames, NULL);
   disconnect(self);
-  const gint64 deadline = g_get_monotonic_time() + FAREWELL_TIME;
+  const gint64 deadline = g_get_monotonic_time() + CLOSE_TIMEOUT;
   while (self->n_closing > 0 &&
          g_async_queue_timeout_pop(self->closed, MAX(deadline - g_get_monotonic_time(), 0)))
     self->n_closing--;
@@ -315,13 +338,18 @@ void tdl_camera_start(TdlCamera *self) {
 
 void tdl_camera_stop(TdlCamera *self) {
   g_atomic_int_set(&self->stopping, TRUE);
-  tdl_frame_queue_end(self->frames, NULL);
   g_async_queue_push(self->messages,
                      gst_message_new_application(NULL, gst_structure_new_empty("stop")));
 }
 
-void tdl_camera_free(TdlCamera *self) {
+void tdl_camera_abort(TdlCamera *self) {
+  g_atomic_int_set(&self->aborting, TRUE);
+  tdl_frame_queue_end(self->frames, NULL);
   tdl_camera_stop(self);
+}
+
+void tdl_camera_free(TdlCamera *self) {
+  tdl_camera_abort(self);
   g_clear_pointer(&self->thread, g_thread_join);
   tdl_source_settings_unref(self->settings);
   tdl_frame_queue_unref(self->frames);

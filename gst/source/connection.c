@@ -24,6 +24,7 @@ struct TdlConnection {
   GAsyncQueue *messages; /* Under lock; NULL once closed. */
   gint64 last_frame;     /* Under lock; at first when it was opened, and 0 while a frame waits. */
   gboolean has_frames;   /* Under lock. */
+  int has_ended;         /* Atomic. */
 };
 
 #define LOCK(self) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(self)->lock)
@@ -88,7 +89,7 @@ static gboolean pass_on(GstBuffer *buffer, gpointer data) {
   if (state.is_download && self->tap)
     tdl_tap_disable(self->tap);
   const GstClockTime time = GST_BUFFER_PTS(frame.buffer);
-  frame.held = tdl_backlog_get_excuse(self->backlog, time);
+  frame.held = tdl_backlog_get_allowance(self->backlog, time);
   const gint64 due = frame.held > 0 ? MAX(state.due, (gint64)(time + frame.held)) : state.due;
   if (note_frame(self, 0))
     announce(self, TDL_CONNECTION_FIRST_FRAME);
@@ -108,9 +109,12 @@ static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer d
   return GST_PAD_PROBE_HANDLED;
 }
 
-static GstPadProbeReturn on_event(GstPad *pad, GstPadProbeInfo *info, gpointer self) {
-  if (GST_EVENT_TYPE(info->data) == GST_EVENT_EOS)
-    announce(self, TDL_CONNECTION_END);
+static GstPadProbeReturn on_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  TdlConnection *self = data;
+  if (GST_EVENT_TYPE(info->data) != GST_EVENT_EOS)
+    return GST_PAD_PROBE_OK;
+  g_atomic_int_set(&self->has_ended, TRUE);
+  announce(self, TDL_CONNECTION_END);
   return GST_PAD_PROBE_OK;
 }
 
@@ -215,7 +219,20 @@ void tdl_connection_release_held(TdlConnection *self) {
     tdl_idle_interrupt(self->idle);
 }
 
+gboolean tdl_connection_drain(TdlConnection *self) {
+  g_mutex_lock(&self->lock);
+  const gboolean has_frames = self->has_frames;
+  g_mutex_unlock(&self->lock);
+  if (has_frames)
+    tdl_backlog_add_event(self->backlog, gst_event_new_eos());
+  return has_frames;
+}
+
 /* Questions */
+
+gboolean tdl_connection_has_ended(TdlConnection *self) {
+  return g_atomic_int_get(&self->has_ended);
+}
 
 /* A decoder that only refuses its data leaves it to the reader to say that the stream has failed.
  */
@@ -228,15 +245,15 @@ gboolean tdl_connection_may_blame_hardware(TdlConnection *self, GstMessage *erro
           g_error_matches(cause, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED));
 }
 
-double tdl_connection_get_drought(TdlConnection *self) {
+double tdl_connection_get_decoder_silence(TdlConnection *self) {
   LOCK(self);
   return self->last_frame ? (double)(tdl_source_now() - self->last_frame) / GST_SECOND : 0;
 }
 
 double tdl_connection_get_silence(TdlConnection *self) {
   const gint64 arrival = tdl_backlog_get_state(self->backlog).last_arrival;
-  const double drought = tdl_connection_get_drought(self);
-  return MIN((double)(tdl_source_now() - arrival) / GST_SECOND, drought);
+  const double undecoded = tdl_connection_get_decoder_silence(self);
+  return MIN((double)(tdl_source_now() - arrival) / GST_SECOND, undecoded);
 }
 
 gboolean tdl_connection_has_offer(TdlConnection *self) {

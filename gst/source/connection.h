@@ -16,6 +16,11 @@ typedef struct TdlConnection TdlConnection;
 TdlConnection *tdl_connection_open(TdlSourceSettings *settings, TdlTransport transport,
                                    gboolean wants_hardware, TdlFrameQueue *frames,
                                    GAsyncQueue *messages, GError **error);
+/* Takes no more from the camera, and has all that it has got decoded. Returns FALSE, and does
+ * nothing, if it has never decoded a frame. */
+gboolean tdl_connection_drain(TdlConnection *self);
+/* Whether its last frame has gone on. */
+gboolean tdl_connection_has_ended(TdlConnection *self);
 /* Cuts it off at once, and leaves the rest to a thread. That pushes something to `closed` when it
  * is done, which with a `rtspsrc` that has deadlocked is never. */
 void tdl_connection_close(TdlConnection *self, GAsyncQueue *closed);
@@ -23,7 +28,7 @@ void tdl_connection_close(TdlConnection *self, GAsyncQueue *closed);
 /* Seconds since it was opened or got video. The time that a frame waits for room does not count. */
 double tdl_connection_get_silence(TdlConnection *self);
 /* The same since it decoded a frame. */
-double tdl_connection_get_drought(TdlConnection *self);
+double tdl_connection_get_decoder_silence(TdlConnection *self);
 /* Has any frames decoded that `skip-still` holds. */
 void tdl_connection_release_held(TdlConnection *self);
 /* Whether it decodes in hardware, and that may be the cause of `error`, unless that is NULL. */

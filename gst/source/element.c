@@ -32,11 +32,11 @@ G_DEFINE_TYPE(GstTidlSrc, tdl_source, GST_TYPE_BIN)
 /* Ending */
 
 /* Returns whether there is a camera, which ends its stream itself. */
-static gboolean stop_camera(GstTidlSrc *self) {
+static gboolean end_camera(GstTidlSrc *self, void (*end)(TdlCamera *camera)) {
   GST_OBJECT_LOCK(self);
   const gboolean has_camera = self->camera != NULL;
   if (has_camera)
-    tdl_camera_stop(self->camera);
+    end(self->camera);
   GST_OBJECT_UNLOCK(self);
   return has_camera;
 }
@@ -61,7 +61,7 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *frame) {
 
 static GstPadProbeReturn on_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   GstTidlSrc *self = data;
-  if (GST_EVENT_TYPE(info->data) != GST_EVENT_EOS || stop_camera(self))
+  if (GST_EVENT_TYPE(info->data) != GST_EVENT_EOS || end_camera(self, tdl_camera_abort))
     return GST_PAD_PROBE_OK;
   GST_OBJECT_LOCK(self);
   const gboolean is_stopped = self->is_stopped;
@@ -77,7 +77,7 @@ static gboolean send_event(GstElement *element, GstEvent *event) {
   GstTidlSrc *self = TDL_SOURCE(element);
   if (GST_EVENT_TYPE(event) == GST_EVENT_EOS) {
     set_stopped(self);
-    if (stop_camera(self)) {
+    if (end_camera(self, tdl_camera_stop)) {
       gst_event_unref(event);
       return TRUE;
     }

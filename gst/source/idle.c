@@ -38,8 +38,8 @@ struct TdlIdle {
   /* Under `lock`, since a decoder may have its own thread. */
   GMutex lock;
   TdlMotion *motion;
-  char *ignore;        /* What that was made with. */
-  gboolean has_deltas; /* Without them there is nothing to save, so nothing is compared. */
+  char *ignore;      /* What that was made with. */
+  gboolean compares; /* Not while no group could be held, whatever its pictures show. */
   GstClockTime last_change;
   GstClockTime wanted_time; /* The frame with this time is copied to `wanted`. */
   GstBuffer *wanted;
@@ -72,7 +72,7 @@ gboolean tdl_idle_look(TdlIdle *self, GstBuffer *frame, GstCaps *caps) {
   const GstClockTime time = GST_BUFFER_PTS(frame);
   const gboolean is_new = !GST_CLOCK_TIME_IS_VALID(self->shown_until) || time > self->shown_until;
   const gboolean is_wanted = GST_CLOCK_TIME_IS_VALID(time) && time == self->wanted_time;
-  if (self->has_deltas && (is_new || is_wanted) && has_changed(self, frame, caps))
+  if (self->compares && (is_new || is_wanted) && has_changed(self, frame, caps))
     self->last_change = GST_CLOCK_TIME_IS_VALID(time) ? time : (GstClockTime)tdl_source_now();
   /* A hardware decoder needs its buffers back. */
   if (is_wanted && !self->wanted)
@@ -115,6 +115,13 @@ static gboolean is_still_since(TdlIdle *self, GstClockTime time) {
   return self->last_change <= time;
 }
 
+/* A frame that is not compared counts as still. That is safe, since the key frame with which
+ * holding starts is compared with an earlier picture. */
+static void set_comparing(TdlIdle *self, gboolean compares) {
+  TDL_LOCK_SCOPE(&self->lock);
+  self->compares = compares;
+}
+
 /* Holding */
 
 /* Takes the decoded frame, which may be NULL. */
@@ -139,7 +146,7 @@ static GstFlowReturn wake(TdlIdle *self, const char *reason) {
     return GST_FLOW_OK;
   GST_DEBUG_OBJECT(self->decoder, "decoding %u held frames: %s", self->held->len, reason);
   const GstClockTime start = GST_BUFFER_PTS(self->key);
-  tdl_backlog_excuse(self->backlog, start);
+  tdl_backlog_allow_delay(self->backlog, start);
   GstFlowReturn flow = decode(self, with_time(self->key, start + RESTART_OFFSET));
   for (guint i = 0; i < self->held->len && flow == GST_FLOW_OK; i++)
     flow = decode(self, gst_buffer_ref(self->held->pdata[i]));
@@ -162,7 +169,7 @@ static int earliest_first(gconstpointer first, gconstpointer second) {
 /* Gives the frames of a still group, and then the next key frame. Takes `frame`. */
 static GstFlowReturn pass_over(TdlIdle *self, GstBuffer *key, GstBuffer *frame) {
   GST_DEBUG_OBJECT(self->decoder, "leaving %u still frames undecoded", self->held->len);
-  tdl_backlog_excuse(self->backlog, GST_BUFFER_PTS(self->key));
+  tdl_backlog_allow_delay(self->backlog, GST_BUFFER_PTS(self->key));
   g_ptr_array_sort(self->held, earliest_first);
   gboolean is_wanted = TRUE;
   for (guint i = 0; i < self->held->len && is_wanted; i++)
@@ -187,12 +194,8 @@ static GstFlowReturn take_delta(TdlIdle *self, GstBuffer *packet) {
   /* In an open group, the frames before the key frame need those of the last group. */
   self->is_unfit |=
       GST_CLOCK_TIME_IS_VALID(self->key_time) && GST_BUFFER_PTS(packet) < self->key_time;
-  if (!self->key) {
-    g_mutex_lock(&self->lock);
-    self->has_deltas = TRUE;
-    g_mutex_unlock(&self->lock);
+  if (!self->key)
     return decode(self, gst_buffer_ref(packet));
-  }
   g_ptr_array_add(self->held, gst_buffer_ref(packet));
   self->held_bytes += size;
   if (self->held_bytes > MAX_BYTES || !is_within_group(self, GST_BUFFER_PTS(packet)))
@@ -223,11 +226,13 @@ static GstFlowReturn take_key(TdlIdle *self, GstBuffer *packet) {
   GstFlowReturn flow = wake(self, "the key frame is out of time");
   const gboolean was_still =
       GST_CLOCK_TIME_IS_VALID(self->key_time) && is_still_since(self, self->key_time);
+  const gboolean may_hold = follows && !self->is_unfit && tdl_sizes_are_small(&self->sizes);
   const gboolean is_trusted =
       tdl_sizes_start_group(&self->sizes, gst_buffer_get_size(packet), was_still);
   if (flow != GST_FLOW_OK)
     return flow;
-  if (!is_trusted || !follows || self->is_unfit || !is_still_since(self, time - SETTLING_TIME))
+  set_comparing(self, may_hold);
+  if (!is_trusted || !may_hold || !is_still_since(self, time - SETTLING_TIME))
     return decode(self, gst_buffer_ref(packet));
 
   GstBuffer *frame;

@@ -12,12 +12,14 @@ enum {
   DISTRUST = 8,
 };
 
-/* The difference that counts as movement lies between these shares of a key frame. */
-#define LEAST_LIMIT 0.001f
-#define MOST_LIMIT 0.01f
+/* A moving object of a twentieth of the picture's height adds more than this share of a key frame
+ * to each frame. Sizes that scatter further by themselves would hide it, and are not trusted. */
+#define MOST_LIMIT 0.0005f
 /* With many delta frames above this share, the bit rate is spent on noise. The camera can then pay
  * for a movement by coding less of that. */
-#define MOST_DELTA 0.08f
+#define MOST_DELTA 0.02f
+/* Smaller frames are often of one size by chance. */
+#define LEAST_PADDED 0.005f
 /* The bytes of a frame that says nothing, and by how many they vary. */
 #define EMPTY_FRAME 64.0f
 #define EMPTY_SCATTER 8.0f
@@ -28,8 +30,7 @@ static float most_limit(const TdlSizes *sizes) {
 }
 
 static gboolean is_unusual(const TdlSizes *sizes) {
-  const float limit = 2 * sizes->scatter + LEAST_LIMIT * sizes->key + EMPTY_SCATTER;
-  return sizes->worst > MIN(limit, most_limit(sizes));
+  return sizes->worst > MIN(2 * sizes->scatter + EMPTY_SCATTER, most_limit(sizes));
 }
 
 gboolean tdl_sizes_add(TdlSizes *sizes, gsize size) {
@@ -46,15 +47,15 @@ gboolean tdl_sizes_add(TdlSizes *sizes, gsize size) {
 }
 
 /* A camera that pads its frames to a constant rate gives many the same size. */
-static gboolean is_filled(const TdlSizes *sizes) {
+gboolean tdl_sizes_are_small(const TdlSizes *sizes) {
   guint n_large = 0, n_alike = 0;
   for (guint i = 0; i < sizes->length; i++) {
     const float size = sizes->sizes[i];
     n_large += size > MOST_DELTA * sizes->key + EMPTY_FRAME;
-    n_alike += i > 0 && size > most_limit(sizes) / 2 + EMPTY_FRAME &&
+    n_alike += i > 0 && size > LEAST_PADDED * sizes->key + EMPTY_FRAME &&
                fabsf(size - sizes->sizes[i - 1]) <= EMPTY_SCATTER;
   }
-  return 5 * MAX(n_large, n_alike) > sizes->length;
+  return sizes->length > 0 && 5 * MAX(n_large, n_alike) <= sizes->length;
 }
 
 /* Returns whether the group was like those before it. */
@@ -74,7 +75,7 @@ gboolean tdl_sizes_start_group(TdlSizes *sizes, gsize key, gboolean was_still) {
   if (!was_still && sizes->usual_length > 0 && !is_unusual(sizes))
     sizes->distrust = DISTRUST;
   const gboolean is_trusted =
-      was_still && sizes->length > 0 && learn(sizes) && !is_filled(sizes) && sizes->distrust == 0;
+      was_still && tdl_sizes_are_small(sizes) && learn(sizes) && sizes->distrust == 0;
   sizes->key = (float)key;
   sizes->length = 0;
   sizes->worst = 0;

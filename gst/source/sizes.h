@@ -21,6 +21,8 @@ typedef struct {
 
 /* Takes a delta frame. Returns whether the group so far is unlike a still one. */
 gboolean tdl_sizes_add(TdlSizes *sizes, gsize size);
+/* Whether the group has delta frames, and they hold neither noise nor padding to speak of. */
+gboolean tdl_sizes_are_small(const TdlSizes *sizes);
 /* Takes a key frame, and what the pictures of the group before it showed. Returns whether that was
  * still, and a movement in the next would show in its sizes. */
 gboolean tdl_sizes_start_group(TdlSizes *sizes, gsize key, gboolean was_still);

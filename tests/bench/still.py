@@ -19,7 +19,8 @@ from rtsp_camera import filming
 from watching import CALM, running
 
 MODEL = DATA / "models/yolox_nano_f32_onnx/model.onnx"
-PHOTOS, VIDEOS = DATA / "media/photos", DATA / "media/video"
+PHOTO, VIDEOS = DATA / "media/photos/dog_bicycle_truck.jpg", DATA / "media/video"
+STILL_1080P = "[0]scale=1920:1080,format=yuv420p,loop=-1:1,fps=15"
 # New in each frame, with a standard deviation of about 3 levels.
 NOISE = "noise=c0s=5:allf=t"
 ENCODINGS = {
@@ -49,10 +50,10 @@ def processor_time(process):
 
 def cost(options, folder):
     length = WARM_UP + options.seconds + 4
-    filters = f"scale=1920:1080,format=yuv420p,loop=-1:1,fps=15,{NOISE},trim=duration={length}"
+    filters = f"{STILL_1080P},{NOISE},trim=duration={length}"
     for encoding in options.encoding or ENCODINGS:
         path = folder / f"{encoding}-{length}.mp4"
-        encode(path, [PHOTOS / "dog_bicycle_truck.jpg"], filters, 15, encoding)
+        encode(path, [PHOTO], filters, 15, encoding)
         if options.only_encode:
             continue
         with ExitStack() as stack:
@@ -102,6 +103,18 @@ def counts(options, folder):
         walk += f"format=yuv420p,{NOISE}"
         inputs = [VIDEOS / "pedestrians_576p.mp4"]
         films.append(encode(folder / "small-slow.mp4", inputs, walk, 10, "fixed-quality"))
+    # In the still 1080p scene, a person passes a gap between two key frames.
+    dash = f"{STILL_1080P},trim=duration=12,split[yard][copy];[copy]crop=260:150:830:900[gap];"
+    dash += "[1]trim=end_frame=1,crop=52:90:636:236,scale=-2:150[person];"
+    dash += "[gap][person]overlay=x='220*(t-8.5)'[walk];"
+    dash += f"[yard][walk]overlay=830:900,{NOISE}"
+    films += [
+        encode(
+            folder / f"brief-{name}.mp4", [PHOTO, VIDEOS / "pedestrians_576p.mp4"], dash, 15, name
+        )
+        for name in ("fixed-quality", "variable-rate")
+        if options.only in f"brief-{name}"
+    ]
     for path in films:
         with filming("--file", path) as camera:
             same.append(compare(f"{path.name} from a camera", camera.url()))

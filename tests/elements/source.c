@@ -85,8 +85,11 @@ static void camera_init(GTypeInstance *camera, gpointer class) {
   add_pad(camera, class, "src");
 }
 
+/* A packet of one byte is a black picture. */
 static GstFlowReturn decode(GstPad *pad, GstObject *decoder, GstBuffer *packet) {
   g_async_queue_pop(permits);
+  if (gst_buffer_get_size(packet) == 1)
+    packet = gst_buffer_append(packet, gst_buffer_new_wrapped(g_malloc0(255), 255));
   return gst_pad_push(GST_ELEMENT(decoder)->srcpads->data, packet);
 }
 
@@ -126,6 +129,7 @@ static void register_mock(const char *name, GClassInitFunc class_init, GInstance
 typedef struct {
   GstElement *pipeline, *source, *sink, *camera;
   const char *caps;
+  gboolean is_still;
 } Rig;
 
 static void await_camera(Rig *rig) {
@@ -157,10 +161,11 @@ static void rig_clear(Rig *rig) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rig, rig_clear)
 
-/* Its pixels are its number, and each tenth is a key frame. */
+/* Its pixels are its number, unless the scene is still, and each tenth is a key frame. */
 static void film(Rig *rig, int number) {
-  GstBuffer *frame = gst_buffer_new_allocate(NULL, 256, NULL);
-  gst_buffer_memset(frame, 0, (guint8)number, 256);
+  const gsize size = rig->is_still ? 1 : 256;
+  GstBuffer *frame = gst_buffer_new_allocate(NULL, size, NULL);
+  gst_buffer_memset(frame, 0, rig->is_still ? 0 : (guint8)number, size);
   GST_BUFFER_PTS(frame) = number * STEP;
   if (number % 10 != 0 && g_str_equal(rig->caps, "video/x-mock"))
     GST_BUFFER_FLAG_SET(frame, GST_BUFFER_FLAG_DELTA_UNIT);
@@ -268,6 +273,76 @@ GST_START_TEST(a_slow_decoder_skips_to_a_key_frame) {
 }
 GST_END_TEST
 
+/* Fills the decoder's queue while it waits, and lets it work after `end` has been done. */
+static void expect_all_frames_after(Rig *rig, void (*end)(Rig *rig)) {
+  g_async_queue_push(permits, permits);
+  for (int n = 0; n < 8; n++)
+    film(rig, n);
+  assert_equals_int(pull(rig), 0);
+  end(rig);
+  for (int n = 1; n < 8; n++) {
+    g_usleep(10000);
+    g_async_queue_push(permits, permits);
+    assert_equals_int(pull(rig), n);
+  }
+}
+
+static void stop(Rig *rig) {
+  gst_element_send_event(rig->pipeline, gst_event_new_eos());
+}
+
+GST_START_TEST(frames_that_have_come_are_decoded_at_a_stop_or_a_break) {
+  g_auto(Rig) rig = rig_start("video/x-mock", "max-delay=100 reconnect-limit=0");
+  expect_all_frames_after(&rig, __i__ == 0 ? stop : unplug);
+  assert_equals_int(pull(&rig), -1);
+}
+GST_END_TEST
+
+GST_START_TEST(held_frames_go_on_at_a_stop_or_a_break) {
+  enum { N_FRAMES = 76, LAST_KEY = 70, N_PERMITS = 100 };
+  g_auto(Rig) rig = rig_start("video/x-mock", "skip-still=true max-delay=100 reconnect-limit=0");
+  rig.is_still = TRUE;
+  for (int n = 0; n < N_PERMITS; n++)
+    g_async_queue_push(permits, permits);
+  for (int n = 0; n < N_FRAMES; n++)
+    film(&rig, n);
+  for (int n = 0; n <= LAST_KEY; n++)
+    assert_equals_int(pull(&rig), 0);
+  fail_unless(N_PERMITS - g_async_queue_length(permits) < LAST_KEY - 10, "it was never idle");
+  (__i__ == 0 ? stop : unplug)(&rig);
+  for (int n = LAST_KEY + 1; n < N_FRAMES; n++)
+    assert_equals_int(pull(&rig), 0);
+  assert_equals_int(pull(&rig), -1);
+  while (g_async_queue_try_pop(permits))
+    continue;
+}
+GST_END_TEST
+
+/* Films groups with key frames of 160 kB until one is held. Returns how many it took. */
+static int settle(TdlSizes *sizes, GRand *random, int usual, int scatter) {
+  int group = 0;
+  for (; group < 50 && !tdl_sizes_start_group(sizes, 160000, group > 0); group++)
+    for (int i = 0; i < 29; i++)
+      tdl_sizes_add(sizes, usual + g_rand_int_range(random, -scatter, scatter));
+  return group;
+}
+
+/* The sizes are x264's, for a still 1080p scene with sensor noise. At a fixed quantiser a person of
+ * 40 pixels adds 80 bytes to each frame. At a fixed quality the noise is coded, and hides one of
+ * 128. */
+GST_START_TEST(sizes_are_trusted_only_if_a_small_object_would_show) {
+  g_autoptr(GRand) random = g_rand_new_with_seed(1);
+  assert_equals_int(settle(&(TdlSizes){0}, random, 15000, 2000), 50);
+  assert_equals_int(settle(&(TdlSizes){0}, random, 2000, 1000), 50);
+  TdlSizes sizes = {0};
+  fail_unless(settle(&sizes, random, 200, 35) < 5);
+  gboolean has_shown = FALSE;
+  for (int i = 0; i < 29; i++)
+    has_shown |= tdl_sizes_add(&sizes, (i >= 7 && i < 21 ? 280 : 200) + i % 3 * 20 - 20);
+  fail_unless(has_shown);
+}
+GST_END_TEST
+
 /* After key frames of 120 kB: a quiet camera, a rate that is spent on noise in a part of each
  * group, and padding. */
 GST_START_TEST(sizes_are_trusted_unless_the_bit_rate_is_filled) {
@@ -281,7 +356,7 @@ GST_START_TEST(sizes_are_trusted_unless_the_bit_rate_is_filled) {
     }
   }
   assert_equals_int(is_trusted, __i__ == 0);
-  fail_unless(tdl_sizes_add(&sizes, 20000));
+  fail_unless(!is_trusted || tdl_sizes_add(&sizes, 20000));
 }
 GST_END_TEST
 
@@ -297,6 +372,9 @@ static Suite *source_suite(void) {
   tcase_add_loop_test(cases, a_drifting_clock_is_followed_for_a_day, 0, 4);
   tcase_add_test(cases, a_clock_that_is_set_starts_from_the_present);
   tcase_add_loop_test(cases, sizes_are_trusted_unless_the_bit_rate_is_filled, 0, 3);
+  tcase_add_test(cases, sizes_are_trusted_only_if_a_small_object_would_show);
+  tcase_add_loop_test(cases, frames_that_have_come_are_decoded_at_a_stop_or_a_break, 0, 2);
+  tcase_add_loop_test(cases, held_frames_go_on_at_a_stop_or_a_break, 0, 2);
   tcase_add_test(cases, tells_when_the_camera_is_up_and_down);
   tcase_add_test(cases, gives_up_at_the_limit_and_can_start_again);
   tcase_add_test(cases, a_stalled_pipeline_holds_few_frames_and_gets_the_newest);
