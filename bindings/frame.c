@@ -141,8 +141,7 @@ static GPtrArray *borrow(const GPtrArray *items) {
 
 gboolean tidlinfer_gst_frame_is_inferred(TidlInferGstFrame *frame) {
   g_return_val_if_fail(is_frame(frame), FALSE);
-  const TdlMeta *meta = frame->meta;
-  return meta->entries->len > 0 && tdl_meta_inferred_by(meta, TDL_META_ENTRY(meta, 0)->element);
+  return tdl_meta_is_inferred(frame->meta);
 }
 
 GPtrArray *tidlinfer_gst_frame_list_objects(TidlInferGstFrame *frame) {

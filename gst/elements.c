@@ -32,13 +32,14 @@ gboolean tdl_pad_ask(GstPad *pad, const char *name) {
   return gst_pad_peer_query(pad, query);
 }
 
-gboolean tdl_pad_ask_if_live(GstPad *sink, gboolean *is_live) {
-  g_autoptr(GstQuery) query = gst_query_new_latency();
-  *is_live = FALSE;
-  if (!gst_pad_peer_query(sink, query))
-    return FALSE;
-  gst_query_parse_latency(query, is_live, NULL, NULL);
-  return TRUE;
+gboolean tdl_pad_is_live(GstPad *sink, TdlLiveness *known) {
+  g_autoptr(GstQuery) query = *known == TDL_LIVENESS_UNKNOWN ? gst_query_new_latency() : NULL;
+  if (query && gst_pad_peer_query(sink, query)) {
+    gboolean is_live;
+    gst_query_parse_latency(query, &is_live, NULL, NULL);
+    *known = is_live ? TDL_LIVE : TDL_NOT_LIVE;
+  }
+  return *known == TDL_LIVE;
 }
 
 GTimeSpan tdl_frame_age(GstElement *element, const GstSegment *segment, GstClockTime pts) {

@@ -20,6 +20,9 @@
 /* For elements that read only metas, wherever the pixels are. */
 #define TDL_ANY_VIDEO_CAPS "video/x-raw(ANY)"
 
+/* For video that has neither timestamps nor a rate. */
+#define TDL_USUAL_FRAME_RATE 30
+
 /* What a `max-age` property reads as while `max-time` is the limit. */
 #define TDL_DEFAULT_MAX_AGE 30
 
@@ -33,6 +36,8 @@
 /* The flags of a property that may change at any time. */
 #define TDL_LIVE_PROPERTY (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING)
 
+typedef enum { TDL_LIVENESS_UNKNOWN, TDL_LIVE, TDL_NOT_LIVE } TdlLiveness;
+
 gboolean tdl_caps_get_size(const GstCaps *caps, int *width, int *height);
 /* Whether the frames after an event have nothing to do with those before it. */
 gboolean tdl_event_ends_scene(const GstEvent *event);
@@ -40,8 +45,8 @@ gboolean tdl_event_ends_scene(const GstEvent *event);
 gboolean tdl_query_has_name(GstQuery *query, const char *name);
 /* Whether an element beyond the pad answers such a query. */
 gboolean tdl_pad_ask(GstPad *pad, const char *name);
-/* Returns whether the source upstream of the pad has answered. */
-gboolean tdl_pad_ask_if_live(GstPad *sink, gboolean *is_live);
+/* Whether the source upstream is live. It is asked until it answers, which `known` then keeps. */
+gboolean tdl_pad_is_live(GstPad *sink, TdlLiveness *known);
 /* How long ago a live frame was captured, or 0 if that is not known. */
 GTimeSpan tdl_frame_age(GstElement *element, const GstSegment *segment, GstClockTime pts);
 /* Replaces `password` with the first line of a `password-file`, if `path` names one. */

@@ -7,7 +7,6 @@ static gboolean plugin_init(GstPlugin *plugin) {
   /* Before the converters of any pipeline compile theirs. */
   tdl_orc_reserve_code_memory();
 
-  /* One line for each element. */
   gboolean ok = TRUE;
   ok &= tdl_blur_register(plugin);
   ok &= tdl_events_register(plugin);

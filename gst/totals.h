@@ -3,15 +3,11 @@
  * event's type, the label and the count. */
 #pragma once
 
-#include <gst/gst.h>
+#include "elements.h"
 
 #define TDL_TOTALS_QUERY "tidlinfer-totals"
 
 /* The fields of such a query, or NULL for any other. */
 static inline GstStructure *tdl_totals_query_open(GstQuery *query) {
-  const GstStructure *fields =
-      GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM ? gst_query_get_structure(query) : NULL;
-  return fields && gst_structure_has_name(fields, TDL_TOTALS_QUERY)
-             ? gst_query_writable_structure(query)
-             : NULL;
+  return tdl_query_has_name(query, TDL_TOTALS_QUERY) ? gst_query_writable_structure(query) : NULL;
 }

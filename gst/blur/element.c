@@ -1,9 +1,11 @@
 /* tidlblur: makes chosen objects, or all but them, unrecognisable. */
 #include "classes.h"
 #include "elements.h"
+#include "frame_timer.h"
 #include "packets.h"
 #include "painter.h"
 #include "picture.h"
+#include "values.h"
 
 #include <gst/base/base.h>
 
@@ -23,7 +25,7 @@ struct _GstTidlBlur {
   GstVideoInfo info;
   TdlBlurRules rules;
   TdlCover cover;
-  GstClockTime time;
+  TdlFrameTimer timer;
 };
 
 G_DEFINE_TYPE(GstTidlBlur, tdl_blur, GST_TYPE_BASE_TRANSFORM)
@@ -39,6 +41,7 @@ static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
   if (!gst_video_info_from_caps(&self->info, in))
     return FALSE;
   tdl_video_info_keep_range(&self->info, in);
+  tdl_frame_timer_set_caps(&self->timer, in);
   tdl_cover_forget(&self->cover);
   mark_changed(self);
   return TRUE;
@@ -86,15 +89,13 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
   const TdlPacketsMeta *packets = tdl_packets_find(buffer);
   if (packets)
     gst_buffer_remove_meta(buffer, (GstMeta *)&packets->meta);
-  self->time =
-      GST_BUFFER_PTS_IS_VALID(buffer) ? GST_BUFFER_PTS(buffer) : self->time + GST_SECOND / 30;
+  const GstClockTime time = tdl_frame_timer_stamp(&self->timer, GST_BUFFER_PTS(buffer));
   g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, self->info.width, self->info.height);
-  g_autoptr(GArray) patches = tdl_cover_choose(&self->cover, meta, self->time, &self->rules);
+  g_autoptr(GArray) patches = tdl_cover_choose(&self->cover, meta, time, &self->rules);
   if (patches)
-    GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT ": %u patches", GST_TIME_ARGS(self->time),
-                     patches->len);
+    GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT ": %u patches", GST_TIME_ARGS(time), patches->len);
   else
-    GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT " was not inferred", GST_TIME_ARGS(self->time));
+    GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT " was not inferred", GST_TIME_ARGS(time));
   if (patches && patches->len == 0 && !self->rules.background)
     return GST_FLOW_OK;
   TdlCanvas canvas;
@@ -108,9 +109,8 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
 }
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  GValue *kept = &TDL_BLUR(object)->values[id];
   GST_OBJECT_LOCK(object);
-  g_value_copy(value, G_IS_VALUE(kept) ? kept : g_value_init(kept, spec->value_type));
+  tdl_values_set(TDL_BLUR(object)->values, id, value);
   TDL_BLUR(object)->has_changed = TRUE;
   GST_OBJECT_UNLOCK(object);
 }
@@ -123,8 +123,7 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 
 static void finalize(GObject *object) {
   GstTidlBlur *self = TDL_BLUR(object);
-  for (int id = 1; id < N_PROPS; id++)
-    g_value_unset(&self->values[id]);
+  tdl_values_clear(self->values, G_N_ELEMENTS(self->values));
   g_strfreev(self->rules.classes);
   tdl_cover_clear(&self->cover);
   G_OBJECT_CLASS(tdl_blur_parent_class)->finalize(object);

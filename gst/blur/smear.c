@@ -1,8 +1,7 @@
 #include "smear.h"
 
+#include "overlay/between.h"
 #include "overlay/samples.h"
-
-#include <math.h>
 
 /* Larger cells are sampled more thinly. */
 #define SAMPLES_ACROSS_CELL 16
@@ -33,25 +32,14 @@ static float mean_of(const Cells *cells, int column, int row) {
   return (float)sum / (float)MAX(count, 1);
 }
 
-/* A sample lies `weight` of the way from the middle of one cell to that of the next. */
-typedef struct {
-  int before, after;
-  float weight;
-} Between;
-
-static Between between(int place, int size, int count) {
-  const float cell = fminf(fmaxf((place + 0.5f) * count / size - 0.5f, 0), count - 1);
-  return (Between){(int)cell, MIN((int)cell + 1, count - 1), cell - floorf(cell)};
-}
-
 static void paint(const Cells *cells, const TdlRect *frame, const guint8 *coverage, int stride) {
   const TdlSamples *samples = &cells->samples;
-  g_autofree Between *across = g_new(Between, cells->width);
+  g_autofree TdlBetween *across = g_new(TdlBetween, cells->width);
   for (int x = 0; x < cells->width; x++)
-    across[x] = between(x, cells->width, cells->columns);
+    across[x] = tdl_between(x, 0, cells->width, cells->columns);
   g_autofree float *row = g_new0(float, cells->columns);
   for (int y = 0; y < cells->height; y++) {
-    const Between down = between(y, cells->height, cells->rows);
+    const TdlBetween down = tdl_between(y, 0, cells->height, cells->rows);
     const float *upper = cells->means + (gsize)down.before * cells->columns;
     const float *lower = cells->means + (gsize)down.after * cells->columns;
     for (int column = 0; column < cells->columns; column++)

@@ -1,9 +1,12 @@
 /* tidlevents: keeps a snapshot and a clip of each track and crossing, and gives a line of JSON for
  * each. The streaming thread never waits for the disk of a live stream. */
+#include "base/lock.h"
 #include "compressor.h"
 #include "elements.h"
+#include "frame_timer.h"
 #include "packets.h"
 #include "picture.h"
+#include "values.h"
 #include "visits.h"
 
 #include <string.h>
@@ -39,14 +42,13 @@ struct _GstTidlEvents {
   GstCaps *caps;
   GstVideoInfo info;
   GstSegment segment;
-  GstClockTime next_time;
+  TdlFrameTimer timer;
+  TdlLiveness liveness;
   TdlCompressor *compressor;
-  gboolean cannot_compress, is_live, knows_if_live;
+  gboolean cannot_compress;
 };
 
 G_DEFINE_TYPE(GstTidlEvents, tdl_events, GST_TYPE_ELEMENT)
-
-#define LOCK(self) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(self)->lock)
 
 /* Frames */
 
@@ -56,7 +58,8 @@ static void compress(GstTidlEvents *self, GstBuffer *frame, GstClockTime time) {
     self->compressor = tdl_compressor_new(self->caps, self->clips, &error);
   self->cannot_compress = !self->compressor || !tdl_compressor_add(self->compressor, frame, time);
   if (self->cannot_compress)
-    tdl_writer_complain(self->writer, error ? error->message : "the encoder for clips failed");
+    tdl_writer_report_failure(self->writer,
+                              error ? error->message : "the encoder for clips failed");
 }
 
 static void add_packets(GstTidlEvents *self, GstBuffer *frame, GstClockTime time) {
@@ -67,27 +70,22 @@ static void add_packets(GstTidlEvents *self, GstBuffer *frame, GstClockTime time
     compress(self, frame, time);
 }
 
-static TdlEventFrame stamp(GstTidlEvents *self, GstBuffer *buffer) {
-  if (!self->knows_if_live)
-    self->knows_if_live = tdl_pad_ask_if_live(self->frames, &self->is_live);
-  const GstClockTime pts =
-      GST_BUFFER_PTS_IS_VALID(buffer) ? GST_BUFFER_PTS(buffer) : self->next_time;
-  const int rate = self->info.fps_n;
-  self->next_time = pts + (rate > 0 ? GST_SECOND * self->info.fps_d / rate : GST_SECOND / 30);
-  const gboolean is_timed = !self->is_live && self->segment.format == GST_FORMAT_TIME;
+static TdlEventFrame stamp(GstTidlEvents *self, GstBuffer *buffer, gboolean is_live) {
+  const GstClockTime pts = tdl_frame_timer_stamp(&self->timer, GST_BUFFER_PTS(buffer));
+  const gboolean is_timed = !is_live && self->segment.format == GST_FORMAT_TIME;
   return (TdlEventFrame){
       .buffer = buffer,
       .info = &self->info,
       .pts = pts,
       .stream_time = is_timed ? gst_segment_to_stream_time(&self->segment, GST_FORMAT_TIME, pts)
                               : GST_CLOCK_TIME_NONE,
-      .real_time = g_get_real_time() -
-                   (self->is_live ? tdl_frame_age(GST_ELEMENT(self), &self->segment, pts) : 0),
+      .real_time =
+          g_get_real_time() - (is_live ? tdl_frame_age(GST_ELEMENT(self), &self->segment, pts) : 0),
   };
 }
 
 static void end_scene(GstTidlEvents *self) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   if (self->visits)
     tdl_visits_end(self->visits);
   if (self->clips)
@@ -99,15 +97,16 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   g_autoptr(GstBuffer) owned = buffer;
   if (!self->caps)
     return GST_FLOW_NOT_NEGOTIATED;
-  TdlEventFrame frame = stamp(self, owned);
-  if (!tdl_writer_has_room(self->writer, self->is_live)) {
-    tdl_writer_complain(self->writer, "the disk is too slow");
+  const gboolean is_live = tdl_pad_is_live(pad, &self->liveness);
+  TdlEventFrame frame = stamp(self, owned, is_live);
+  if (!tdl_writer_has_room(self->writer, is_live)) {
+    tdl_writer_report_failure(self->writer, "the disk is too slow");
     end_scene(self);
     return GST_FLOW_OK;
   }
   g_autoptr(TdlMeta) meta = tdl_meta_read(owned, self->info.width, self->info.height);
   frame.meta = meta;
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   if (self->clips)
     add_packets(self, owned, frame.pts);
   tdl_visits_update(self->visits, &frame);
@@ -136,7 +135,8 @@ static gboolean set_caps(GstTidlEvents *self, GstEvent *event) {
     return FALSE;
   tdl_video_info_keep_range(&self->info, caps);
   gst_caps_replace(&self->caps, caps);
-  self->knows_if_live = FALSE;
+  tdl_frame_timer_set_caps(&self->timer, caps);
+  self->liveness = TDL_LIVENESS_UNKNOWN;
   forget_encoder(self);
   return TRUE;
 }
@@ -224,8 +224,8 @@ static gboolean start(GstTidlEvents *self) {
   GST_OBJECT_LOCK(self);
   self->writer = writer;
   GST_OBJECT_UNLOCK(self);
-  self->next_time = 0;
-  LOCK(self);
+  tdl_frame_timer_reset(&self->timer);
+  TDL_LOCK_SCOPE(&self->lock);
   self->clips = before + after > 0 ? tdl_clips_new(writer, before, after) : NULL;
   self->visits = tdl_visits_new(writer, self->clips);
   return TRUE;
@@ -262,9 +262,8 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
 /* The object */
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  GValue *kept = &TDL_EVENTS(object)->values[id];
   GST_OBJECT_LOCK(object);
-  g_value_copy(value, G_IS_VALUE(kept) ? kept : g_value_init(kept, spec->value_type));
+  tdl_values_set(TDL_EVENTS(object)->values, id, value);
   GST_OBJECT_UNLOCK(object);
 }
 
@@ -280,9 +279,9 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 }
 
 static void finalize(GObject *object) {
-  for (int id = 1; id < PROP_FAILURES; id++)
-    g_value_unset(&TDL_EVENTS(object)->values[id]);
-  g_mutex_clear(&TDL_EVENTS(object)->lock);
+  GstTidlEvents *self = TDL_EVENTS(object);
+  tdl_values_clear(self->values, G_N_ELEMENTS(self->values));
+  g_mutex_clear(&self->lock);
   G_OBJECT_CLASS(tdl_events_parent_class)->finalize(object);
 }
 

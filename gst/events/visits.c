@@ -113,7 +113,8 @@ static Visit *find_visit(TdlVisits *self, const TdlEventFrame *frame, guint64 tr
   *visit = (Visit){track_id};
   g_hash_table_insert(self->by_track, &visit->track_id, visit);
   if (self->n_open == MAX_OPEN_VISITS) {
-    tdl_writer_complain(self->writer, "over " G_STRINGIFY(MAX_OPEN_VISITS) " objects came at once");
+    tdl_writer_report_failure(self->writer,
+                              "over " G_STRINGIFY(MAX_OPEN_VISITS) " objects came at once");
   } else {
     visit->capture = new_capture(frame, "track", track_id, 0);
     self->n_open++;

@@ -1,5 +1,6 @@
 #include "writer.h"
 
+#include "base/lock.h"
 #include "packets.h"
 #include "record/segment.h"
 #include "snapshot.h"
@@ -9,7 +10,7 @@
 #include <stdio.h>
 
 #define MAX_QUEUED_BYTES (96 << 20)
-#define STUCK (10 * G_TIME_SPAN_SECOND)
+#define STUCK_TIMEOUT (10 * G_TIME_SPAN_SECOND)
 #define PRUNE_INTERVAL (10 * G_TIME_SPAN_SECOND)
 #define NO_ROOM "the disk is nearly full"
 
@@ -43,9 +44,7 @@ struct TdlWriter {
   char *told_cause;
 };
 
-#define LOCK(self) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(self)->lock)
-
-void tdl_writer_complain(TdlWriter *self, const char *cause) {
+void tdl_writer_report_failure(TdlWriter *self, const char *cause) {
   g_mutex_lock(&self->lock);
   const gboolean is_news = g_strcmp0(cause, self->told_cause) != 0;
   self->failures++;
@@ -59,14 +58,14 @@ void tdl_writer_complain(TdlWriter *self, const char *cause) {
 }
 
 guint64 tdl_writer_count_failures(TdlWriter *self) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   return self->failures;
 }
 
 /* The thread */
 
 static void set_writing(TdlWriter *self, gboolean is_writing) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   self->writing_since = is_writing ? g_get_monotonic_time() : 0;
 }
 
@@ -113,7 +112,7 @@ static void save_capture(TdlWriter *self, TdlCapture *capture) {
     gst_buffer_add_parent_buffer_meta(line, jpeg); /* For tidlmqttsink. */
     push(self, line);
   } else {
-    tdl_writer_complain(self, error ? error->message : "no JPEG encoder is installed");
+    tdl_writer_report_failure(self, error ? error->message : "no JPEG encoder is installed");
   }
   tdl_capture_free(capture);
 }
@@ -136,14 +135,14 @@ static void begin_clip(TdlWriter *self, TdlClip *clip, GstCaps *caps, gint64 rea
   if (muxer)
     clip->segment = tdl_segment_new(&self->clips, muxer, caps, real_time);
   else
-    tdl_writer_complain(self, error ? error->message : NO_ROOM);
+    tdl_writer_report_failure(self, error ? error->message : NO_ROOM);
 }
 
 static void end_clip(TdlWriter *self, TdlClip *clip) {
   g_autoptr(GError) error = NULL;
   g_clear_pointer(&clip->path, g_free);
   if (!tdl_segment_close(g_steal_pointer(&clip->segment), &clip->path, &error))
-    tdl_writer_complain(self, error->message);
+    tdl_writer_report_failure(self, error->message);
 }
 
 static void do_job(TdlWriter *self, Job *job) {
@@ -228,7 +227,7 @@ TdlWriter *tdl_writer_start(GstPad *lines, const char *source, TdlArchive clips)
 /* Needs the lock. Returns FALSE if the disk is stuck. */
 static gboolean await_change(TdlWriter *self) {
   const gint64 now = g_get_monotonic_time();
-  if (self->writing_since && now - self->writing_since > STUCK)
+  if (self->writing_since && now - self->writing_since > STUCK_TIMEOUT)
     return FALSE;
   g_cond_wait_until(&self->changed, &self->lock, now + G_TIME_SPAN_SECOND);
   return TRUE;
@@ -258,11 +257,11 @@ void tdl_writer_finish(TdlWriter *self) {
     answers = await_change(self);
   g_mutex_unlock(&self->lock);
   if (!answers)
-    tdl_writer_complain(self, "the disk does not answer");
+    tdl_writer_report_failure(self, "the disk does not answer");
 }
 
 gboolean tdl_writer_has_room(TdlWriter *self, gboolean is_live) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   while (!is_live && self->bytes > MAX_QUEUED_BYTES && await_change(self))
     continue;
   return self->bytes <= MAX_QUEUED_BYTES;
@@ -273,7 +272,7 @@ static void add(TdlWriter *self, Job job) {
   *kept = job;
   kept->clip = job.clip ? g_atomic_rc_box_acquire(job.clip) : NULL;
   kept->bytes += sizeof job;
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   self->bytes += kept->bytes;
   g_queue_push_tail(&self->jobs, kept);
   g_cond_broadcast(&self->changed);

@@ -17,7 +17,7 @@ void tdl_writer_finish(TdlWriter *self);
 /* Whether more may be added. Unless the source is live, it first waits for that. */
 gboolean tdl_writer_has_room(TdlWriter *self, gboolean is_live);
 /* Counts a failure, and posts a warning unless the last had the same cause. */
-void tdl_writer_complain(TdlWriter *self, const char *cause);
+void tdl_writer_report_failure(TdlWriter *self, const char *cause);
 guint64 tdl_writer_count_failures(TdlWriter *self);
 
 void tdl_writer_begin_clip(TdlWriter *self, TdlClip *clip, GstCaps *caps, gint64 real_time);

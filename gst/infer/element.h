@@ -19,7 +19,7 @@ typedef struct _TdlSharedModel TdlSharedModel;
 struct _TdlInfer {
   GstElement parent;
   GstPad *sinkpad, *srcpad;
-  TdlFrameQueue *queue;
+  TdlInferQueue *queue;
 
   /* Under the object lock. */
   TdlSettings *settings;

@@ -10,7 +10,7 @@
 /* How often a wait for a frame's deadline looks at the clock, which may pause or drift. */
 #define CLOCK_PERIOD (20 * GST_MSECOND)
 
-struct _TdlFrameQueue {
+struct _TdlInferQueue {
   GstElement *element;
   GstPad *srcpad;
   TdlPushFunc push;
@@ -54,7 +54,7 @@ static void item_free(Item *item) {
   g_free(item);
 }
 
-static Item *append(TdlFrameQueue *self, TdlFrame *frame, GstEvent *event) {
+static Item *append(TdlInferQueue *self, TdlFrame *frame, GstEvent *event) {
   Item *item = g_new(Item, 1);
   *item = (Item){frame, event};
   g_queue_push_tail(&self->items, item);
@@ -68,7 +68,7 @@ static gboolean is_worth_pushing(GstFlowReturn flow) {
 }
 
 /* With `lock` held. */
-static void close_batch(TdlFrameQueue *self, const char *reason) {
+static void close_batch(TdlInferQueue *self, const char *reason) {
   if (!self->in_flight.stream || self->in_flight.requests == 0)
     return;
   GST_DEBUG_OBJECT(self->element, "not waiting for the batch to fill: %s", reason);
@@ -77,7 +77,7 @@ static void close_batch(TdlFrameQueue *self, const char *reason) {
 
 /* With `lock` held, perhaps on a pool's thread. */
 static void take_answers(gpointer data) {
-  TdlFrameQueue *self = data;
+  TdlInferQueue *self = data;
   for (TdlFrame *frame;
        !self->flushing && (frame = tdl_in_flight_pop_answered(&self->in_flight));) {
     const GstClockTime run_time = tdl_frame_get_run_time(frame);
@@ -98,13 +98,13 @@ static void take_answers(gpointer data) {
 }
 
 /* None unless the element is playing. `lock` must not be held. */
-static GstClockTime running_time_now(TdlFrameQueue *self) {
+static GstClockTime running_time_now(TdlInferQueue *self) {
   return g_atomic_int_get(&self->playing) ? gst_element_get_current_running_time(self->element)
                                           : GST_CLOCK_TIME_NONE;
 }
 
 /* With `lock` held. Returns the QoS message to post. */
-static GstMessage *count_late_frame(TdlFrameQueue *self, const TdlFrame *frame,
+static GstMessage *count_late_frame(TdlInferQueue *self, const TdlFrame *frame,
                                     GstClockTimeDiff lateness) {
   self->stats.late++;
   GstMessage *message = gst_message_new_qos(
@@ -117,7 +117,7 @@ static GstMessage *count_late_frame(TdlFrameQueue *self, const TdlFrame *frame,
 }
 
 /* With `lock` held. Returns a QoS message if the frame is to be skipped. */
-static GstMessage *judge_lateness(TdlFrameQueue *self, TdlFrame *frame, TdlArrival *arrival) {
+static GstMessage *judge_lateness(TdlInferQueue *self, TdlFrame *frame, TdlArrival *arrival) {
   const TdlFrame *oldest = g_queue_peek_head(&self->in_flight.frames);
   arrival->requests_ahead = self->in_flight.requests;
   arrival->oldest_ahead = oldest ? oldest->arrived : GST_CLOCK_TIME_NONE;
@@ -134,7 +134,7 @@ static GstMessage *judge_lateness(TdlFrameQueue *self, TdlFrame *frame, TdlArriv
   return count_late_frame(self, frame, lateness);
 }
 
-void tdl_queue_admit(TdlFrameQueue *self, TdlFrame *frame, gboolean is_due) {
+void tdl_queue_admit(TdlInferQueue *self, TdlFrame *frame, gboolean is_due) {
   TdlArrival arrival = {frame->timestamp, running_time_now(self), frame->held > 0};
   g_mutex_lock(&self->lock);
   self->stats.frames_in++;
@@ -150,13 +150,13 @@ void tdl_queue_admit(TdlFrameQueue *self, TdlFrame *frame, gboolean is_due) {
 }
 
 /* With `lock` held. */
-static gboolean head_is_unanswered(TdlFrameQueue *self) {
+static gboolean head_is_unanswered(TdlInferQueue *self) {
   const Item *head = g_queue_peek_head(&self->items);
   return head && head->frame && !head->frame->answered;
 }
 
 /* With `lock` held. */
-static GstFlowReturn tell_flow(TdlFrameQueue *self) {
+static GstFlowReturn tell_flow(TdlInferQueue *self) {
   if (self->flushing)
     return GST_FLOW_FLUSHING;
   if (self->eos)
@@ -165,7 +165,7 @@ static GstFlowReturn tell_flow(TdlFrameQueue *self) {
   return self->flow;
 }
 
-GstFlowReturn tdl_queue_wait_for_room(TdlFrameQueue *self) {
+GstFlowReturn tdl_queue_wait_for_room(TdlInferQueue *self) {
   GstFlowReturn flow;
   g_mutex_lock(&self->lock);
   while ((flow = tell_flow(self)) == GST_FLOW_OK &&
@@ -179,7 +179,7 @@ GstFlowReturn tdl_queue_wait_for_room(TdlFrameQueue *self) {
   return flow;
 }
 
-GstFlowReturn tdl_queue_add_frame(TdlFrameQueue *self, TdlFrame *frame) {
+GstFlowReturn tdl_queue_add_frame(TdlInferQueue *self, TdlFrame *frame) {
   /* Even during a flush, which then frees it. */
   g_mutex_lock(&self->lock);
   frame->answered = frame->requests->len == 0;
@@ -213,7 +213,7 @@ static gboolean closes_batch(GstEvent *event) {
   }
 }
 
-gboolean tdl_queue_add_event(TdlFrameQueue *self, GstEvent *event) {
+gboolean tdl_queue_add_event(TdlInferQueue *self, GstEvent *event) {
   g_mutex_lock(&self->lock);
   while (!self->flushing && self->items.length >= self->frames_held + MAX_EVENTS) {
     close_batch(self, "the queue is full of events");
@@ -237,7 +237,7 @@ gboolean tdl_queue_add_event(TdlFrameQueue *self, GstEvent *event) {
   return accepted;
 }
 
-gboolean tdl_queue_wait_until_empty(TdlFrameQueue *self) {
+gboolean tdl_queue_wait_until_empty(TdlInferQueue *self) {
   g_mutex_lock(&self->lock);
   close_batch(self, "a query waits");
   while (!self->flushing && (self->items.length > 0 || self->pushing))
@@ -248,7 +248,7 @@ gboolean tdl_queue_wait_until_empty(TdlFrameQueue *self) {
 }
 
 /* With `lock` held. */
-static void note_flow(TdlFrameQueue *self, GstFlowReturn flow) {
+static void note_flow(TdlInferQueue *self, GstFlowReturn flow) {
   if (!is_worth_pushing(flow)) {
     for (GList *link = self->items.head; link; link = link->next) {
       Item *item = link->data;
@@ -265,7 +265,7 @@ static void note_flow(TdlFrameQueue *self, GstFlowReturn flow) {
 }
 
 /* Upstream reports a failed push, unless it had finished before it could hear of it. */
-static void report_untold_failure(TdlFrameQueue *self) {
+static void report_untold_failure(TdlInferQueue *self) {
   g_mutex_lock(&self->lock);
   const GstFlowReturn flow = self->flow_told ? GST_FLOW_OK : self->flow;
   self->flow_told = TRUE;
@@ -276,7 +276,7 @@ static void report_untold_failure(TdlFrameQueue *self) {
 
 /* With `lock` held. A file's first frame starts the clock, but a sink sends no QoS event before it
  * has had two. So the first waits for the second, unless that could mean waiting for a batch. */
-static gboolean head_waits_for_second(TdlFrameQueue *self) {
+static gboolean head_waits_for_second(TdlInferQueue *self) {
   const Item *head = g_queue_peek_head(&self->items), *second = g_queue_peek_nth(&self->items, 1);
   if (self->timing.live || GST_CLOCK_TIME_IS_VALID(self->timing.last_result) || !head->frame ||
       !GST_CLOCK_TIME_IS_VALID(head->frame->timestamp) || !second || !second->frame)
@@ -286,13 +286,13 @@ static gboolean head_waits_for_second(TdlFrameQueue *self) {
 }
 
 /* With `lock` held. A flush ends the wait too. */
-static gboolean head_can_go(TdlFrameQueue *self) {
+static gboolean head_can_go(TdlInferQueue *self) {
   return self->flushing ||
          (self->items.length > 0 && !head_is_unanswered(self) && !head_waits_for_second(self));
 }
 
 /* With `lock` held. Returns the time to wait for the head's results, or none for no limit. */
-static GstClockTime timeout_for_head(TdlFrameQueue *self, GstClockTime now) {
+static GstClockTime timeout_for_head(TdlInferQueue *self, GstClockTime now) {
   if (!head_is_unanswered(self))
     return GST_CLOCK_TIME_NONE;
   const TdlFrame *frame = ((Item *)g_queue_peek_head(&self->items))->frame;
@@ -306,7 +306,7 @@ static GstClockTime timeout_for_head(TdlFrameQueue *self, GstClockTime now) {
 }
 
 /* With `lock` held, which it drops. It may return early. */
-static void wait_for_head(TdlFrameQueue *self) {
+static void wait_for_head(TdlInferQueue *self) {
   g_mutex_unlock(&self->lock);
   const GstClockTime now = running_time_now(self);
   g_mutex_lock(&self->lock);
@@ -329,7 +329,7 @@ static void wait_for_head(TdlFrameQueue *self) {
 }
 
 /* With `lock` held, which it drops. */
-static void free_spent_frames(TdlFrameQueue *self) {
+static void free_spent_frames(TdlInferQueue *self) {
   for (TdlFrame *frame; (frame = g_queue_pop_head(&self->spent));) {
     g_mutex_unlock(&self->lock);
     tdl_frame_free(frame);
@@ -338,7 +338,7 @@ static void free_spent_frames(TdlFrameQueue *self) {
 }
 
 /* Returns NULL when flushing. */
-static Item *wait_for_item(TdlFrameQueue *self, guint *relinks) {
+static Item *wait_for_item(TdlInferQueue *self, guint *relinks) {
   g_mutex_lock(&self->lock);
   for (free_spent_frames(self); !head_can_go(self); free_spent_frames(self))
     wait_for_head(self);
@@ -350,7 +350,7 @@ static Item *wait_for_item(TdlFrameQueue *self, guint *relinks) {
 }
 
 /* With `lock` held. A frame that failed or left without its results has none to hand on. */
-static void hand_on_results(TdlFrameQueue *self, TdlFrame *frame, gboolean is_inferred) {
+static void hand_on_results(TdlInferQueue *self, TdlFrame *frame, gboolean is_inferred) {
   if (!frame->is_still) {
     g_clear_pointer(&self->last_requests, g_array_unref);
     if (is_inferred && (frame->setup->skips_still || frame->setup->on_objects))
@@ -365,7 +365,7 @@ static void hand_on_results(TdlFrameQueue *self, TdlFrame *frame, gboolean is_in
 }
 
 /* Counts the frame out, and tells the pipeline if the latency has changed. */
-static GstFlowReturn push_frame(TdlFrameQueue *self, TdlFrame *frame) {
+static GstFlowReturn push_frame(TdlInferQueue *self, TdlFrame *frame) {
   const GError *error = tdl_frame_get_error(frame);
   const gboolean tried = error || frame->requests->len > 0;
 
@@ -391,7 +391,7 @@ static GstFlowReturn push_frame(TdlFrameQueue *self, TdlFrame *frame) {
 }
 
 static void push_next(gpointer data) {
-  TdlFrameQueue *self = data;
+  TdlInferQueue *self = data;
   guint relinks;
   Item *item = wait_for_item(self, &relinks);
   if (!item) {
@@ -423,7 +423,7 @@ static void push_next(gpointer data) {
   g_mutex_unlock(&self->lock);
 }
 
-void tdl_queue_interrupt(TdlFrameQueue *self) {
+void tdl_queue_interrupt(TdlInferQueue *self) {
   g_mutex_lock(&self->lock);
   self->flushing = TRUE;
   g_autoptr(GPtrArray) streams = tdl_in_flight_take_streams(&self->in_flight);
@@ -441,7 +441,7 @@ static gboolean outlives_flush(GstEvent *event) {
          GST_EVENT_TYPE(event) != GST_EVENT_STREAM_GROUP_DONE;
 }
 
-void tdl_queue_clear(TdlFrameQueue *self) {
+void tdl_queue_clear(TdlInferQueue *self) {
   g_mutex_lock(&self->lock);
   if (self->items.length > 0)
     GST_DEBUG_OBJECT(self->element, "dropping %u frames, with %u requests unanswered",
@@ -465,13 +465,13 @@ void tdl_queue_clear(TdlFrameQueue *self) {
 }
 
 /* With `lock` held. */
-static void reopen(TdlFrameQueue *self) {
+static void reopen(TdlInferQueue *self) {
   self->flushing = self->eos = FALSE;
   self->flow = GST_FLOW_OK;
   tdl_timing_flush(&self->timing);
 }
 
-void tdl_queue_resume(TdlFrameQueue *self) {
+void tdl_queue_resume(TdlInferQueue *self) {
   /* Under the lock, so that it cannot undo a deactivation. The task exists, so no message is
    * posted. */
   g_mutex_lock(&self->lock);
@@ -482,7 +482,7 @@ void tdl_queue_resume(TdlFrameQueue *self) {
   g_mutex_unlock(&self->lock);
 }
 
-gboolean tdl_queue_activate(TdlFrameQueue *self) {
+gboolean tdl_queue_activate(TdlInferQueue *self) {
   tdl_queue_clear(self);
   g_mutex_lock(&self->lock);
   const gboolean started = self->active = self->setup != NULL;
@@ -492,7 +492,7 @@ gboolean tdl_queue_activate(TdlFrameQueue *self) {
   return started && gst_pad_start_task(self->srcpad, push_next, self, NULL);
 }
 
-gboolean tdl_queue_deactivate(TdlFrameQueue *self) {
+gboolean tdl_queue_deactivate(TdlInferQueue *self) {
   g_mutex_lock(&self->lock);
   self->active = FALSE;
   g_mutex_unlock(&self->lock);
@@ -500,7 +500,7 @@ gboolean tdl_queue_deactivate(TdlFrameQueue *self) {
   return gst_pad_stop_task(self->srcpad);
 }
 
-void tdl_queue_reset(TdlFrameQueue *self) {
+void tdl_queue_reset(TdlInferQueue *self) {
   TDL_LOCK_SCOPE(&self->lock);
   self->promised = 0;
   self->announced_latency = 0;
@@ -508,9 +508,9 @@ void tdl_queue_reset(TdlFrameQueue *self) {
   tdl_timing_init(&self->timing);
 }
 
-TdlFrameQueue *tdl_queue_new(GstElement *element, GstPad *srcpad, TdlPushFunc push) {
-  TdlFrameQueue *self = g_new(TdlFrameQueue, 1);
-  *self = (TdlFrameQueue){element, srcpad, push, .in_flight = {&self->lock, take_answers, self},
+TdlInferQueue *tdl_queue_new(GstElement *element, GstPad *srcpad, TdlPushFunc push) {
+  TdlInferQueue *self = g_new(TdlInferQueue, 1);
+  *self = (TdlInferQueue){element, srcpad, push, .in_flight = {&self->lock, take_answers, self},
                           .flushing = TRUE};
   g_mutex_init(&self->lock);
   g_cond_init(&self->cond);
@@ -518,17 +518,17 @@ TdlFrameQueue *tdl_queue_new(GstElement *element, GstPad *srcpad, TdlPushFunc pu
   return self;
 }
 
-void tdl_queue_free(TdlFrameQueue *self) {
+void tdl_queue_free(TdlInferQueue *self) {
   g_mutex_clear(&self->lock);
   g_cond_clear(&self->cond);
   g_free(self);
 }
 
-void tdl_queue_set_playing(TdlFrameQueue *self, gboolean playing) {
+void tdl_queue_set_playing(TdlInferQueue *self, gboolean playing) {
   g_atomic_int_set(&self->playing, playing);
 }
 
-void tdl_queue_set_setup(TdlFrameQueue *self, TdlSetup *setup) {
+void tdl_queue_set_setup(TdlInferQueue *self, TdlSetup *setup) {
   if (setup)
     GST_INFO_OBJECT(self->element,
                     "new frames go to %s, with batch-size %u and room for %u requests",
@@ -541,23 +541,23 @@ void tdl_queue_set_setup(TdlFrameQueue *self, TdlSetup *setup) {
   g_clear_pointer(&old, tdl_setup_unref);
 }
 
-TdlSetup *tdl_queue_ref_setup(TdlFrameQueue *self) {
+TdlSetup *tdl_queue_ref_setup(TdlInferQueue *self) {
   TDL_LOCK_SCOPE(&self->lock);
   return self->setup ? tdl_setup_ref(self->setup) : NULL;
 }
 
-void tdl_queue_set_frame_time(TdlFrameQueue *self, GstClockTime time) {
+void tdl_queue_set_frame_time(TdlInferQueue *self, GstClockTime time) {
   TDL_LOCK_SCOPE(&self->lock);
   self->timing.frame_time = time;
 }
 
-void tdl_queue_note_latency(TdlFrameQueue *self, GstQuery *query) {
+void tdl_queue_note_latency(TdlInferQueue *self, GstQuery *query) {
   TDL_LOCK_SCOPE(&self->lock);
   tdl_timing_note_latency(&self->timing, query);
   g_cond_broadcast(&self->cond);
 }
 
-void tdl_queue_note_upstream_event(TdlFrameQueue *self, GstEvent *event) {
+void tdl_queue_note_upstream_event(TdlInferQueue *self, GstEvent *event) {
   TDL_LOCK_SCOPE(&self->lock);
   switch (GST_EVENT_TYPE(event)) {
   case GST_EVENT_QOS:
@@ -577,18 +577,18 @@ void tdl_queue_note_upstream_event(TdlFrameQueue *self, GstEvent *event) {
   g_cond_broadcast(&self->cond);
 }
 
-void tdl_queue_add_latency(TdlFrameQueue *self, GstQuery *query) {
+void tdl_queue_add_latency(TdlInferQueue *self, GstQuery *query) {
   TDL_LOCK_SCOPE(&self->lock);
   if (self->setup)
     tdl_timing_add_latency(&self->timing, self->setup, query);
 }
 
-guint tdl_queue_promise_depth(TdlFrameQueue *self) {
+guint tdl_queue_promise_depth(TdlInferQueue *self) {
   TDL_LOCK_SCOPE(&self->lock);
   return self->promised = tdl_timing_depth(&self->timing, self->setup);
 }
 
-gboolean tdl_queue_outgrew_promise(TdlFrameQueue *self) {
+gboolean tdl_queue_outgrew_promise(TdlInferQueue *self) {
   TDL_LOCK_SCOPE(&self->lock);
   const guint depth = tdl_timing_depth(&self->timing, self->setup);
   if (self->promised == 0 || depth <= self->promised)
@@ -597,14 +597,14 @@ gboolean tdl_queue_outgrew_promise(TdlFrameQueue *self) {
   return TRUE;
 }
 
-gboolean tdl_queue_lost_results(TdlFrameQueue *self) {
+gboolean tdl_queue_lost_results(TdlInferQueue *self) {
   TDL_LOCK_SCOPE(&self->lock);
   const gboolean lost = self->lost_results;
   self->lost_results = FALSE;
   return lost;
 }
 
-TdlStats tdl_queue_get_stats(TdlFrameQueue *self) {
+TdlStats tdl_queue_get_stats(TdlInferQueue *self) {
   TDL_LOCK_SCOPE(&self->lock);
   return self->stats;
 }

@@ -21,9 +21,8 @@ TdlEngine *tdl_engine_new(const TdlSettings *settings, const TdlEngine *replaced
   if (!pool)
     return NULL;
 
-  TdlEngine *engine = g_new(TdlEngine, 1);
+  TdlEngine *engine = g_atomic_rc_box_new(TdlEngine);
   *engine = (TdlEngine){
-      .references = 1,
       .settings = tdl_settings_copy(settings),
       .model = g_steal_pointer(&model),
       .pool = pool,
@@ -36,17 +35,17 @@ TdlEngine *tdl_engine_new(const TdlSettings *settings, const TdlEngine *replaced
 }
 
 TdlEngine *tdl_engine_ref(TdlEngine *engine) {
-  g_atomic_int_inc(&engine->references);
-  return engine;
+  return g_atomic_rc_box_acquire(engine);
 }
 
-void tdl_engine_unref(TdlEngine *engine) {
-  if (!g_atomic_int_dec_and_test(&engine->references))
-    return;
+static void clear_engine(TdlEngine *engine) {
   g_object_unref(engine->pool);
   g_object_unref(engine->model);
   tdl_settings_free(engine->settings);
-  g_free(engine);
+}
+
+void tdl_engine_unref(TdlEngine *engine) {
+  g_atomic_rc_box_release_full(engine, (GDestroyNotify)clear_engine);
 }
 
 static gboolean parse_tile_count(char *text, int *count) {
@@ -148,9 +147,8 @@ TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const Td
 
   const GValue *values = settings->values;
   const guint tiles = tiling.columns * tiling.rows;
-  TdlSetup *setup = g_new(TdlSetup, 1);
+  TdlSetup *setup = g_atomic_rc_box_new(TdlSetup);
   *setup = (TdlSetup){
-      .references = 1,
       .settings = tdl_settings_copy(settings),
       .engine = tdl_engine_ref(engine),
       .description = description,
@@ -176,8 +174,7 @@ TdlSetup *tdl_setup_new(TdlEngine *engine, const TdlSettings *settings, const Td
 }
 
 TdlSetup *tdl_setup_ref(TdlSetup *setup) {
-  g_atomic_int_inc(&setup->references);
-  return setup;
+  return g_atomic_rc_box_acquire(setup);
 }
 
 void tdl_setup_answer_class_query(const TdlSetup *setup, GstQuery *query) {
@@ -188,9 +185,7 @@ void tdl_setup_answer_class_query(const TdlSetup *setup, GstQuery *query) {
     tdl_class_query_answer(query, setup->engine->model, options, groups, setup->on_objects);
 }
 
-void tdl_setup_unref(TdlSetup *setup) {
-  if (!g_atomic_int_dec_and_test(&setup->references))
-    return;
+static void clear_setup(TdlSetup *setup) {
   g_strfreev(setup->object_classes);
   g_array_unref(setup->ignored);
   g_free(setup->decoder);
@@ -198,5 +193,8 @@ void tdl_setup_unref(TdlSetup *setup) {
   g_object_unref(setup->description);
   tdl_engine_unref(setup->engine);
   tdl_settings_free(setup->settings);
-  g_free(setup);
+}
+
+void tdl_setup_unref(TdlSetup *setup) {
+  g_atomic_rc_box_release_full(setup, (GDestroyNotify)clear_setup);
 }

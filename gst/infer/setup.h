@@ -8,7 +8,6 @@
 
 /* A loaded model and its pool. Elements with one model-instance-id share it. */
 typedef struct {
-  int references;
   TdlSettings *settings; /* Only TDL_ENGINE_PROPERTIES count. */
   const char *name;
   TidlInferModel *model;
@@ -23,7 +22,6 @@ typedef struct {
 } TdlInputSize;
 
 typedef struct {
-  int references;
   TdlSettings *settings;
   TdlEngine *engine;
   TidlInferDescription *description;

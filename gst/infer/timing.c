@@ -12,9 +12,9 @@
 /* The frames after which the latency may fall again. */
 #define WINDOW 128
 /* What is left of a frame's time for the elements downstream. */
-#define HANDOVER (10 * GST_MSECOND)
+#define DOWNSTREAM_TIME (10 * GST_MSECOND)
 /* After this long without results, and a few runs, a late frame is better than none. */
-#define DROUGHT (2 * GST_SECOND)
+#define MAX_RESULT_GAP (2 * GST_SECOND)
 
 #define MIN_DEPTH 8
 /* V4L2 has at most 32 buffers, so frames that are only skipped may not take the depth past this. */
@@ -251,10 +251,10 @@ GstClockTime tdl_timing_deadline(const TdlTiming *timing, const TdlSetup *setup,
   /* Only a sink that sends QoS events is known to mind. */
   if (!setup->qos || !has_seen_qos(timing) || !GST_CLOCK_TIME_IS_VALID(timestamp) ||
       !GST_CLOCK_TIME_IS_VALID(timing->last_result) ||
-      timestamp > timing->last_result + DROUGHT + 4 * timing->frame_run)
+      timestamp > timing->last_result + MAX_RESULT_GAP + 4 * timing->frame_run)
     return GST_CLOCK_TIME_NONE;
   const GstClockTime due = timestamp + timing->pipeline_latency;
-  const GstClockTime deadline = due - MIN(due, HANDOVER);
+  const GstClockTime deadline = due - MIN(due, DOWNSTREAM_TIME);
   /* A frame that came too late for it was let in knowingly. */
   return GST_CLOCK_TIME_IS_VALID(entered) && entered >= deadline ? GST_CLOCK_TIME_NONE : deadline;
 }

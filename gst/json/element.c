@@ -20,7 +20,7 @@ struct _GstTidlJson {
   GString *state;
   int width, height;
   guint64 n_frames;
-  gboolean live, knows_if_live;
+  TdlLiveness liveness;
 };
 
 G_DEFINE_TYPE(GstTidlJson, tdl_json, GST_TYPE_BASE_TRANSFORM)
@@ -63,7 +63,7 @@ static GstCaps *transform_caps(GstBaseTransform *base, GstPadDirection direction
 
 static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
   GstTidlJson *self = TDL_JSON(base);
-  self->knows_if_live = FALSE;
+  self->liveness = TDL_LIVENESS_UNKNOWN;
   return tdl_caps_get_size(in, &self->width, &self->height);
 }
 
@@ -72,15 +72,6 @@ static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, Gs
   gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL);
   gst_query_add_allocation_meta(query, GST_VIDEO_CROP_META_API_TYPE, NULL);
   return TRUE;
-}
-
-static gboolean source_is_live(GstTidlJson *self) {
-  if (!self->knows_if_live) {
-    self->knows_if_live = tdl_pad_ask_if_live(self->parent.sinkpad, &self->live);
-    GST_DEBUG_OBJECT(self, "the source is %s",
-                     self->live ? "live, so lines have a time" : "not live");
-  }
-  return self->live;
 }
 
 /* When the frame was captured, which is earlier than now by the time that inference took. */
@@ -139,7 +130,8 @@ static GstFlowReturn generate_output(GstBaseTransform *base, GstBuffer **line) {
 
   const GstClockTime pts = GST_BUFFER_PTS(frame);
   g_autofree char *source = dup_source(self);
-  g_autoptr(GDateTime) time = source_is_live(self) ? capture_time(self, pts) : NULL;
+  g_autoptr(GDateTime) time =
+      tdl_pad_is_live(base->sinkpad, &self->liveness) ? capture_time(self, pts) : NULL;
   const GstClockTime stream_time =
       !time && base->segment.format == GST_FORMAT_TIME
           ? gst_segment_to_stream_time(&base->segment, GST_FORMAT_TIME, pts)

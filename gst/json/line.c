@@ -225,9 +225,7 @@ void tdl_json_append_line(GString *text, const TdlFrameStamp *stamp, const TdlMe
   append_times(text, stamp, 0);
   tdl_json_unsigned(tdl_json_key(text, "width"), meta->width);
   tdl_json_unsigned(tdl_json_key(text, "height"), meta->height);
-  const gboolean inferred =
-      meta->entries->len > 0 && tdl_meta_inferred_by(meta, TDL_META_ENTRY(meta, 0)->element);
-  g_string_append(tdl_json_key(text, "inferred"), inferred ? "true" : "false");
+  g_string_append(tdl_json_key(text, "inferred"), tdl_meta_is_inferred(meta) ? "true" : "false");
   if (tdl_meta_is_still(meta))
     g_string_append(tdl_json_key(text, "still"), "true");
   append_findings(text, meta);

@@ -2,6 +2,16 @@
 
 #include <string.h>
 
+gboolean tdl_line_next(const GstMapInfo *data, gsize *offset, const char **line, gsize *length) {
+  if (*offset >= data->size)
+    return FALSE;
+  *line = (const char *)data->data + *offset;
+  const char *end = memchr(*line, '\n', data->size - *offset);
+  *length = end ? (gsize)(end - *line) : data->size - *offset;
+  *offset += *length + 1;
+  return TRUE;
+}
+
 gboolean tdl_line_has(const char *line, gsize length, const char *start) {
   return memmem(line, length, start, strlen(start)) != NULL;
 }

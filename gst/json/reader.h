@@ -2,8 +2,11 @@
  * that is asked for counts as absent. */
 #pragma once
 
+#include <gst/gst.h>
 #include <json-glib/json-glib.h>
 
+/* Finds the line of `data` that starts at `*offset`, and moves that past it. FALSE at the end. */
+gboolean tdl_line_next(const GstMapInfo *data, gsize *offset, const char **line, gsize *length);
 /* Whether a line may have a member that starts so, as in "\"events\":[{". A text in a line has its
  * quotes escaped. */
 gboolean tdl_line_has(const char *line, gsize length, const char *start);

@@ -177,6 +177,10 @@ gboolean tdl_meta_repeated_by(const TdlMeta *meta, const char *element) {
   return has_entry(meta, element, TDL_STATUS_STILL);
 }
 
+gboolean tdl_meta_is_inferred(const TdlMeta *meta) {
+  return meta->entries->len > 0 && tdl_meta_inferred_by(meta, TDL_META_ENTRY(meta, 0)->element);
+}
+
 gboolean tdl_meta_is_still(const TdlMeta *meta) {
   return meta->entries->len > 0 && TDL_META_ENTRY(meta, 0)->status == TDL_STATUS_STILL;
 }

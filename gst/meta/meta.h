@@ -112,7 +112,8 @@ gboolean tdl_meta_inferred_by(const TdlMeta *meta, const char *element);
 gboolean tdl_meta_missed_by(const TdlMeta *meta, const char *element);
 /* Whether `element` repeated its last results. That is neither of the two above. */
 gboolean tdl_meta_repeated_by(const TdlMeta *meta, const char *element);
-/* Whether the first element did. */
+/* Whether the first element inferred the frame, and whether it repeated its results. */
+gboolean tdl_meta_is_inferred(const TdlMeta *meta);
 gboolean tdl_meta_is_still(const TdlMeta *meta);
 
 /* Removes the objects whose ids are marked, and all that was found in them, which it marks too. The

@@ -4,11 +4,11 @@
 #include "home_assistant.h"
 #include "packets.h"
 #include "sender.h"
+#include "values.h"
 #include "json/reader.h"
 
 #include <errno.h>
 #include <gst/base/base.h>
-#include <string.h>
 
 G_DECLARE_FINAL_TYPE(GstTidlMqttSink, tdl_mqtt_sink, TDL, MQTT_SINK, GstBaseSink)
 
@@ -35,7 +35,7 @@ static gboolean start(GstBaseSink *base) {
   const gboolean will_be_told = tdl_pad_ask(base->sinkpad, TDL_CAMERA_STATUS);
   GST_OBJECT_LOCK(self);
   if (will_be_told)
-    g_value_set_enum(&self->values[TDL_MQTT_STATUS], TDL_STATUS_UNKNOWN);
+    g_value_set_enum(&self->values[TDL_MQTT_STATUS], TDL_CAMERA_UNKNOWN);
   g_autoptr(TdlMqttSettings) settings = tdl_mqtt_settings_new(self->values, &error);
   g_clear_pointer(&self->outbox, tdl_outbox_unref);
   self->outbox = settings ? tdl_outbox_new(settings->max_queued) : NULL;
@@ -95,12 +95,10 @@ static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
     return GST_FLOW_ERROR;
   }
   gboolean overflows = FALSE;
-  for (gsize at = 0, length; at < map.size; at += length + 1) {
-    const guint8 *line = map.data + at, *end = memchr(line, '\n', map.size - at);
-    length = end ? (gsize)(end - line) : map.size - at;
+  const char *line;
+  for (gsize offset = 0, length; tdl_line_next(&map, &offset, &line, &length);)
     if (length > 0)
-      overflows |= publish(self, buffer, (const char *)line, length);
-  }
+      overflows |= publish(self, buffer, line, length);
   gst_buffer_unmap(buffer, &map);
   if (overflows)
     GST_ELEMENT_WARNING(self, RESOURCE, NO_SPACE_LEFT,
@@ -115,7 +113,7 @@ static gboolean take_event(GstBaseSink *base, GstEvent *event) {
   gboolean up;
   if (gst_event_has_name(event, TDL_CAMERA_STATUS) &&
       gst_structure_get_boolean(gst_event_get_structure(event), "up", &up))
-    g_object_set(base, "status", up ? TDL_STATUS_ONLINE : TDL_STATUS_OFFLINE, NULL);
+    g_object_set(base, "status", up ? TDL_CAMERA_ONLINE : TDL_CAMERA_OFFLINE, NULL);
   return GST_BASE_SINK_CLASS(tdl_mqtt_sink_parent_class)->event(base, event);
 }
 
@@ -166,15 +164,8 @@ static GstStructure *stats_new(TdlOutbox *outbox) {
 }
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  GValue *kept = &TDL_MQTT_SINK(object)->values[id];
   GST_OBJECT_LOCK(object);
-  g_value_unset(kept);
-  g_value_init(kept, spec->value_type);
-  /* A copy would share a string that the caller marked as static. */
-  if (G_VALUE_HOLDS_STRING(value))
-    g_value_set_string(kept, g_value_get_string(value));
-  else
-    g_value_copy(value, kept);
+  tdl_values_set(TDL_MQTT_SINK(object)->values, id, value);
   if (id == TDL_MQTT_STATUS && TDL_MQTT_SINK(object)->outbox)
     tdl_outbox_set_status(TDL_MQTT_SINK(object)->outbox, g_value_get_enum(value));
   GST_OBJECT_UNLOCK(object);
@@ -194,8 +185,7 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 
 static void finalize(GObject *object) {
   GstTidlMqttSink *self = TDL_MQTT_SINK(object);
-  for (gsize id = 0; id < G_N_ELEMENTS(self->values); id++)
-    g_value_unset(&self->values[id]);
+  tdl_values_clear(self->values, G_N_ELEMENTS(self->values));
   g_clear_pointer(&self->outbox, tdl_outbox_unref);
   G_OBJECT_CLASS(tdl_mqtt_sink_parent_class)->finalize(object);
 }

@@ -1,5 +1,7 @@
 #include "outbox.h"
 
+#include "base/lock.h"
+
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -28,7 +30,7 @@ struct _TdlOutbox {
   GQueue due_states;
   guint64 n_bytes;
   TdlOutboxStats stats;
-  TdlStatus status;
+  TdlCameraStatus status;
   gboolean overflowing, interrupted, closed;
 };
 
@@ -88,7 +90,7 @@ void tdl_outbox_unref(TdlOutbox *outbox) {
 }
 
 TdlOutboxStats tdl_outbox_get_stats(TdlOutbox *outbox) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   return outbox->stats;
 }
 
@@ -101,7 +103,7 @@ static void make_due(gpointer topic, gpointer data, gpointer outbox) {
 
 void tdl_outbox_set_state(TdlOutbox *outbox, const char *topic, GBytes *bytes) {
   g_autoptr(GBytes) owned = bytes;
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   State *state = g_hash_table_lookup(outbox->states, topic);
   if (state && g_bytes_equal(state->bytes, owned))
     return;
@@ -117,7 +119,7 @@ void tdl_outbox_set_state(TdlOutbox *outbox, const char *topic, GBytes *bytes) {
 }
 
 GBytes *tdl_outbox_take_state(TdlOutbox *outbox, const char **topic) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   State *state = g_queue_pop_head(&outbox->due_states);
   if (!state)
     return NULL;
@@ -129,7 +131,7 @@ GBytes *tdl_outbox_take_state(TdlOutbox *outbox, const char **topic) {
 gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes, const char *subtopic) {
   Message *message = g_new(Message, 1);
   *message = (Message){bytes, subtopic};
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   outbox->stats.in++;
   outbox->stats.queued++;
   outbox->n_bytes += g_bytes_get_size(bytes);
@@ -150,7 +152,7 @@ gboolean tdl_outbox_add(TdlOutbox *outbox, GBytes *bytes, const char *subtopic) 
 }
 
 gboolean tdl_outbox_drain(TdlOutbox *outbox, gint64 deadline) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   while (outbox->stats.queued > 0 && !outbox->interrupted)
     if (!g_cond_wait_until(&outbox->settled, &outbox->lock, deadline))
       drop_all(outbox);
@@ -158,24 +160,24 @@ gboolean tdl_outbox_drain(TdlOutbox *outbox, gint64 deadline) {
 }
 
 void tdl_outbox_set_interrupted(TdlOutbox *outbox, gboolean interrupted) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   outbox->interrupted = interrupted;
   g_cond_broadcast(&outbox->settled);
 }
 
-void tdl_outbox_set_status(TdlOutbox *outbox, TdlStatus status) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+void tdl_outbox_set_status(TdlOutbox *outbox, TdlCameraStatus status) {
+  TDL_LOCK_SCOPE(&outbox->lock);
   outbox->status = status;
   eventfd_write(outbox->wake, 1);
 }
 
-TdlStatus tdl_outbox_get_status(TdlOutbox *outbox) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+TdlCameraStatus tdl_outbox_get_status(TdlOutbox *outbox) {
+  TDL_LOCK_SCOPE(&outbox->lock);
   return outbox->status;
 }
 
 void tdl_outbox_close(TdlOutbox *outbox) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   drop_all(outbox);
   outbox->closed = TRUE;
   outbox->stats.connected = FALSE;
@@ -187,14 +189,14 @@ int tdl_outbox_get_fd(const TdlOutbox *outbox) {
 }
 
 gboolean tdl_outbox_is_open(TdlOutbox *outbox) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   eventfd_t n_wakes;
   eventfd_read(outbox->wake, &n_wakes);
   return !outbox->closed;
 }
 
 GBytes *tdl_outbox_take(TdlOutbox *outbox, const char **subtopic) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   /* One that may be the cause of a hang-up goes alone, so that no other shares its fate. */
   const Message *last = g_queue_peek_tail(&outbox->taken);
   if (outbox->waiting.length == 0 || (last && last->attempts > 1))
@@ -207,7 +209,7 @@ GBytes *tdl_outbox_take(TdlOutbox *outbox, const char **subtopic) {
 }
 
 void tdl_outbox_settle(TdlOutbox *outbox, GBytes *bytes, gboolean delivered) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   for (GList *link = outbox->taken.head; link; link = link->next) {
     Message *message = link->data;
     if (message->bytes == bytes) {
@@ -219,14 +221,14 @@ void tdl_outbox_settle(TdlOutbox *outbox, GBytes *bytes, gboolean delivered) {
 }
 
 void tdl_outbox_connected(TdlOutbox *outbox) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   outbox->stats.connections++;
   g_hash_table_foreach(outbox->states, make_due, outbox);
   outbox->stats.connected = !outbox->closed;
 }
 
 void tdl_outbox_disconnected(TdlOutbox *outbox, gboolean send_again) {
-  g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&outbox->lock);
+  TDL_LOCK_SCOPE(&outbox->lock);
   outbox->stats.connected = FALSE;
   for (Message *message; (message = g_queue_pop_tail(&outbox->taken));)
     if (send_again && message->attempts < MAX_ATTEMPTS)

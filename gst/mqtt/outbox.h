@@ -15,7 +15,7 @@ typedef struct {
 } TdlOutboxStats;
 
 /* Of the source whose lines these are. */
-typedef enum { TDL_STATUS_ONLINE, TDL_STATUS_OFFLINE, TDL_STATUS_UNKNOWN } TdlStatus;
+typedef enum { TDL_CAMERA_ONLINE, TDL_CAMERA_OFFLINE, TDL_CAMERA_UNKNOWN } TdlCameraStatus;
 
 typedef struct _TdlOutbox TdlOutbox;
 
@@ -37,7 +37,7 @@ void tdl_outbox_set_state(TdlOutbox *outbox, const char *topic, GBytes *bytes);
  */
 gboolean tdl_outbox_drain(TdlOutbox *outbox, gint64 deadline);
 void tdl_outbox_set_interrupted(TdlOutbox *outbox, gboolean interrupted);
-void tdl_outbox_set_status(TdlOutbox *outbox, TdlStatus status);
+void tdl_outbox_set_status(TdlOutbox *outbox, TdlCameraStatus status);
 /* Drops all that is queued, for good. */
 void tdl_outbox_close(TdlOutbox *outbox);
 
@@ -47,7 +47,7 @@ void tdl_outbox_close(TdlOutbox *outbox);
  */
 int tdl_outbox_get_fd(const TdlOutbox *outbox);
 gboolean tdl_outbox_is_open(TdlOutbox *outbox);
-TdlStatus tdl_outbox_get_status(TdlOutbox *outbox);
+TdlCameraStatus tdl_outbox_get_status(TdlOutbox *outbox);
 /* Gives a reference to the next message to send, or NULL. It stays queued until it is settled. */
 GBytes *tdl_outbox_take(TdlOutbox *outbox, const char **subtopic);
 /* Likewise a state that is yet to be sent. Its topic lasts as long as the outbox. */

@@ -10,7 +10,7 @@
 #define LONGEST_PAUSE (2 * G_TIME_SPAN_SECOND)
 /* A connection that lasted this long was a success, so the next attempt comes soon. */
 #define STEADY (30 * G_TIME_SPAN_SECOND)
-#define FAREWELL (500 * G_TIME_SPAN_MILLISECOND)
+#define STOP_TIMEOUT (500 * G_TIME_SPAN_MILLISECOND)
 
 struct _TdlMqttSender {
   GThread *thread;
@@ -64,7 +64,7 @@ static void on_refused(gpointer sender, const char *cause) {
 }
 
 /* Returns whether the outbox is still open. */
-static gboolean rest(TdlOutbox *outbox, GTimeSpan pause) {
+static gboolean wait_to_retry(TdlOutbox *outbox, GTimeSpan pause) {
   const gint64 end = g_get_monotonic_time() + pause;
   for (; tdl_outbox_is_open(outbox); pause = end - g_get_monotonic_time()) {
     if (pause <= 0)
@@ -87,7 +87,7 @@ static void block_sigpipe(void) {
 static gpointer run(gpointer data) {
   TdlMqttSender *sender = data;
   block_sigpipe();
-  for (GTimeSpan pause = 0; rest(sender->link.outbox, pause);) {
+  for (GTimeSpan pause = 0; wait_to_retry(sender->link.outbox, pause);) {
     const gint64 start = g_get_monotonic_time();
     g_autofree char *cause = tdl_mqtt_run_session(&sender->link);
     if (cause)
@@ -125,7 +125,7 @@ TdlMqttSender *tdl_mqtt_sender_start(GstElement *element, TdlMqttSettings *setti
 }
 
 void tdl_mqtt_sender_stop(TdlMqttSender *sender) {
-  const gint64 deadline = g_get_monotonic_time() + FAREWELL;
+  const gint64 deadline = g_get_monotonic_time() + STOP_TIMEOUT;
   g_mutex_lock(&sender->lock);
   sender->element = NULL;
   tdl_outbox_close(sender->link.outbox);

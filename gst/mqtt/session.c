@@ -26,7 +26,7 @@ typedef struct {
   struct mosquitto *client;
   GHashTable *unconfirmed; /* GBytes, by message id. */
   gboolean accepted;
-  TdlStatus announced;
+  TdlCameraStatus announced;
   gint64 connect_time;
   int n_reminders;
   char *cause; /* The first thing that went wrong. */
@@ -130,7 +130,7 @@ static gboolean set_will(Session *session, const TdlMqttSettings *settings) {
 }
 
 /* The library's non-blocking connect tries only the first of a host's addresses. */
-static gboolean reach(Session *session, const TdlMqttSettings *settings) {
+static gboolean connect_to_broker(Session *session, const TdlMqttSettings *settings) {
   struct mosquitto *client = session->client;
   /* This keeps it from writing, and so confirming, inside mosquitto_publish(). */
   mosquitto_threaded_set(client, TRUE);
@@ -155,21 +155,21 @@ static void remind_of_birth(Session *session, const TdlMqttSettings *settings) {
   if (session->n_reminders == REMINDERS || g_get_monotonic_time() - session->connect_time < due)
     return;
   session->n_reminders++;
-  if (settings->birth_message && session->announced == TDL_STATUS_ONLINE)
-    session->announced = TDL_STATUS_UNKNOWN;
+  if (settings->birth_message && session->announced == TDL_CAMERA_ONLINE)
+    session->announced = TDL_CAMERA_UNKNOWN;
 }
 
 /* Without a birth message, only a return is announced, and not each connection. */
 static void announce_status(Session *session, const TdlMqttSettings *settings) {
-  const TdlStatus status = tdl_outbox_get_status(session->link->outbox);
-  if (!settings->will_topic || status == TDL_STATUS_UNKNOWN || status == session->announced)
+  const TdlCameraStatus status = tdl_outbox_get_status(session->link->outbox);
+  if (!settings->will_topic || status == TDL_CAMERA_UNKNOWN || status == session->announced)
     return;
-  const char *text = status == TDL_STATUS_OFFLINE ? settings->will_message
+  const char *text = status == TDL_CAMERA_OFFLINE ? settings->will_message
                      : settings->birth_message    ? settings->birth_message
                      : session->link->was_offline ? "online"
                                                   : NULL;
   session->announced = status;
-  session->link->was_offline |= status == TDL_STATUS_OFFLINE;
+  session->link->was_offline |= status == TDL_CAMERA_OFFLINE;
   if (!text)
     return;
   GST_INFO("%s: announcing \"%s\" on %s", settings->client_id, text, settings->will_topic);
@@ -235,7 +235,7 @@ static void exchange(Session *session) {
   check(session, status);
 }
 
-static void converse(Session *session, const TdlMqttSettings *settings) {
+static void run_connection(Session *session, const TdlMqttSettings *settings) {
   const gint64 deadline = g_get_monotonic_time() + ANSWER_SECONDS * G_TIME_SPAN_SECOND;
   while (!session->cause && tdl_outbox_is_open(session->link->outbox)) {
     if (session->accepted)
@@ -244,7 +244,7 @@ static void converse(Session *session, const TdlMqttSettings *settings) {
       fail(session, "it does not answer");
     exchange(session);
   }
-  /* After a birth message the will must follow, and a farewell would cancel it. */
+  /* After a birth message the will must follow, and a DISCONNECT would cancel it. */
   if (!session->cause && session->accepted && !settings->birth_message) {
     mosquitto_disconnect(session->client);
     mosquitto_loop_write(session->client, 1);
@@ -252,13 +252,13 @@ static void converse(Session *session, const TdlMqttSettings *settings) {
 }
 
 char *tdl_mqtt_run_session(TdlMqttLink *link) {
-  Session session = {link, .announced = TDL_STATUS_UNKNOWN};
+  Session session = {link, .announced = TDL_CAMERA_UNKNOWN};
   session.client = mosquitto_new(link->settings->client_id, TRUE, &session);
   if (!session.client)
     return g_strdup(g_strerror(errno));
   session.unconfirmed = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
-  if (reach(&session, link->settings))
-    converse(&session, link->settings);
+  if (connect_to_broker(&session, link->settings))
+    run_connection(&session, link->settings);
   mosquitto_destroy(session.client);
   g_hash_table_unref(session.unconfirmed);
   /* A new connection cannot tell which of them arrived, and QoS 2 must not repeat any. */

@@ -28,9 +28,9 @@ static GParamSpec *text_spec(const char *name, const char *nick, const char *blu
 
 static GType register_status(void) {
   static const GEnumValue values[] = {
-      {TDL_STATUS_ONLINE, "The source is up", "online"},
-      {TDL_STATUS_OFFLINE, "The source is down", "offline"},
-      {TDL_STATUS_UNKNOWN, "Publish neither yet", "unknown"},
+      {TDL_CAMERA_ONLINE, "The source is up", "online"},
+      {TDL_CAMERA_OFFLINE, "The source is down", "offline"},
+      {TDL_CAMERA_UNKNOWN, "Publish neither yet", "unknown"},
       {0},
   };
   return g_enum_register_static("GstTidlMqttStatus", values);
@@ -66,7 +66,7 @@ void tdl_mqtt_install_properties(GObjectClass *class) {
           g_param_spec_enum("status", "Status",
                             "Whether the camera is up. A change publishes birth-message or "
                             "will-message on will-topic",
-                            register_status(), TDL_STATUS_ONLINE,
+                            register_status(), TDL_CAMERA_ONLINE,
                             (FLAGS & ~GST_PARAM_MUTABLE_READY) | GST_PARAM_MUTABLE_PLAYING),
       [TDL_MQTT_USER] = text_spec("user", "User", "The name to log in with (unset: the URI's)"),
       /* gst-launch-1.0 -v and graph dumps print every property that can be read. */

@@ -1,5 +1,6 @@
 #include "maps.h"
 
+#include "between.h"
 #include "shapes.h"
 #include "vision/grid.h"
 
@@ -23,19 +24,7 @@ static guint32 scale_colour(int level) {
   return colour;
 }
 
-/* A pixel lies `weight` of the way from one cell to another. */
-typedef struct {
-  int before, after;
-  float weight;
-} Tap;
-
-static Tap tap_at(int pixel, float start, float length, int count) {
-  const float cell = fminf(fmaxf((pixel + 0.5f - start) / length * count - 0.5f, 0), count - 1);
-  const int before = MIN((int)cell, count - 1);
-  return (Tap){before, MIN(before + 1, count - 1), cell - before};
-}
-
-static float between(float before, float after, float weight) {
+static float blend(float before, float after, float weight) {
   return before + (after - before) * weight;
 }
 
@@ -54,20 +43,20 @@ void tdl_draw_map(TdlCanvas *canvas, const TdlAttribute *attribute, guint32 tint
     inks[level] = is_matte ? tdl_canvas_mix(canvas, tint, opacity * level / (N_LEVELS - 1))
                            : tdl_canvas_mix(canvas, scale_colour(level), opacity);
 
-  g_autofree Tap *across = g_new(Tap, rect.width);
+  g_autofree TdlBetween *across = g_new(TdlBetween, rect.width);
   for (int x = 0; x < rect.width; x++)
-    across[x] = tap_at(rect.x + x, map->box.x, map->box.width, map->columns);
+    across[x] = tdl_between(rect.x + x, map->box.x, map->box.width, map->columns);
   g_autofree float *row = g_new0(float, map->columns);
   g_autofree guint8 *levels = g_malloc_n(rect.height, rect.width);
   guint8 *next = levels;
   for (int y = 0; y < rect.height; y++) {
-    const Tap down = tap_at(rect.y + y, map->box.y, map->box.height, map->rows);
+    const TdlBetween down = tdl_between(rect.y + y, map->box.y, map->box.height, map->rows);
     const float *upper = map->values + (gsize)down.before * map->columns;
     const float *lower = map->values + (gsize)down.after * map->columns;
     for (int column = 0; column < map->columns; column++)
-      row[column] = (between(upper[column], lower[column], down.weight) - least) * gain + 0.5f;
-    for (const Tap *tap = across; tap < across + rect.width; tap++) {
-      const float level = between(row[tap->before], row[tap->after], tap->weight);
+      row[column] = (blend(upper[column], lower[column], down.weight) - least) * gain + 0.5f;
+    for (const TdlBetween *place = across; place < across + rect.width; place++) {
+      const float level = blend(row[place->before], row[place->after], place->weight);
       *next++ = level > 0 ? (guint8)MIN(level, N_LEVELS - 1) : 0;
     }
   }

@@ -121,13 +121,13 @@ static void add_held(TdlScene *scene) {
   }
 }
 
-static gboolean burns_out(gpointer name, gpointer frames_left, gpointer unused) {
+static gboolean has_expired(gpointer name, gpointer frames_left, gpointer unused) {
   return --*(int *)frames_left == 0;
 }
 
 static void light_up(TdlScene *scene, const GArray *events) {
   for (TdlShapeKind kind = 0; kind < TDL_N_SHAPE_KINDS; kind++)
-    g_hash_table_foreach_remove(scene->lit[kind], burns_out, NULL);
+    g_hash_table_foreach_remove(scene->lit[kind], has_expired, NULL);
   for (guint i = 0; i < events->len; i++) {
     const TdlZoneEvent *event = &g_array_index(events, TdlZoneEvent, i);
     int *frames_left = g_new(int, 1);

@@ -2,8 +2,10 @@
  * frames, so nothing that the encoder or the disk does can hold up or fail a live stream. */
 #include "debug.h"
 #include "elements.h"
+#include "frame_timer.h"
 #include "held.h"
 #include "recorder.h"
+#include "values.h"
 
 #include <gst/base/base.h>
 
@@ -14,13 +16,12 @@ enum { PROP_LOCATION = 1, PROP_SEGMENT_SECONDS, PROP_KEEP_MEGABYTES, PROP_KEEP_D
 struct _GstTidlRecordSink {
   GstBaseSink parent;
   /* Under the object lock, but the recorder changes only at a start. It is kept for its counts. */
-  char *location;
-  double segment_seconds, keep_megabytes, keep_days;
+  GValue values[PROP_STATS];
   TdlRecorder *recorder;
   /* The streaming thread's. */
   GstCaps *caps;
-  GstClockTime frame_duration, next_time;
-  gboolean is_live, knows_if_live;
+  TdlFrameTimer timer;
+  TdlLiveness liveness;
 };
 
 G_DEFINE_TYPE(GstTidlRecordSink, tdl_record_sink, GST_TYPE_BASE_SINK)
@@ -32,10 +33,13 @@ static GstStaticPadTemplate sink_template =
 static gboolean start(GstBaseSink *base) {
   GstTidlRecordSink *self = TDL_RECORD_SINK(base);
   GST_OBJECT_LOCK(self);
-  g_autofree char *location = g_strdup(self->location ? self->location : "");
+  const char *given = g_value_get_string(&self->values[PROP_LOCATION]);
+  g_autofree char *location = g_strdup(given ? given : "");
   const TdlRecorderSettings settings = {
-      location, tdl_video_format_find(location), (GstClockTime)(self->segment_seconds * GST_SECOND),
-      (guint64)(self->keep_megabytes * 1e6), (GTimeSpan)(self->keep_days * G_TIME_SPAN_DAY)};
+      location, tdl_video_format_find(location),
+      (GstClockTime)(g_value_get_double(&self->values[PROP_SEGMENT_SECONDS]) * GST_SECOND),
+      (guint64)(g_value_get_double(&self->values[PROP_KEEP_MEGABYTES]) * 1e6),
+      (GTimeSpan)(g_value_get_double(&self->values[PROP_KEEP_DAYS]) * G_TIME_SPAN_DAY)};
   GST_OBJECT_UNLOCK(self);
   if (!settings.format) {
     g_autofree char *known = tdl_video_format_list();
@@ -55,7 +59,7 @@ static gboolean start(GstBaseSink *base) {
   g_clear_pointer(&self->recorder, tdl_recorder_unref);
   self->recorder = recorder;
   GST_OBJECT_UNLOCK(self);
-  self->next_time = 0;
+  tdl_frame_timer_reset(&self->timer);
   return TRUE;
 }
 
@@ -72,10 +76,8 @@ static gboolean set_caps(GstBaseSink *base, GstCaps *caps) {
   if (!gst_video_info_from_caps(&info, caps))
     return FALSE;
   gst_caps_replace(&self->caps, caps);
-  self->frame_duration = info.fps_n > 0
-                             ? gst_util_uint64_scale_int(GST_SECOND, info.fps_d, info.fps_n)
-                             : GST_SECOND / 30;
-  self->knows_if_live = FALSE;
+  tdl_frame_timer_set_caps(&self->timer, caps);
+  self->liveness = TDL_LIVENESS_UNKNOWN;
   return TRUE;
 }
 
@@ -83,14 +85,6 @@ static gboolean set_caps(GstBaseSink *base, GstCaps *caps) {
 static gboolean propose_allocation(GstBaseSink *base, GstQuery *query) {
   gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL);
   return TRUE;
-}
-
-static gboolean source_is_live(GstTidlRecordSink *self) {
-  if (!self->knows_if_live) {
-    self->knows_if_live = tdl_pad_ask_if_live(self->parent.sinkpad, &self->is_live);
-    GST_DEBUG_OBJECT(self, "a full queue will %s", self->is_live ? "drop" : "wait");
-  }
-  return self->is_live;
 }
 
 /* Gives the encoder time for a frame that was held, and returns its age in microseconds. */
@@ -111,14 +105,13 @@ static GstFlowReturn render(GstBaseSink *base, GstBuffer *frame) {
       base->segment.format == GST_FORMAT_TIME
           ? gst_segment_to_running_time(&base->segment, GST_FORMAT_TIME, GST_BUFFER_PTS(frame))
           : GST_CLOCK_TIME_NONE;
-  if (!GST_CLOCK_TIME_IS_VALID(time))
-    time = self->next_time;
-  self->next_time = time + self->frame_duration;
+  time = tdl_frame_timer_stamp(&self->timer, time);
   gint64 real_time = g_get_real_time();
   real_time -= catch_up(self, frame, time);
+  const gboolean is_live = tdl_pad_is_live(base->sinkpad, &self->liveness);
   GstFlowReturn flow = GST_FLOW_OK;
-  while (flow == GST_FLOW_OK && !tdl_recorder_add(self->recorder, frame, self->caps, time,
-                                                  real_time, source_is_live(self)))
+  while (flow == GST_FLOW_OK &&
+         !tdl_recorder_add(self->recorder, frame, self->caps, time, real_time, is_live))
     flow = gst_base_sink_wait_preroll(base);
   return flow;
 }
@@ -155,39 +148,25 @@ static GstStructure *stats_new(TdlRecorder *recorder) {
                            "failures", G_TYPE_UINT64, stats.failures, NULL);
 }
 
-static double *find_number(GstTidlRecordSink *self, guint id) {
-  return id == PROP_SEGMENT_SECONDS  ? &self->segment_seconds
-         : id == PROP_KEEP_MEGABYTES ? &self->keep_megabytes
-                                     : &self->keep_days;
-}
-
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  GstTidlRecordSink *self = TDL_RECORD_SINK(object);
-  GST_OBJECT_LOCK(self);
-  if (id == PROP_LOCATION) {
-    g_free(self->location);
-    self->location = g_value_dup_string(value);
-  } else {
-    *find_number(self, id) = g_value_get_double(value);
-  }
-  GST_OBJECT_UNLOCK(self);
+  GST_OBJECT_LOCK(object);
+  tdl_values_set(TDL_RECORD_SINK(object)->values, id, value);
+  GST_OBJECT_UNLOCK(object);
 }
 
 static void get_property(GObject *object, guint id, GValue *value, GParamSpec *spec) {
   GstTidlRecordSink *self = TDL_RECORD_SINK(object);
   GST_OBJECT_LOCK(self);
-  if (id == PROP_LOCATION)
-    g_value_set_string(value, self->location);
-  else if (id == PROP_STATS)
+  if (id == PROP_STATS)
     g_value_take_boxed(value, stats_new(self->recorder));
   else
-    g_value_set_double(value, *find_number(self, id));
+    g_value_copy(&self->values[id], value);
   GST_OBJECT_UNLOCK(self);
 }
 
 static void finalize(GObject *object) {
   GstTidlRecordSink *self = TDL_RECORD_SINK(object);
-  g_free(self->location);
+  tdl_values_clear(self->values, G_N_ELEMENTS(self->values));
   g_clear_pointer(&self->recorder, tdl_recorder_unref);
   G_OBJECT_CLASS(tdl_record_sink_parent_class)->finalize(object);
 }

@@ -1,16 +1,18 @@
 #include "encoder.h"
 
+#include "elements.h"
+
 #include <gst/video/video.h>
 #include <string.h>
 
 /* An MP4 file is otherwise useless until its index is written, which grows in memory meanwhile. */
 #define FRAGMENTS "fragment-duration=400"
 
-enum { MAX_CODECS = 5, DEFAULT_FRAME_RATE = 30 };
+enum { MAX_CODECS = 5 };
 
 typedef struct {
   const char *caps, *element, *settings, *after;
-  const char *prompt; /* Settings with which it holds no frame back. */
+  const char *low_delay; /* Settings with which it holds no frame back. */
 } Codec;
 
 /* Each is set to a steady quality, since no bit rate suits all frame sizes. */
@@ -28,7 +30,7 @@ static const Codec mjpeg = {",colorimetry=1:4:0:0", "jpegenc", "", "", ""};
 
 struct TdlVideoFormat {
   const char *extension, *muxer;
-  const char *prompt;
+  const char *low_delay;
   const Codec *codecs[MAX_CODECS]; /* Best first. */
 };
 
@@ -85,7 +87,7 @@ static void pin_format(Video *video, const GstCaps *caps) {
   GstVideoInfo first;
   if (!gst_video_info_from_caps(&first, caps))
     return;
-  video->fps_n = first.fps_n > 0 ? first.fps_n : DEFAULT_FRAME_RATE;
+  video->fps_n = first.fps_n > 0 ? first.fps_n : TDL_USUAL_FRAME_RATE;
   video->fps_d = first.fps_n > 0 ? first.fps_d : 1;
   g_autoptr(GstCaps) size =
       gst_caps_new_simple("video/x-raw", "width", G_TYPE_INT, GST_ROUND_UP_2(first.width), "height",
@@ -152,8 +154,8 @@ static GstElement *parse_bin(const char *description, GError **error) {
 }
 
 /* `rest` follows the codec in the bin's description. */
-static GstElement *new_encoder(const TdlVideoFormat *format, gboolean is_prompt, const char *rest,
-                               GError **error) {
+static GstElement *new_encoder(const TdlVideoFormat *format, gboolean is_low_delay,
+                               const char *rest, GError **error) {
   const Codec *codec = find_codec(format);
   if (!codec) {
     g_set_error(error, GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN,
@@ -163,8 +165,8 @@ static GstElement *new_encoder(const TdlVideoFormat *format, gboolean is_prompt,
   g_autofree char *description = g_strdup_printf(
       "videoscale name=scaler ! capsfilter name=size ! videoconvert ! video/x-raw,format=I420%s "
       "! %s %s %s %s %s",
-      codec->caps, codec->element, codec->settings, is_prompt ? codec->prompt : "", codec->after,
-      rest);
+      codec->caps, codec->element, codec->settings, is_low_delay ? codec->low_delay : "",
+      codec->after, rest);
   GstElement *bin = parse_bin(description, error);
   if (bin)
     prepare_video(bin);
@@ -173,7 +175,7 @@ static GstElement *new_encoder(const TdlVideoFormat *format, gboolean is_prompt,
 
 GstElement *tdl_encoder_new(const TdlVideoFormat *format, gboolean may_be_cut, GError **error) {
   g_autofree char *muxer =
-      g_strdup_printf("! %s name=muxer %s", format->muxer, may_be_cut ? format->prompt : "");
+      g_strdup_printf("! %s name=muxer %s", format->muxer, may_be_cut ? format->low_delay : "");
   return new_encoder(format, may_be_cut, muxer, error);
 }
 

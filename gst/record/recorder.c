@@ -1,5 +1,6 @@
 #include "recorder.h"
 
+#include "base/lock.h"
 #include "debug.h"
 #include "elements.h"
 #include "segment.h"
@@ -13,7 +14,7 @@
 #define RETRY_PAUSE G_TIME_SPAN_SECOND
 #define PRUNE_INTERVAL G_TIME_SPAN_MINUTE
 /* A disk that takes this long over one frame is stuck. */
-#define PATIENCE (10 * G_TIME_SPAN_SECOND)
+#define STUCK_TIMEOUT (10 * G_TIME_SPAN_SECOND)
 
 typedef struct {
   GstBuffer *buffer;
@@ -265,7 +266,7 @@ void tdl_recorder_unref(TdlRecorder *recorder) {
 }
 
 TdlRecorderStats tdl_recorder_get_stats(TdlRecorder *recorder) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->lock);
+  TDL_LOCK_SCOPE(&recorder->lock);
   return recorder->stats;
 }
 
@@ -276,7 +277,7 @@ static gboolean is_full(const TdlRecorder *recorder) {
 
 void tdl_recorder_wait_for_room(TdlRecorder *recorder, GstClockTime time) {
   const gint64 deadline = g_get_monotonic_time() + (gint64)GST_TIME_AS_USECONDS(time);
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->lock);
+  TDL_LOCK_SCOPE(&recorder->lock);
   while (is_full(recorder) && !recorder->is_interrupted &&
          g_cond_wait_until(&recorder->changed, &recorder->lock, deadline))
     continue;
@@ -319,18 +320,18 @@ static gboolean await_finish(TdlRecorder *recorder, gboolean may_be_interrupted)
   recorder->must_finish = TRUE;
   g_cond_broadcast(&recorder->changed);
   while (recorder->must_finish && !(may_be_interrupted && recorder->is_interrupted) &&
-         g_get_monotonic_time() < recorder->last_progress + PATIENCE)
-    g_cond_wait_until(&recorder->changed, &recorder->lock, recorder->last_progress + PATIENCE);
+         g_get_monotonic_time() < recorder->last_progress + STUCK_TIMEOUT)
+    g_cond_wait_until(&recorder->changed, &recorder->lock, recorder->last_progress + STUCK_TIMEOUT);
   return !recorder->must_finish;
 }
 
 gboolean tdl_recorder_finish(TdlRecorder *recorder) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->lock);
+  TDL_LOCK_SCOPE(&recorder->lock);
   return await_finish(recorder, TRUE) || !recorder->is_interrupted;
 }
 
 void tdl_recorder_set_interrupted(TdlRecorder *recorder, gboolean interrupted) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->lock);
+  TDL_LOCK_SCOPE(&recorder->lock);
   recorder->is_interrupted = interrupted;
   g_cond_broadcast(&recorder->changed);
 }

@@ -1,5 +1,6 @@
 #include "segment.h"
 
+#include "base/lock.h"
 #include "debug.h"
 
 #include <errno.h>
@@ -210,7 +211,7 @@ TdlSegment *tdl_segment_new(const TdlArchive *archive, GstElement *encoder, GstC
 }
 
 static gboolean has_failed(TdlSegment *segment) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&segment->lock);
+  TDL_LOCK_SCOPE(&segment->lock);
   return segment->error != NULL;
 }
 

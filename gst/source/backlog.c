@@ -1,5 +1,6 @@
 #include "backlog.h"
 
+#include "base/lock.h"
 #include "parts.h"
 #include "timeline.h"
 
@@ -32,21 +33,22 @@ struct TdlBacklog {
 };
 
 TdlBacklogState tdl_backlog_get_state(TdlBacklog *backlog) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  TDL_LOCK_SCOPE(&backlog->lock);
   return backlog->state;
 }
 
 void tdl_backlog_allow_delay(TdlBacklog *backlog, GstClockTime start) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  TDL_LOCK_SCOPE(&backlog->lock);
   backlog->allowance_start = (gint64)start;
   backlog->allowance = CLAMP(tdl_source_now() - (gint64)start, 0, MAX_ALLOWANCE) + HEAD_START;
 }
 
 GstClockTime tdl_backlog_get_allowance(TdlBacklog *backlog, GstClockTime time) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  TDL_LOCK_SCOPE(&backlog->lock);
   if (!GST_CLOCK_TIME_IS_VALID(time))
     return 0;
-  const gint64 gained = (gint64)(CATCH_UP * (double)MAX((gint64)time - backlog->allowance_start, 0));
+  const gint64 gained =
+      (gint64)(CATCH_UP * (double)MAX((gint64)time - backlog->allowance_start, 0));
   return MAX(backlog->allowance - gained, 0);
 }
 
@@ -69,7 +71,7 @@ static gboolean is_download(TdlBacklog *backlog) {
     g_object_set(backlog->queue, "max-size-bytes", MAX_DOWNLOAD_BYTES, NULL);
   backlog->knows_delivery = TRUE;
   backlog->timeline.comes_in_pieces = delivery == TDL_DELIVERY_PLAYLIST;
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  TDL_LOCK_SCOPE(&backlog->lock);
   backlog->state.comes_singly = delivery == TDL_DELIVERY_LIVE;
   return backlog->state.is_download = delivery == TDL_DELIVERY_DOWNLOAD;
 }
@@ -93,7 +95,7 @@ static GstPadProbeReturn on_arrival(GstPad *pad, GstPadProbeInfo *info, gpointer
   const gint64 now = tdl_source_now();
   if (!is_download(backlog))
     stamp(backlog, info->data = gst_buffer_make_writable(info->data), now);
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  TDL_LOCK_SCOPE(&backlog->lock);
   backlog->state.last_arrival = now;
   return GST_PAD_PROBE_OK;
 }
@@ -156,7 +158,7 @@ static GstPadProbeReturn on_departure(GstPad *pad, GstPadProbeInfo *info, gpoint
     tdl_frame_queue_count_undecoded(backlog->frames);
     return GST_PAD_PROBE_DROP;
   }
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+  TDL_LOCK_SCOPE(&backlog->lock);
   backlog->state.due = due;
   backlog->state.wait = wait;
   return GST_PAD_PROBE_OK;

@@ -1,6 +1,7 @@
 #include "connection.h"
 
 #include "backlog.h"
+#include "base/lock.h"
 #include "decoder.h"
 #include "elements.h"
 #include "idle.h"
@@ -27,13 +28,11 @@ struct TdlConnection {
   int has_ended;         /* Atomic. */
 };
 
-#define LOCK(self) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(self)->lock)
-
 /* The streaming threads */
 
 /* Takes the message. */
 static void deliver(TdlConnection *self, GstMessage *message) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   if (self->messages)
     g_async_queue_push(self->messages, message);
   else
@@ -56,7 +55,7 @@ static GstBusSyncReply on_message(GstBus *bus, GstMessage *message, gpointer dat
 
 /* Returns whether it is the first. */
 static gboolean note_frame(TdlConnection *self, gint64 time) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   const gboolean is_first = !self->has_frames;
   self->has_frames = TRUE;
   self->last_frame = time;
@@ -246,7 +245,7 @@ gboolean tdl_connection_may_blame_hardware(TdlConnection *self, GstMessage *erro
 }
 
 double tdl_connection_get_decoder_silence(TdlConnection *self) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   return self->last_frame ? (double)(tdl_source_now() - self->last_frame) / GST_SECOND : 0;
 }
 

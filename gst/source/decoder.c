@@ -6,6 +6,7 @@
 #include "causes.h"
 #include "oversize.h"
 #include "parts.h"
+#include "picture.h"
 
 #include <gst/video/video.h>
 #include <string.h>
@@ -29,25 +30,15 @@ typedef struct {
 /* Orientation */
 
 static int read_direction(GstEvent *event, int otherwise) {
-  static const char *const names[] = {
-      [GST_VIDEO_ORIENTATION_IDENTITY] = "rotate-0",
-      [GST_VIDEO_ORIENTATION_90R] = "rotate-90",
-      [GST_VIDEO_ORIENTATION_180] = "rotate-180",
-      [GST_VIDEO_ORIENTATION_90L] = "rotate-270",
-      [GST_VIDEO_ORIENTATION_HORIZ] = "flip-rotate-0",
-      [GST_VIDEO_ORIENTATION_VERT] = "flip-rotate-180",
-      [GST_VIDEO_ORIENTATION_UL_LR] = "flip-rotate-270",
-      [GST_VIDEO_ORIENTATION_UR_LL] = "flip-rotate-90",
-  };
+  /* In the order of EXIF's numbers. */
+  static const GstVideoOrientationMethod directions[] = {
+      GST_VIDEO_ORIENTATION_IDENTITY, GST_VIDEO_ORIENTATION_HORIZ, GST_VIDEO_ORIENTATION_180,
+      GST_VIDEO_ORIENTATION_VERT,     GST_VIDEO_ORIENTATION_UL_LR, GST_VIDEO_ORIENTATION_90R,
+      GST_VIDEO_ORIENTATION_UR_LL,    GST_VIDEO_ORIENTATION_90L};
   GstTagList *tags;
-  const char *name = NULL;
   gst_event_parse_tag(event, &tags);
-  gst_tag_list_peek_string_index(tags, GST_TAG_IMAGE_ORIENTATION, 0, &name);
-  for (int i = 0; i < (int)G_N_ELEMENTS(names); i++) {
-    if (g_strcmp0(name, names[i]) == 0)
-      return i;
-  }
-  return otherwise;
+  const int orientation = tdl_tags_get_orientation(tags);
+  return orientation > 0 ? (int)directions[orientation - 1] : otherwise;
 }
 
 /* After a decoder the tag follows the caps, when a file may have been begun at the wrong size. So

@@ -8,6 +8,7 @@
 #include "photo/typefind.h"
 #include "reader.h"
 #include "shortfall.h"
+#include "values.h"
 
 G_DECLARE_FINAL_TYPE(GstTidlSrc, tdl_source, TDL, SOURCE, GstBin)
 
@@ -152,11 +153,10 @@ static gboolean start(GstTidlSrc *self, GError **error) {
   GST_OBJECT_LOCK(self);
   self->is_stopped = FALSE;
   for (int id = 1; id < TDL_SOURCE_DROPPED; id++)
-    g_value_copy(&self->values[id], g_value_init(&values[id], G_VALUE_TYPE(&self->values[id])));
+    tdl_values_set(values, id, &self->values[id]);
   GST_OBJECT_UNLOCK(self);
   self->settings = tdl_source_settings_new(values, error);
-  for (int id = 1; id < TDL_SOURCE_DROPPED; id++)
-    g_value_unset(&values[id]);
+  tdl_values_clear(values, G_N_ELEMENTS(values));
 
   self->converter = self->settings ? tdl_part_add(GST_ELEMENT(self), "videoconvert", error) : NULL;
   if (!self->converter)
@@ -211,9 +211,8 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
 /* The object */
 
 static void set_property(GObject *object, guint id, const GValue *value, GParamSpec *spec) {
-  GValue *kept = &TDL_SOURCE(object)->values[id];
   GST_OBJECT_LOCK(object);
-  g_value_copy(value, G_IS_VALUE(kept) ? kept : g_value_init(kept, spec->value_type));
+  tdl_values_set(TDL_SOURCE(object)->values, id, value);
   share_ignore(TDL_SOURCE(object));
   GST_OBJECT_UNLOCK(object);
 }
@@ -234,8 +233,7 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 
 static void finalize(GObject *object) {
   GstTidlSrc *self = TDL_SOURCE(object);
-  for (int id = 1; id < TDL_SOURCE_DROPPED; id++)
-    g_value_unset(&self->values[id]);
+  tdl_values_clear(self->values, G_N_ELEMENTS(self->values));
   g_clear_pointer(&self->frames, tdl_frame_queue_unref);
   G_OBJECT_CLASS(tdl_source_parent_class)->finalize(object);
 }

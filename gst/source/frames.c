@@ -1,5 +1,7 @@
 #include "frames.h"
 
+#include "base/lock.h"
+
 /* Few, since a hardware decoder's pool is small. What waits longer waits undecoded. */
 enum { CAPACITY = 2 };
 
@@ -14,9 +16,6 @@ struct TdlFrameQueue {
   GError *error;
   TdlDrops drops;
 };
-
-#define LOCK(queue) \
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(queue)->lock)
 
 void tdl_source_frame_clear(TdlSourceFrame *frame) {
   g_clear_pointer(&frame->buffer, gst_buffer_unref);
@@ -60,7 +59,7 @@ void tdl_frame_queue_unref(TdlFrameQueue *queue) {
 }
 
 guint tdl_frame_queue_cut_off(TdlFrameQueue *queue) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   g_cond_broadcast(&queue->changed);
   return ++queue->connection;
 }
@@ -70,7 +69,7 @@ static gboolean is_wanted(const TdlFrameQueue *queue, const TdlSourceFrame *fram
 }
 
 gboolean tdl_frame_queue_push(TdlFrameQueue *queue, TdlSourceFrame frame, gint64 deadline) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   while (is_wanted(queue, &frame) && queue->length == CAPACITY) {
     if (deadline == G_MAXINT64) {
       g_cond_wait(&queue->changed, &queue->lock);
@@ -90,7 +89,7 @@ gboolean tdl_frame_queue_push(TdlFrameQueue *queue, TdlSourceFrame frame, gint64
 }
 
 void tdl_frame_queue_end(TdlFrameQueue *queue, GError *error) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   if (queue->ended)
     g_clear_error(&error);
   else
@@ -100,7 +99,7 @@ void tdl_frame_queue_end(TdlFrameQueue *queue, GError *error) {
 }
 
 GstFlowReturn tdl_frame_queue_pop(TdlFrameQueue *queue, TdlSourceFrame *frame, GError **error) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   while (!queue->flushing && !queue->ended && queue->length == 0)
     g_cond_wait(&queue->changed, &queue->lock);
   if (queue->flushing)
@@ -115,17 +114,17 @@ GstFlowReturn tdl_frame_queue_pop(TdlFrameQueue *queue, TdlSourceFrame *frame, G
 }
 
 void tdl_frame_queue_set_flushing(TdlFrameQueue *queue, gboolean flushing) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   queue->flushing = flushing;
   g_cond_broadcast(&queue->changed);
 }
 
 void tdl_frame_queue_count_undecoded(TdlFrameQueue *queue) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   queue->drops.undecoded++;
 }
 
 TdlDrops tdl_frame_queue_get_drops(TdlFrameQueue *queue) {
-  LOCK(queue);
+  TDL_LOCK_SCOPE(&queue->lock);
   return queue->drops;
 }

@@ -23,6 +23,10 @@ TdlLocationKind tdl_location_get_kind(const char *location);
 /* The path that it names, or NULL if it is an address. */
 char *tdl_location_get_path(const char *location);
 
+/* Whether a file's name has the extension of a photo, and of any photo or video. */
+gboolean tdl_name_is_photo(const char *name);
+gboolean tdl_name_is_media(const char *name);
+
 static inline gboolean tdl_location_is_camera(TdlLocationKind kind) {
   return kind >= TDL_LOCATION_DEVICE;
 }

@@ -1,5 +1,6 @@
 #include "shortfall.h"
 
+#include "base/lock.h"
 #include "causes.h"
 #include "container.h"
 #include "parts.h"
@@ -34,8 +35,6 @@ struct TdlShortfall {
   GError *complaint;    /* The first. */
   gboolean decoder_failed;
 };
-
-#define LOCK(self) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(self)->lock)
 
 /* What is read */
 
@@ -90,7 +89,7 @@ static GstPadProbeReturn on_packet(GstPad *pad, GstPadProbeInfo *info, gpointer 
   if (states_length(demuxer))
     gst_pad_query_duration(pad, GST_FORMAT_TIME, &length);
 
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   if (is_video && !self->video)
     self->video = pad;
   if (length > 0 && self->promised == NONE && !self->is_unfinished)
@@ -118,7 +117,7 @@ static GstPadProbeReturn on_matroska_head(GstPad *pad, GstPadProbeInfo *info, gp
   TdlShortfall *self = data;
   guint8 head[128];
   const gsize size = gst_buffer_extract(info->data, 0, head, sizeof head);
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   self->is_unfinished = memmem(head, size, endless_segment, sizeof endless_segment - 1) != NULL;
   return GST_PAD_PROBE_REMOVE;
 }
@@ -165,7 +164,7 @@ static GstClockTime frame_duration(const TdlShortfall *self, GstClockTime stated
 static GstPadProbeReturn on_frame(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   TdlShortfall *self = data;
   GstBuffer *frame = info->data;
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   self->frames++;
   self->corrupt += GST_BUFFER_FLAG_IS_SET(frame, GST_BUFFER_FLAG_CORRUPTED);
   if (!GST_BUFFER_PTS_IS_VALID(frame)) {
@@ -183,7 +182,7 @@ static GstPadProbeReturn on_request(GstPad *pad, GstPadProbeInfo *info, gpointer
   GstClockTimeDiff lateness = 0;
   if (GST_EVENT_TYPE(info->data) == GST_EVENT_QOS)
     gst_event_parse_qos(info->data, NULL, NULL, &lateness, NULL);
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   self->is_partial |= lateness > 0 || GST_EVENT_TYPE(info->data) == GST_EVENT_SEEK;
   return GST_PAD_PROBE_OK;
 }
@@ -200,7 +199,7 @@ gboolean tdl_shortfall_take_message(TdlShortfall *self, GstMessage *message) {
   const gboolean flows = gst_pad_get_last_flow_return(self->pad) >= GST_FLOW_FLUSHING &&
                          gst_pad_get_last_flow_return(self->pad) != GST_FLOW_NOT_LINKED;
   g_autoptr(GError) cause = tdl_cause_explain(message, self->settings);
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   self->decoder_failed |= is_error && !from_reader;
   /* A reader that has failed sends the end of the stream; after a decoder, none may get through. */
   const gboolean is_taken =
@@ -243,7 +242,7 @@ static char *find_framing_fault(const TdlShortfall *self) {
 }
 
 void tdl_shortfall_explain_failure(TdlShortfall *self, GError **failure) {
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   g_autofree char *fault = (*failure)->domain == GST_STREAM_ERROR ? find_framing_fault(self) : NULL;
   if (fault)
     g_prefix_error(failure, DAMAGED "%s; ", fault);
@@ -251,7 +250,7 @@ void tdl_shortfall_explain_failure(TdlShortfall *self, GError **failure) {
 
 GError *tdl_shortfall_explain(TdlShortfall *self) {
   g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
-  LOCK(self);
+  TDL_LOCK_SCOPE(&self->lock);
   if (!self->is_partial)
     list_shortfall(self, parts);
   char *fault = parts->len == 0 ? find_framing_fault(self) : NULL;

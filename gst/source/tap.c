@@ -1,5 +1,6 @@
 #include "tap.h"
 
+#include "base/lock.h"
 #include "elements.h"
 #include "packets.h"
 #include "parts.h"
@@ -14,8 +15,6 @@ struct TdlTap {
   gsize bytes;
   gboolean suits_clips, is_disabled;
 };
-
-#define LOCK(tap) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(tap)->lock)
 
 /* Needs the lock. */
 static GPtrArray *take_samples(TdlTap *tap) {
@@ -44,14 +43,14 @@ void tdl_tap_unref(TdlTap *tap) {
 }
 
 void tdl_tap_disable(TdlTap *tap) {
-  LOCK(tap);
+  TDL_LOCK_SCOPE(&tap->lock);
   tap->is_disabled = TRUE;
 }
 
 static GstPadProbeReturn on_packet(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   TdlTap *tap = data;
   g_autoptr(GstCaps) caps = gst_pad_get_current_caps(pad);
-  LOCK(tap);
+  TDL_LOCK_SCOPE(&tap->lock);
   tap->is_disabled |= !GST_BUFFER_PTS_IS_VALID(info->data);
   if (tap->is_disabled || !tap->suits_clips || !caps)
     return GST_PAD_PROBE_OK;
@@ -66,7 +65,7 @@ static GstPadProbeReturn on_packet(GstPad *pad, GstPadProbeInfo *info, gpointer 
 
 static GstPadProbeReturn on_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   TdlTap *tap = data;
-  LOCK(tap);
+  TDL_LOCK_SCOPE(&tap->lock);
   if (GST_EVENT_TYPE(info->data) == GST_EVENT_CAPS) {
     GstCaps *caps;
     gst_event_parse_caps(info->data, &caps);
@@ -109,7 +108,7 @@ void tdl_tap_watch_decoder(TdlTap *tap, GstElement *bin) {
 }
 
 GstBuffer *tdl_tap_attach(TdlTap *tap, GstBuffer *frame, gint64 offset) {
-  LOCK(tap);
+  TDL_LOCK_SCOPE(&tap->lock);
   if (tap->is_disabled || !tap->suits_clips)
     return frame;
   frame = gst_buffer_make_writable(frame);

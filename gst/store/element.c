@@ -6,7 +6,6 @@
 #include "json/reader.h"
 
 #include <gst/base/base.h>
-#include <string.h>
 
 G_DECLARE_FINAL_TYPE(GstTidlSqliteSink, tdl_sqlite_sink, TDL, SQLITE_SINK, GstBaseSink)
 
@@ -125,11 +124,9 @@ static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
     GST_ELEMENT_ERROR(base, RESOURCE, READ, ("Cannot read a buffer's memory"), (NULL));
     return GST_FLOW_ERROR;
   }
-  for (gsize at = 0, length; at < map.size; at += length + 1) {
-    const char *line = (const char *)map.data + at, *end = memchr(line, '\n', map.size - at);
-    length = end ? (gsize)(end - line) : map.size - at;
+  const char *line;
+  for (gsize offset = 0, length; tdl_line_next(&map, &offset, &line, &length);)
     add_line(TDL_SQLITE_SINK(base), line, length);
-  }
   gst_buffer_unmap(buffer, &map);
   return GST_FLOW_OK;
 }

@@ -1,12 +1,14 @@
 #include "store.h"
 
+#include "base/lock.h"
+
 #include <string.h>
 
 /* Past this, the oldest events are counted in the totals only. */
 #define MAX_WAITING 100000
 #define RETRY_PAUSE G_TIME_SPAN_SECOND
-#define COMMIT_PATIENCE (250 * G_TIME_SPAN_MILLISECOND)
-#define PATIENCE (5 * G_TIME_SPAN_SECOND)
+#define COMMIT_TIMEOUT (250 * G_TIME_SPAN_MILLISECOND)
+#define STUCK_TIMEOUT (5 * G_TIME_SPAN_SECOND)
 
 typedef struct {
   TdlTotal total;
@@ -78,8 +80,7 @@ static void drop_oldest(TdlStore *store) {
 }
 
 static void clear(TdlStore *store) {
-  g_queue_foreach(&store->waiting, (GFunc)(void (*)(void))g_free, NULL);
-  g_queue_clear(&store->waiting);
+  g_list_free_full(store->waiting.head, g_free);
   g_hash_table_unref(store->counters);
   g_ptr_array_unref(store->elements);
   g_free(store->told_cause);
@@ -97,7 +98,7 @@ static void unref(TdlStore *store) {
 
 /* The oldest element speaks for all, once for each cause. `error` is NULL after a success. */
 static void tell(TdlStore *store, const GError *error) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->post_lock);
+  TDL_LOCK_SCOPE(&store->post_lock);
   if (g_strcmp0(store->told_cause, error ? error->message : NULL) == 0 || store->elements->len == 0)
     return;
   g_free(store->told_cause);
@@ -209,7 +210,7 @@ static TdlStore *store_new(const char *path, GError **error) {
 TdlStore *tdl_store_acquire(const char *path, GstElement *element, GError **error) {
   /* It also keeps SQLite from reading ":memory:" or "file:" in the name. */
   g_autofree char *absolute = g_canonicalize_filename(path, NULL);
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stores_lock);
+  TDL_LOCK_SCOPE(&stores_lock);
   if (!stores)
     stores = g_hash_table_new(g_str_hash, g_str_equal);
   TdlStore *store = g_hash_table_lookup(stores, absolute);
@@ -235,24 +236,24 @@ static void await_attempt(TdlStore *store, gint64 deadline, gboolean is_last_cha
 }
 
 void tdl_store_await_commit(TdlStore *store) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+  TDL_LOCK_SCOPE(&store->lock);
   /* A write that is stuck holds up one line, and not each. */
   const gint64 start = store->n_writing > 0 ? store->attempt_start : g_get_monotonic_time();
-  await_attempt(store, start + COMMIT_PATIENCE, FALSE);
+  await_attempt(store, start + COMMIT_TIMEOUT, FALSE);
 }
 
 void tdl_store_flush(TdlStore *store) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
-  await_attempt(store, g_get_monotonic_time() + PATIENCE, FALSE);
+  TDL_LOCK_SCOPE(&store->lock);
+  await_attempt(store, g_get_monotonic_time() + STUCK_TIMEOUT, FALSE);
 }
 
 /* Returns how many events are lost. A thread that is stuck on its disk is left to end by itself. */
 static guint64 end(TdlStore *store) {
   g_mutex_lock(&store->lock);
-  await_attempt(store, g_get_monotonic_time() + PATIENCE, TRUE);
+  await_attempt(store, g_get_monotonic_time() + STUCK_TIMEOUT, TRUE);
   store->must_end = TRUE;
   g_cond_broadcast(&store->changed);
-  const gint64 deadline = g_get_monotonic_time() + PATIENCE;
+  const gint64 deadline = g_get_monotonic_time() + STUCK_TIMEOUT;
   while (!store->has_ended && g_cond_wait_until(&store->changed, &store->lock, deadline))
     continue;
   const guint64 lost = store->n_dropped + store->waiting.length + store->n_writing;
@@ -267,7 +268,7 @@ static guint64 end(TdlStore *store) {
 }
 
 guint64 tdl_store_release(TdlStore *store, GstElement *element) {
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stores_lock);
+  TDL_LOCK_SCOPE(&stores_lock);
   g_mutex_lock(&store->post_lock);
   g_ptr_array_remove(store->elements, element);
   const gboolean is_last = store->elements->len == 0;
@@ -297,7 +298,7 @@ static TdlStoredEvent *copy_event(const TdlStoredEvent *event) {
 
 void tdl_store_add(TdlStore *store, const TdlStoredEvent *event) {
   TdlStoredEvent *copy = copy_event(event);
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+  TDL_LOCK_SCOPE(&store->lock);
   Counter *counter = event->deleted ? NULL : get_counter(store, event->kind);
   if (counter && !event->snapshot) {
     counter->total.count++;
@@ -312,7 +313,7 @@ void tdl_store_add(TdlStore *store, const TdlStoredEvent *event) {
 GVariant *tdl_store_get_totals(TdlStore *store, const char *source) {
   GVariantBuilder totals;
   g_variant_builder_init(&totals, G_VARIANT_TYPE("a(ssst)"));
-  G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+  TDL_LOCK_SCOPE(&store->lock);
   GHashTableIter all;
   g_hash_table_iter_init(&all, store->counters);
   for (const TdlTotal *total; g_hash_table_iter_next(&all, (gpointer *)&total, NULL);) {

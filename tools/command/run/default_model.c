@@ -1,21 +1,18 @@
 #include "run/default_model.h"
 
 #include "run/input.h"
+#include "source/location.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
 static gboolean is_plainly_input(const char *word, gboolean is_alone) {
-  static const char *const media[] = {"jpg",  "jpeg",  "png",  "webp", "bmp", "tif", "tiff",
-                                      "heic", "avif",  "gif",  "mp4",  "m4v", "mov", "mkv",
-                                      "webm", "avi",   "ts",   "mpg",  "flv", "ogv", "h264",
-                                      "h265", "mjpeg", "mjpg", NULL};
   static const char *const models[] = {"onnx", "tflite", "txt", "cfg", NULL};
   g_autofree char *extension = extension_of(word);
   if (g_strv_contains(models, extension))
     return FALSE;
   struct stat status;
-  if (g_strv_contains(media, extension) || strcmp(word, "-") == 0)
+  if (tdl_name_is_media(word) || strcmp(word, "-") == 0)
     return TRUE;
   /* A folder before other inputs may be a model's. */
   if (stat(word, &status) == 0)

@@ -128,8 +128,6 @@ static GPtrArray *list_folder(const char *folder) {
 /* A damaged photo is told by its name, so that it is reported and not passed over. */
 static void add_photos(GPtrArray *inputs, const char *name, const char *folder,
                        const Options *options) {
-  static const char *const extensions[] = {"jpg",  "jpeg", "png",  "webp", "bmp", "tif",
-                                           "tiff", "heic", "heif", "avif", NULL};
   g_autoptr(GPtrArray) files = list_folder(folder);
   for (guint i = 0; i < files->len; i++) {
     const char *file = files->pdata[i];
@@ -138,7 +136,7 @@ static void add_photos(GPtrArray *inputs, const char *name, const char *folder,
       continue;
     g_autofree char *own_name = name ? g_strconcat(name, "/", file, NULL) : NULL;
     Input *input = input_new(own_name, path, options);
-    gboolean is_photo = input->kind == INPUT_PHOTO || has_extension(file, extensions);
+    gboolean is_photo = input->kind == INPUT_PHOTO || tdl_name_is_photo(file);
     input->kind = INPUT_PHOTO;
     input->is_in_folder = TRUE;
     if (is_photo)
