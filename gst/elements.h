@@ -33,6 +33,10 @@
 /* Asked downstream; tidlblur answers it. */
 #define TDL_BLUR_QUERY "tidlinfer-blur"
 
+/* Asked upstream. Each tidlinfer that looks at whole frames adds its name to the GHashTable in the
+ * field `elements`. */
+#define TDL_FRAME_MODELS_QUERY "tidlinfer-frame-models"
+
 /* The flags of a property that may change at any time. */
 #define TDL_LIVE_PROPERTY (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING)
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* A held box is given up once this share of it is inside a new one. */
+/* A held box can be given up once this share of it is inside a new one. */
 #define FOUND_AGAIN 0.5
 #define MAX_HELD 512
 
@@ -102,22 +102,38 @@ static void add_doubts(GArray *patches, const TdlMeta *meta, const TdlBlurRules 
   }
 }
 
-static gboolean is_found_again(const Held *held, const GArray *patches, guint count) {
-  for (guint i = 0; i < count; i++) {
-    TidlInferBox shared = held->box;
-    if (tdl_meta_clip_box(&shared, &g_array_index(patches, TdlPatch, i).box) &&
-        shared.width * shared.height >= FOUND_AGAIN * held->box.width * held->box.height)
-      return TRUE;
+static float area_of(const TidlInferBox *box) {
+  return box->width * box->height;
+}
+
+/* An object stands for only one held box, the most like its own, since another may be that of
+ * someone who is now partly behind it. */
+static void release_own(GArray *all_held, const TidlInferBox *box) {
+  int own = -1;
+  float best = 0;
+  for (guint i = 0; i < all_held->len; i++) {
+    const TidlInferBox *held = &g_array_index(all_held, Held, i).box;
+    TidlInferBox shared = *held;
+    if (!tdl_meta_clip_box(&shared, box) || area_of(&shared) < FOUND_AGAIN * area_of(held))
+      continue;
+    const float likeness = area_of(&shared) / (area_of(held) + area_of(box) - area_of(&shared));
+    if (likeness > best) {
+      best = likeness;
+      own = (int)i;
+    }
   }
-  return FALSE;
+  if (own >= 0)
+    g_array_remove_index_fast(all_held, own);
 }
 
 /* The first `n_objects` patches are those of this frame's objects. */
 static void add_held(TdlCover *cover, GArray *patches, guint n_objects, GstClockTime time,
                      GstClockTime hold) {
+  for (guint i = 0; i < MIN(n_objects, MAX_HELD); i++)
+    release_own(cover->held, &g_array_index(patches, TdlPatch, i).box);
   for (guint i = cover->held->len; i-- > 0;) {
     const Held *held = &g_array_index(cover->held, Held, i);
-    if (time > held->time + hold || is_found_again(held, patches, MIN(n_objects, MAX_HELD)))
+    if (time > held->time + hold)
       g_array_remove_index_fast(cover->held, i);
     else
       add(patches, &held->box, NULL);

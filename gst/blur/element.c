@@ -36,6 +36,14 @@ static void mark_changed(GstTidlBlur *self) {
   GST_OBJECT_UNLOCK(self);
 }
 
+/* A model may skip the very first frames, and would then pass for a cascade without objects. */
+static void find_frame_models(GstTidlBlur *self) {
+  g_autoptr(GstQuery) query = gst_query_new_custom(
+      GST_QUERY_CUSTOM, gst_structure_new(TDL_FRAME_MODELS_QUERY, "elements", G_TYPE_HASH_TABLE,
+                                          self->cover.frame_models, NULL));
+  gst_pad_peer_query(self->parent.sinkpad, query);
+}
+
 static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
   GstTidlBlur *self = TDL_BLUR(base);
   if (!gst_video_info_from_caps(&self->info, in))
@@ -43,6 +51,7 @@ static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
   tdl_video_info_keep_range(&self->info, in);
   tdl_frame_timer_set_caps(&self->timer, in);
   tdl_cover_forget(&self->cover);
+  find_frame_models(self);
   mark_changed(self);
   return TRUE;
 }

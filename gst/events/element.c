@@ -84,10 +84,11 @@ static TdlEventFrame stamp(GstTidlEvents *self, GstBuffer *buffer, gboolean is_l
   };
 }
 
-static void end_scene(GstTidlEvents *self) {
+/* `end_visits` is tdl_visits_end() or tdl_visits_report(). */
+static void end_clips(GstTidlEvents *self, void (*end_visits)(TdlVisits *visits)) {
   TDL_LOCK_SCOPE(&self->lock);
   if (self->visits)
-    tdl_visits_end(self->visits);
+    end_visits(self->visits);
   if (self->clips)
     tdl_clips_reset(self->clips);
 }
@@ -101,7 +102,7 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   TdlEventFrame frame = stamp(self, owned, is_live);
   if (!tdl_writer_has_room(self->writer, is_live)) {
     tdl_writer_report_failure(self->writer, "the disk is too slow");
-    end_scene(self);
+    end_clips(self, tdl_visits_report);
     return GST_FLOW_OK;
   }
   g_autoptr(TdlMeta) meta = tdl_meta_read(owned, self->info.width, self->info.height);
@@ -149,8 +150,11 @@ static gboolean on_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   if (gst_event_has_name(owned, TDL_CAMERA_STATUS))
     gst_structure_get_boolean(gst_event_get_structure(owned), "up", &is_up);
   const GstEventType type = GST_EVENT_TYPE(owned);
-  if (!is_up || type == GST_EVENT_EOS || tdl_event_ends_scene(owned))
-    end_scene(self);
+  /* This news overtakes the camera's last frames. */
+  if (!is_up)
+    end_clips(self, tdl_visits_report);
+  if (type == GST_EVENT_EOS || tdl_event_ends_scene(owned))
+    end_clips(self, tdl_visits_end);
   if (tdl_event_ends_scene(owned))
     forget_encoder(self);
   if (type == GST_EVENT_SEGMENT)

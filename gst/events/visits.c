@@ -64,6 +64,14 @@ static void close_due_visits(TdlVisits *self, GstClockTime now) {
   }
 }
 
+void tdl_visits_report(TdlVisits *self) {
+  GHashTableIter all;
+  g_hash_table_iter_init(&all, self->by_track);
+  for (Visit *visit; g_hash_table_iter_next(&all, NULL, (gpointer *)&visit);)
+    if (visit->sightings >= LEAST_SIGHTINGS)
+      close_visit(self, visit);
+}
+
 void tdl_visits_end(TdlVisits *self) {
   close_due_visits(self, GST_CLOCK_TIME_NONE);
 }

@@ -16,7 +16,9 @@ typedef struct TdlVisits TdlVisits;
 
 /* `clips` may be NULL. */
 TdlVisits *tdl_visits_new(TdlWriter *writer, TdlClips *clips);
-/* These hand over the captures of the tracks that are still there. */
+/* These hand over the captures of the tracks that are still there. After the first, a track that
+ * goes on gets no second one. */
+void tdl_visits_report(TdlVisits *self);
 void tdl_visits_end(TdlVisits *self);
 void tdl_visits_free(TdlVisits *self);
 void tdl_visits_update(TdlVisits *self, const TdlEventFrame *frame);

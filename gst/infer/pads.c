@@ -3,6 +3,7 @@
 #include "element.h"
 
 #include "classes.h"
+#include "elements.h"
 #include "picture.h"
 
 #define MAX_FRAME_TIME (3600.0 * GST_SECOND)
@@ -157,6 +158,16 @@ static gboolean answer_latency(TdlInfer *self, GstQuery *query) {
   return TRUE;
 }
 
+static void add_to_frame_models(TdlInfer *self, GstQuery *query) {
+  g_autoptr(TdlSetup) setup = tdl_queue_ref_setup(self->queue);
+  g_autoptr(GHashTable) names = NULL;
+  g_autofree char *name = gst_object_get_name(GST_OBJECT(self));
+  if (setup && !setup->on_objects &&
+      gst_structure_get(gst_query_get_structure(query), "elements", G_TYPE_HASH_TABLE, &names,
+                        NULL))
+    g_hash_table_add(names, g_utf8_make_valid(name, -1));
+}
+
 static gboolean src_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   if (GST_QUERY_TYPE(query) == GST_QUERY_LATENCY)
     return answer_latency(TDL_INFER(parent), query);
@@ -165,6 +176,8 @@ static gboolean src_query(GstPad *pad, GstObject *parent, GstQuery *query) {
     if (setup)
       tdl_setup_answer_class_query(setup, query);
   }
+  if (tdl_query_has_name(query, TDL_FRAME_MODELS_QUERY))
+    add_to_frame_models(TDL_INFER(parent), query);
   return query_either_pad(pad, parent, query);
 }
 

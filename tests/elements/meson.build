@@ -39,6 +39,13 @@ foreach name : element_tests
        env: element_env, depends: plugin, protocol: 'tap', suite: 'elements', timeout: 600)
 endforeach
 
+foreach name : ['blur', 'events']
+  test(name + '-element', as_tap,
+       args: executable('test-' + name, name + '.c', dependencies: element_test_dep),
+       env: element_env, depends: plugin, protocol: 'tap', suite: ['elements', 'threads'],
+       timeout: 600)
+endforeach
+
 source_test = executable('test-source', 'source.c', '../../gst/source/sizes.c',
                          '../../gst/source/timeline.c',
                          dependencies: element_test_dep)
