@@ -8,11 +8,22 @@ and fails.
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD_ROOT, COMMAND, SOURCE_ROOT, TIMEOUT, environment, parse_json, tidlinfer
+from harness import (
+    BUILD_ROOT,
+    COMMAND,
+    SOURCE_ROOT,
+    TIMEOUT,
+    environment,
+    need_data,
+    parse_json,
+    run,
+    tidlinfer,
+)
 from manual import EXAMPLES, PAGES, key_file
 from rtsp_camera import filming
 from stand_ins import make_files, make_hub
@@ -136,6 +147,21 @@ def test_examples_are_found_and_excuses_are_needed():
     assert sum(example.command.startswith("gst-launch-1.0 ") for example in EXAMPLES) >= shown > 0
     for pattern in EXCUSED:
         assert any(re.search(pattern, example.command) for example in EXAMPLES), pattern
+
+
+def test_readme_shows_what_the_command_prints():
+    """street_bus.jpg is the file that the README links to."""
+    model = need_data("models") / "yolox_nano_f32_onnx"
+    shutil.copy(model / "model.onnx", "yolox_nano.onnx")
+    shutil.copy(model / "labels.txt", ".")
+    shutil.copy(need_data("media") / "photos/street_bus.jpg", "street.jpg")
+    block = re.search(r"^\$ \S*tidlinfer run (.*?)\n(.*?)```", PAGES[0].read_text(), re.M | re.S)
+    [printed], shown = run(*block[1].split(), "--device", "cpu"), parse_json(block[2])
+    # The last digit may differ between instruction sets.
+    for each in shown["objects"]:
+        each["score"] = pytest.approx(each["score"], abs=0.00015)
+        each["box"] = pytest.approx(each["box"], abs=0.015)
+    assert printed == shown
 
 
 def test_readme_lists_every_page():
