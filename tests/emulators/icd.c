@@ -68,6 +68,55 @@ static void disguise(gboolean as_gpu, const char *driver_version) {
   claimed_version = driver_version;
 }
 
+static const IcdPretence *pretences;
+static guint64 longest;
+static GHashTable *made_up; /* From events to their nanoseconds. The lock guards these two. */
+
+static void pretend(const IcdPretence *list) {
+  pretences = list;
+  longest = 0;
+}
+
+static guint64 longest_ns(void) {
+  g_mutex_lock(&lock);
+  const guint64 ns = longest;
+  g_mutex_unlock(&lock);
+  return ns;
+}
+
+static const IcdPretence *pretence_for(const char *name) {
+  static const IcdPretence none;
+  for (const IcdPretence *each = pretences; each != NULL && each->kernels != NULL; each++)
+    if (g_pattern_match_simple(each->kernels, name))
+      return each;
+  return &none;
+}
+
+static const IcdPretence *pretence_of(cl_kernel kernel) {
+  char name[256] = "";
+  real.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+  return pretence_for(name);
+}
+
+static gboolean fails_to_build(const char *source) {
+  gboolean fails = FALSE;
+  for (const char *at = source; (at = strstr(at, "void ")) != NULL; at++) {
+    g_autofree char *name = g_strndup(at + 5, strcspn(at + 5, "("));
+    fails |= pretence_for(name)->fails_to_build;
+  }
+  return fails;
+}
+
+/* With 0, the event has its true times. */
+static void make_up_time(cl_event event, guint64 ns) {
+  g_mutex_lock(&lock);
+  if (made_up == NULL)
+    made_up = g_hash_table_new(NULL, NULL);
+  g_hash_table_insert(made_up, event, GSIZE_TO_POINTER(ns));
+  longest = MAX(longest, ns);
+  g_mutex_unlock(&lock);
+}
+
 /* Every call starts here. */
 static gboolean fails(const char *name) {
   g_mutex_lock(&lock);
@@ -128,7 +177,6 @@ FORWARD(clGetPlatformInfo, (cl_platform_id platform, QUERY), (platform, name, ro
 FORWARD(clGetProgramInfo, (cl_program program, QUERY), (program, name, room, value, size))
 FORWARD(clGetProgramBuildInfo, (cl_program program, cl_device_id device, QUERY),
         (program, device, name, room, value, size))
-FORWARD(clGetEventProfilingInfo, (cl_event event, QUERY), (event, name, room, value, size))
 FORWARD(clBuildProgram,
         (cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
          void (*notify)(cl_program, void *), void *data),
@@ -185,19 +233,55 @@ static cl_program emulated_clCreateProgramWithSource(cl_context context, cl_uint
       (is_embedded() &&
        g_regex_match_simple("(\\b|_)u?long|\\b\\d[[:xdigit:]xu]*l", texts[0], G_REGEX_CASELESS, 0)))
     return refuse(status);
+  if (fails_to_build(texts[0]))
+    return adopt(
+        real.clCreateProgramWithSource(context, 1, &(const char *){"#error made up"}, NULL, status),
+        TRUE);
   return adopt(real.clCreateProgramWithSource(context, count, texts, sizes, status), TRUE);
 }
 
 static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
                                               cl_uint rank, const size_t *offset,
                                               const size_t *global, const size_t *local, WAITS) {
-  if (fails("clEnqueueNDRangeKernel"))
+  const IcdPretence *pretence = pretence_of(kernel);
+  if (fails("clEnqueueNDRangeKernel") || pretence->fails_to_launch)
     return CL_OUT_OF_RESOURCES;
-  const cl_int status = real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local,
-                                                    n_events, events, event);
+  if (pretence->group_limit > 0 && local[0] > pretence->group_limit)
+    return CL_INVALID_WORK_GROUP_SIZE;
+  cl_command_queue_properties properties = 0;
+  real.clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+  const guint64 ns = pretence->group_ns > 0 && (properties & CL_QUEUE_PROFILING_ENABLE) != 0
+                         ? pretence->group_ns * (global[0] / local[0]) * global[1]
+                         : 0;
+  const cl_int status = ns > 0 ? real.clEnqueueMarkerWithWaitList(queue, n_events, events, event)
+                               : real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, global,
+                                                             local, n_events, events, event);
   if (status == CL_SUCCESS && event != NULL)
-    adopt(*event, TRUE);
+    make_up_time(adopt(*event, TRUE), ns);
   return status;
+}
+
+static cl_int emulated_clGetEventProfilingInfo(cl_event event, QUERY) {
+  if (fails("clGetEventProfilingInfo"))
+    return CL_OUT_OF_RESOURCES;
+  g_mutex_lock(&lock);
+  const cl_ulong ns = made_up != NULL ? GPOINTER_TO_SIZE(g_hash_table_lookup(made_up, event)) : 0;
+  g_mutex_unlock(&lock);
+  if (ns == 0)
+    return real.clGetEventProfilingInfo(event, name, room, value, size);
+  return answer(&(cl_ulong){name == CL_PROFILING_COMMAND_END ? ns : 0}, sizeof ns, room, value,
+                size);
+}
+
+static cl_int emulated_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, QUERY) {
+  if (fails("clGetKernelWorkGroupInfo"))
+    return CL_OUT_OF_RESOURCES;
+  const IcdPretence *pretence = pretence_of(kernel);
+  if (name == CL_KERNEL_WORK_GROUP_SIZE && pretence->group_limit > 0)
+    return answer(&pretence->group_limit, sizeof(size_t), room, value, size);
+  if (name == CL_KERNEL_LOCAL_MEM_SIZE && pretence->local_bytes > 0)
+    return answer(&pretence->local_bytes, sizeof(cl_ulong), room, value, size);
+  return real.clGetKernelWorkGroupInfo(kernel, device, name, room, value, size);
 }
 
 static cl_int adopt_devices(cl_int status, cl_device_id *devices, cl_uint room, cl_uint found,
@@ -262,6 +346,7 @@ static cl_icd_dispatch table = {
     SLOT(clGetDeviceInfo),
     SLOT(clGetEventInfo),
     SLOT(clGetEventProfilingInfo),
+    SLOT(clGetKernelWorkGroupInfo),
     SLOT(clGetPlatformInfo),
     SLOT(clGetProgramBuildInfo),
     SLOT(clGetProgramInfo),
@@ -308,6 +393,7 @@ EXPORT void *clGetExtensionFunctionAddress(const char *name) {
 }
 
 const IcdControl *icd_get_control(void) {
-  static const IcdControl control = {request, count_calls, count_hits, count_live, disguise};
+  static const IcdControl control = {request,  count_calls,        count_hits, count_live,
+                                     disguise, .pretend = pretend, longest_ns};
   return has_pocl() ? &control : NULL;
 }

@@ -13,6 +13,17 @@ typedef enum {
   ICD_HANGS,
 } IcdFault;
 
+/* What the driver makes up about each kernel whose name matches a glob. */
+typedef struct {
+  const char *kernels;
+  gsize group_limit;   /* If not 0. A larger work-group fails to launch. */
+  guint64 local_bytes; /* If not 0. */
+  gboolean fails_to_build, fails_to_launch;
+  /* If not 0, a launch in a queue with profiling does nothing, and claims to take this long for
+   * each of its work-groups. */
+  guint64 group_ns;
+} IcdPretence;
+
 typedef struct {
   /* Replaces the last request, and starts the counts of calls and hits afresh. It hits the `nth`
    * call of those whose name matches a glob, or with 0 each of them. */
@@ -24,6 +35,11 @@ typedef struct {
   /* Whether its device claims to be a GPU, and what it gives as CL_DRIVER_VERSION; NULL for PoCL's.
    * Call it while nothing else calls the driver. */
   void (*disguise)(gboolean as_gpu, const char *driver_version);
+  /* The first of them that matches a kernel counts, and the last has no glob. They are not copied,
+   * and may be NULL. Call it while nothing else calls the driver. */
+  void (*pretend)(const IcdPretence *pretences);
+  /* The longest launch that it has made up since then. */
+  guint64 (*longest_ns)(void);
 } IcdControl;
 
 /* NULL if there is no PoCL to hand calls on to. */

@@ -62,6 +62,10 @@ foreach name : test_json_dep.found() ? ['faults', 'pools'] : ['faults']
        env: opencl_variables + on_icd, depends: icd, protocol: 'tap', suite: 'opencl', timeout: 900)
 endforeach
 
+test('opencl-choices', executable('test-choices', 'choices.c', dependencies: support_dep),
+     env: opencl_variables + on_icd + {'POCL_WORK_GROUP_METHOD': 'loops'}, depends: icd,
+     protocol: 'tap', suite: 'opencl', timeout: 900)
+
 if is_variable('rig_dep')
   test('opencl-element', as_tap, args: executable('test-element', 'element.c', dependencies: rig_dep),
        env: opencl_variables + element_env + on_icd, depends: [icd, plugin], protocol: 'tap',

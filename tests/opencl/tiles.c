@@ -1,6 +1,6 @@
 /* Every tile against `ref`, alone and with frames that share it.
  *
- * Each tile gets one or two kinds of layer, and with `-m thorough` all of them. Floats are small
+ * Each tile gets one kind of layer, and with `-m thorough` all of them. Floats are small
  * halves, so sums are exact in any order. */
 #include <string.h>
 
@@ -12,6 +12,8 @@
 #include "support/runner.h"
 
 #define FRAMES 3
+/* Two depthwise layers follow these, whose five forms count as the first tiles. */
+#define N_PRODUCTS 9
 
 typedef struct {
   const char *name;
@@ -24,16 +26,16 @@ typedef struct {
 /* Between them they pass the edges of the tiles in all three directions, and take inputs one, two
  * and four at a time. */
 static const Layer layers[] = {
-    {"window", TDL_OP_CONV, TDL_F32, 16, 18, 1, 3, 5, 3, 1},
-    {"matrices", TDL_OP_MATMUL, TDL_F32, 20, 12, 2, 9, 1, .transposes_w = TRUE},
-    {"bytes", TDL_OP_CONV, TDL_U8, 6, 5, 2, 5, 6, 3, 2},
-    {"depthwise", TDL_OP_CONV, TDL_F32, 1, 1, 6, 4, 9, 3, 1},
     {"many-pixels", TDL_OP_CONV, TDL_F32, 4, 3, 1, 13, 11, 1, 1},
+    {"matrices", TDL_OP_MATMUL, TDL_F32, 20, 12, 2, 9, 1, .transposes_w = TRUE},
     {"many-outputs", TDL_OP_CONV, TDL_F32, 8, 134, 1, 1, 2, 1, 1},
+    {"bytes", TDL_OP_CONV, TDL_U8, 6, 5, 2, 5, 6, 3, 2},
+    {"spread", TDL_OP_CONV_TRANSPOSE, TDL_F32, 4, 4, 1, 3, 3, 3, 2},
     {"picture", TDL_OP_CONV, TDL_F32, 3, 8, 1, 7, 8, 5, 2},
+    {"window", TDL_OP_CONV, TDL_F32, 16, 18, 1, 3, 5, 3, 1},
     {"byte-matrices", TDL_OP_MATMUL, TDL_I8, 259, 5, 1, 3, 1, .transposes_x = TRUE},
     {"deep", TDL_OP_CONV, TDL_I8, 512, 8, 1, 1, 1, 1, 1},
-    {"spread", TDL_OP_CONV_TRANSPOSE, TDL_F32, 4, 4, 1, 3, 3, 3, 2},
+    {"depthwise", TDL_OP_CONV, TDL_F32, 1, 1, 6, 4, 9, 3, 1},
     {"byte-depthwise", TDL_OP_CONV, TDL_I8, 1, 1, 8, 5, 14, 5, 2},
 };
 
@@ -173,10 +175,10 @@ static void test_tile(gconstpointer data) {
   const guint tile = GPOINTER_TO_UINT(data);
   if (!test_need_opencl())
     return;
-  check(tile, &layers[tile % 3], tile % 2 == 0 ? 1 : FRAMES);
   for (gsize i = 0; i < G_N_ELEMENTS(layers); i++)
-    if (g_test_thorough() || (i >= 3 && i == tile % G_N_ELEMENTS(layers)))
-      check(tile, &layers[i], (tile + i) % 2 == 0 ? FRAMES : 1);
+    if (g_test_thorough() || i == (tile - 1) % N_PRODUCTS ||
+        (tile <= 5 && i == N_PRODUCTS + tile % 2))
+      check(tile, &layers[i], tile % 2 == 0 ? FRAMES : 1);
 }
 
 int main(int argc, char **argv) {

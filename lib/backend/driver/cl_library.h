@@ -79,6 +79,8 @@ typedef struct {
     gboolean has_longs;       /* 64-bit integers, which the embedded profile may lack. */
     gboolean has_halves;      /* float16 arithmetic. */
     gboolean has_dots;        /* An instruction for the dot product of four signed bytes. */
+    gsize largest_group;
+    guint64 local_bytes, global_bytes, largest_buffer;
   } traits;
 } TdlClDevice;
 

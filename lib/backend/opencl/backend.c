@@ -8,16 +8,19 @@
 #define KERNELS_SETTING "opencl-kernels"
 #define FEATURES_SETTING "opencl-features"
 #define TILE_SETTING "opencl-tile"
+#define TUNING_SETTING "opencl-tuning"
 #define CACHE_SETTING "opencl-cache"
 
 #define GPU_BATCH 8
 #define OTHER_BATCH 2
 #define LARGEST_BATCH 64
 /* The largest buffer that every OpenCL 1.2 device of the full profile must allow. */
-#define LARGEST_ARENA (128 << 20)
+#define USUAL_ARENA (128 << 20)
+/* The runtime's, if device-options has none. */
+#define USUAL_LOAD_DEADLINE_MS 120000
 
 static const char *const settings[] = {KERNELS_SETTING, FEATURES_SETTING, TILE_SETTING,
-                                       CACHE_SETTING, NULL};
+                                       TUNING_SETTING,  CACHE_SETTING,    NULL};
 
 static double estimate(const TdlNode *node, double macs_a_second, double bytes_a_second) {
   return (double)tdl_node_macs(node) / macs_a_second +
@@ -72,8 +75,13 @@ static gboolean read_number(const TdlCompileOptions *options, const char *name, 
 
 static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *options,
                               GError **error) {
+  program->tuning_ms = -1;
+  program->load_deadline_ms = USUAL_LOAD_DEADLINE_MS;
+  /* The runtime has checked it. */
+  read_number(options, "load-deadline", G_MAXINT, &program->load_deadline_ms, NULL);
   if (!read_features(program, tdl_compile_setting(options, FEATURES_SETTING), error) ||
-      !read_number(options, TILE_SETTING, tdl_cl_count_tiles(), &program->tile, error))
+      !read_number(options, TILE_SETTING, tdl_cl_count_tiles(), &program->tile, error) ||
+      !read_number(options, TUNING_SETTING, G_MAXINT, &program->tuning_ms, error))
     return FALSE;
   program->frames = (int)MIN(options->batch, LARGEST_BATCH);
   const char *cache = tdl_compile_setting(options, CACHE_SETTING);
@@ -94,7 +102,15 @@ static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *op
   return FALSE;
 }
 
-static void describe(TdlClProgram *program, guint batch) {
+/* For a batch that the user asks for. It leaves most of the device's memory to the other buffers,
+ * and kernels count their offsets in ints. */
+static guint64 largest_arena(const TdlClDevice *device) {
+  const guint64 room =
+      device != NULL ? MIN(device->traits.largest_buffer, device->traits.global_bytes / 8) : 0;
+  return CLAMP(room, USUAL_ARENA, TDL_MAX_TENSOR_BYTES);
+}
+
+static void describe(TdlClProgram *program, const TdlClDevice *device, guint batch) {
   TdlProgram *base = &program->base;
   const TdlClCode *code = program->code;
   base->n_inputs = program->graph->inputs->len;
@@ -103,8 +119,9 @@ static void describe(TdlClProgram *program, guint batch) {
   base->outputs = base->inputs + base->n_inputs;
   for (guint i = 0; i < code->ports->len; i++)
     base->inputs[i] = g_array_index(code->ports, TdlClPort, i).port;
+  const guint64 arena = batch > 0 ? largest_arena(device) : USUAL_ARENA;
   batch = batch > 0 ? MIN(batch, LARGEST_BATCH) : code->style.tiled ? GPU_BATCH : OTHER_BATCH;
-  base->max_batch = (guint)CLAMP(LARGEST_ARENA / code->frame_bytes, 1, batch);
+  base->max_batch = (guint)CLAMP(arena / code->frame_bytes, 1, batch);
   base->weight_bytes = code->constants->len;
   base->working_bytes = code->frame_bytes * base->max_batch * TDL_CL_CONTEXTS;
 }
@@ -130,7 +147,7 @@ static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
     free_program(&program->base);
     return NULL;
   }
-  describe(program, options->batch);
+  describe(program, device, options->batch);
   if (options->dump_text != NULL) {
     g_autofree char *launches = tdl_cl_code_list(program->code);
     options->dump_text("launches", launches, options->user_data);

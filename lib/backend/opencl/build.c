@@ -11,8 +11,7 @@ static const char *options_for(const TdlClDevice *device) {
              : "-w -cl-denorms-are-zero";
 }
 
-/* NULL without a cache, or if the driver will not say what it is. */
-static char *key_of(const TdlClBuild *build) {
+char *tdl_cl_build_key(const TdlClBuild *build) {
   const TdlClDevice *device = build->device;
   if (build->cache_folder == NULL)
     return NULL;
@@ -33,7 +32,7 @@ static cl_int compile(const TdlClDevice *device, cl_program program) {
 
 cl_program tdl_cl_build_from_cache(const TdlClBuild *build) {
   const TdlClDevice *device = build->device;
-  g_autofree char *key = key_of(build);
+  g_autofree char *key = tdl_cl_build_key(build);
   g_autoptr(GBytes) binary = key != NULL ? tdl_cl_cache_read(build->cache_folder, key) : NULL;
   if (binary == NULL)
     return NULL;
@@ -73,7 +72,7 @@ cl_program tdl_cl_build_from_source(const TdlClBuild *build, GError **error) {
 
 void tdl_cl_build_save(const TdlClBuild *build, cl_program program) {
   const TdlClLibrary *cl = build->device->cl;
-  g_autofree char *key = key_of(build);
+  g_autofree char *key = tdl_cl_build_key(build);
   size_t size = 0;
   if (key == NULL ||
       cl->clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) !=

@@ -10,6 +10,8 @@ typedef struct {
   const char *cache_folder; /* NULL for no cache. */
 } TdlClBuild;
 
+/* The source's key in the cache. NULL without one, or if the driver will not say what it is. */
+char *tdl_cl_build_key(const TdlClBuild *build);
 /* Returns NULL if the cache has nothing that the driver takes. */
 cl_program tdl_cl_build_from_cache(const TdlClBuild *build);
 cl_program tdl_cl_build_from_source(const TdlClBuild *build, GError **error);

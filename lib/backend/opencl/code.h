@@ -63,8 +63,9 @@ typedef struct {
   GArray *ports;    /* TdlClPort: the inputs, then the outputs. */
   gsize frame_bytes;
   GStringChunk *names;
-  GArray *variants;   /* TdlClVariant */
-  gsize fixed_length; /* Of the source before the kernels of variants. */
+  GArray *variants; /* TdlClVariant */
+  /* The source has what any kernel may need, then the fixed kernels, and then the variants'. */
+  gsize preamble_length, fixed_length;
 } TdlClCode;
 
 static inline const TdlClVariant *tdl_cl_variant(const TdlClCode *code, const TdlClLaunch *launch,
@@ -83,8 +84,8 @@ char *tdl_cl_code_list(const TdlClCode *code);
 void tdl_cl_code_free(TdlClCode *code);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlClCode, tdl_cl_code_free)
 
-/* Completes new code. */
-void tdl_cl_code_take_first_variants(TdlClCode *code);
+/* Adds the fixed kernels and the first variants to new code, whose source is the preamble. */
+void tdl_cl_code_complete(TdlClCode *code, const char *fixed_kernels);
 /* The code with variant `choices[i]` for launch `i`. It has its own source and launches, and
  * borrows all else. */
 TdlClCode *tdl_cl_code_vary(const TdlClCode *code, const guint32 *choices);

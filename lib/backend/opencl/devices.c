@@ -73,14 +73,20 @@ static void find_features(TdlClDevice *device) {
 
 static void find_traits(TdlClDevice *device) {
   size_t group_size = 0;
-  cl_ulong local_bytes = 0;
+  cl_ulong local_bytes = 0, global_bytes = 0, largest_buffer = 0;
   cl_uint lanes = 0;
   cl_device_fp_config floats = 0;
   ASK(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
   ASK(device, CL_DEVICE_LOCAL_MEM_SIZE, local_bytes);
+  ASK(device, CL_DEVICE_GLOBAL_MEM_SIZE, global_bytes);
+  ASK(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest_buffer);
   ASK(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, lanes);
   ASK(device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
   device->traits.is_gpu = is_real_gpu(device) && group_size >= 128 && local_bytes >= 16384;
+  device->traits.largest_group = group_size;
+  device->traits.local_bytes = local_bytes;
+  device->traits.global_bytes = global_bytes;
+  device->traits.largest_buffer = largest_buffer;
   device->traits.lanes = (int)MIN(lanes, 16);
   device->traits.divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   find_features(device);

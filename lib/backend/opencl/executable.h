@@ -17,6 +17,7 @@ typedef struct {
   const TdlClLibrary *cl;
   const TdlClCode *code;
   TdlClCode *own_code; /* If the program's is in another style. */
+  TdlClCode *varied;   /* Either of them with the chosen variants, if it has any. */
   cl_context context;
   cl_program program;
   cl_mem constants;
@@ -27,6 +28,12 @@ static inline const TdlClLaunch *tdl_cl_launch_at(const TdlClExecutable *self, g
   return &g_array_index(self->code->launches, TdlClLaunch, index);
 }
 
+/* A kernel of a program, with a launch's arguments. */
+cl_kernel tdl_cl_make_kernel(const TdlClExecutable *self, cl_program program, const char *name,
+                             const TdlClLaunch *launch, cl_mem arena, GError **error);
+/* The kernel's largest work-group, which may be less than the device's. It is 0 if the kernel needs
+ * too much local memory, and has no bound if the driver will not say. */
+gsize tdl_cl_group_limit(const TdlClExecutable *self, cl_kernel kernel);
 /* Does nothing if `queue` has been made. */
 gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_properties properties,
                            cl_command_queue *queue, GError **error);

@@ -194,11 +194,13 @@ TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **err
   g_autoptr(GArray) lifetimes = g_array_new(FALSE, FALSE, sizeof(TdlLifetime));
   g_autoptr(GArray) number_buffers = g_array_new(FALSE, FALSE, sizeof(int));
   g_autoptr(GHashTable) kernels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  g_autoptr(GString) definitions = g_string_new("");
   TdlClGenerator self = {{graph, slots, tdl_cl_method, place, copy, rearrange, &self},
                          code,
                          lifetimes,
                          number_buffers,
-                         kernels};
+                         kernels,
+                         definitions};
   /* OpenCL has no empty buffers. */
   tdl_cl_add_constants(&self, TDL_U8, 1, &(TdlView){0});
   for (guint i = 0; i < code->ports->len; i++)
@@ -207,7 +209,7 @@ TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **err
   add_launches(&self);
   add_ports(&self);
   plan_memory(&self);
-  tdl_cl_code_take_first_variants(code);
+  tdl_cl_code_complete(code, definitions->str);
   if (self.error == NULL)
     return g_steal_pointer(&code);
   g_propagate_error(error, self.error);

@@ -13,6 +13,7 @@ typedef struct {
   GArray *lifetimes;      /* TdlLifetime, for each buffer of the arena. */
   GArray *number_buffers; /* int: for each number, the buffer whose offset it counts from. */
   GHashTable *kernels;    /* From a kernel's text to its name. */
+  GString *definitions;   /* Of those kernels. */
   const char *origin;     /* The name of the node whose launches are being added. */
   GError *error;          /* Sticky. */
 } TdlClGenerator;

@@ -195,7 +195,7 @@ static const char *define(TdlClKernel *kernel, const char *kind) {
   if (name == NULL) {
     name = g_string_chunk_insert(code->names,
                                  tdl_cl_text(kernel, "%s_%u", kind, g_hash_table_size(known)));
-    g_string_append_printf(code->source, "%s\nvoid %s%s\n", head, name, rest);
+    g_string_append_printf(kernel->generator->definitions, "%s\nvoid %s%s\n", head, name, rest);
     g_hash_table_insert(known, g_steal_pointer(&key), name);
   }
   return name;

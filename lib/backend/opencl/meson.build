@@ -1,9 +1,11 @@
 lib_sources += files(
   'arithmetic.c',
   'backend.c',
+  'binding.c',
   'build.c',
   'cache.c',
   'cells.c',
+  'choices.c',
   'devices.c',
   'executable.c',
   'generate.c',
@@ -21,5 +23,6 @@ lib_sources += files(
   'kernels/tiles.c',
   'kernels/window.c',
   'passes.c',
+  'timing.c',
   'variants.c',
 )

@@ -20,8 +20,10 @@ typedef enum {
 typedef struct {
   TdlProgram base;
   TdlClKernels kernels;
-  guint features;     /* TdlClFeatures */
-  int frames, tile;   /* As in TdlClStyle. */
+  guint features;   /* TdlClFeatures */
+  int frames, tile; /* As in TdlClStyle. */
+  int tuning_ms;    /* For timing variants; -1 leaves it to the device. */
+  int load_deadline_ms;
   char *cache_folder; /* NULL for no cache. */
   TdlClCode *code;    /* For the device that it was compiled for. */
   TdlGraph *graph;    /* After the passes, for a device that wants another style. */

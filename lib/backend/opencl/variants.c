@@ -17,7 +17,9 @@ static void add_sources(TdlClCode *code, const guint32 *choices) {
   }
 }
 
-void tdl_cl_code_take_first_variants(TdlClCode *code) {
+void tdl_cl_code_complete(TdlClCode *code, const char *fixed_kernels) {
+  code->preamble_length = code->source->len;
+  g_string_append(code->source, fixed_kernels);
   code->fixed_length = code->source->len;
   add_sources(code, NULL);
 }
