@@ -13,7 +13,7 @@ typedef struct {
   GPtrArray *histograms; /* By the id of the value that stands for a range. */
   guint *members;        /* Likewise: how many values feed the histogram. */
   GPtrArray *moments;    /* For each layer. */
-  GRand *dice;
+  GRand *generator;
 } Calibration;
 
 /* One that is only moved has nothing that its source lacked. */
@@ -50,7 +50,7 @@ static void watch_value(guint index, const TdlTensor *tensor, gpointer user_data
   for (guint i = 0; i < network->layers->len; i++)
     if (tdl_network_layer(network, i)->node->inputs[0] == value)
       tdl_moments_add(self->moments->pdata[i], data, WINDOWS / (int)self->session->samples->len + 1,
-                      self->dice);
+                      self->generator);
 }
 
 /* The inputs of layers, and all that could be rounded or be moved to such a place. */
@@ -130,8 +130,8 @@ gboolean tdl_calibrate(TdlSession *session, GError **error) {
   g_autoptr(GPtrArray) histograms = g_ptr_array_new_with_free_func(g_free);
   g_autoptr(GPtrArray) moments = g_ptr_array_new_with_free_func((GDestroyNotify)tdl_moments_free);
   g_autofree guint *members = g_new0(guint, network->graph->values->len);
-  g_autoptr(GRand) dice = g_rand_new_with_seed(1);
-  Calibration self = {session, watched, histograms, members, moments, dice};
+  g_autoptr(GRand) generator = g_rand_new_with_seed(1);
+  Calibration self = {session, watched, histograms, members, moments, generator};
   for (guint i = 0; i < network->layers->len; i++) {
     g_ptr_array_add(moments, tdl_moments_new(tdl_network_layer(network, i), error));
     if (moments->pdata[i] == NULL)

@@ -248,26 +248,26 @@ static int pick_length(int wanted, double zoom, int available) {
 
 /* Fills `area` with a part of the frame, at a random size, side and light. */
 static void paint(const TdlFeed *feed, guint8 *pixels, TdlRect area, const TdlSample *frame,
-                  GRand *dice) {
+                  GRand *generator) {
   const TdlRect *picture = &frame->picture;
   const double filling =
       MAX((double)area.width / picture->width, (double)area.height / picture->height);
-  const double zoom = filling * exp2(g_rand_double(dice));
+  const double zoom = filling * exp2(g_rand_double(generator));
   TdlRect part = {.width = pick_length(area.width, zoom, picture->width),
                   .height = pick_length(area.height, zoom, picture->height)};
-  part.x = picture->x + g_rand_int_range(dice, 0, picture->width - part.width + 1);
-  part.y = picture->y + g_rand_int_range(dice, 0, picture->height - part.height + 1);
-  const TdlDisplay display = {1, {.flips_x = g_rand_boolean(dice)}};
+  part.x = picture->x + g_rand_int_range(generator, 0, picture->width - part.width + 1);
+  part.y = picture->y + g_rand_int_range(generator, 0, picture->height - part.height + 1);
+  const TdlDisplay display = {1, {.flips_x = g_rand_boolean(generator)}};
   const TdlPlacement placement =
       tdl_place_as_shown(part, &display, area.width, area.height, TDL_FIT_STRETCH, 1);
 
   TdlPixelSettings light = plain_pixels(feed);
-  const double contrast = exp2(g_rand_double_range(dice, -0.5, 0.8));
-  const double middle = g_rand_double_range(dice, 90, 160);
+  const double contrast = exp2(g_rand_double_range(generator, -0.5, 0.8));
+  const double middle = g_rand_double_range(generator, 90, 160);
   for (int c = 0; c < 3; c++) {
-    const double gain = contrast * exp2(g_rand_double_range(dice, -0.15, 0.15));
+    const double gain = contrast * exp2(g_rand_double_range(generator, -0.15, 0.15));
     light.std[c] = (float)(1 / gain);
-    light.mean[c] = (float)(128 - (middle + g_rand_double_range(dice, -12, 12)) / gain);
+    light.mean[c] = (float)(128 - (middle + g_rand_double_range(generator, -12, 12)) / gain);
   }
   g_autoptr(TidlInferImage) image = tdl_sample_image(feed, frame);
   g_autoptr(TdlPreprocessor) preprocessor = tdl_preprocessor_new();
@@ -276,22 +276,22 @@ static void paint(const TdlFeed *feed, guint8 *pixels, TdlRect area, const TdlSa
 }
 
 static void paint_mosaic(const TdlFeed *feed, guint8 *pixels, const GArray *frames, guint among,
-                         GRand *dice) {
-  const int x = (int)(feed->width * g_rand_double_range(dice, 0.3, 0.7));
-  const int y = (int)(feed->height * g_rand_double_range(dice, 0.3, 0.7));
+                         GRand *generator) {
+  const int x = (int)(feed->width * g_rand_double_range(generator, 0.3, 0.7));
+  const int y = (int)(feed->height * g_rand_double_range(generator, 0.3, 0.7));
   for (int i = 0; i < 4; i++) {
     const TdlRect area = {i % 2 ? x : 0, i / 2 ? y : 0, i % 2 ? feed->width - x : x,
                           i / 2 ? feed->height - y : y};
-    const int chosen = g_rand_int_range(dice, 0, (int)MIN(among, frames->len));
+    const int chosen = g_rand_int_range(generator, 0, (int)MIN(among, frames->len));
     if (area.width > 0 && area.height > 0)
-      paint(feed, pixels, area, &g_array_index(frames, TdlSample, chosen), dice);
+      paint(feed, pixels, area, &g_array_index(frames, TdlSample, chosen), generator);
   }
 }
 
 GArray *tdl_samples_vary(const TdlFeed *feed, const GArray *frames, guint count,
                          gboolean with_mosaics, GError **error) {
   g_autoptr(GArray) samples = tdl_samples_new();
-  g_autoptr(GRand) dice = g_rand_new_with_seed(count);
+  g_autoptr(GRand) generator = g_rand_new_with_seed(count);
   const TdlRect whole = {0, 0, feed->width, feed->height};
   const guint kinds = TDL_SAMPLE_KINDS - !with_mosaics;
   for (guint i = 0; i < count; i++) {
@@ -305,9 +305,9 @@ GArray *tdl_samples_vary(const TdlFeed *feed, const GArray *frames, guint count,
     if (pixels == NULL)
       return NULL;
     if (i % kinds == 2)
-      paint_mosaic(feed, pixels, frames, round + 8, dice);
+      paint_mosaic(feed, pixels, frames, round + 8, generator);
     else
-      paint(feed, pixels, whole, frame, dice);
+      paint(feed, pixels, whole, frame, generator);
     g_array_append_vals(samples, &(TdlSample){g_bytes_new_take(pixels, sample_bytes(feed)), whole},
                         1);
   }

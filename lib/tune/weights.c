@@ -99,12 +99,13 @@ static void add_window(TdlMoments *moments) {
   moments->count++;
 }
 
-void tdl_moments_add(TdlMoments *moments, const float *input, int places, GRand *dice) {
+void tdl_moments_add(TdlMoments *moments, const float *input, int places, GRand *generator) {
   const TdlNode *node = moments->layer->node;
   const int all = (int)(tdl_shape_count(&node->outputs[0]->type.shape) / moments->layer->outputs);
   /* A transposed convolution has no one window, so its weights are rounded plainly. */
   for (int i = 0; i < MIN(places, all) && node->op != TDL_OP_CONV_TRANSPOSE; i++) {
-    gather_window(node, input, places < all ? g_rand_int_range(dice, 0, all) : i, moments->window);
+    gather_window(node, input, places < all ? g_rand_int_range(generator, 0, all) : i,
+                  moments->window);
     add_window(moments);
   }
 }

@@ -12,7 +12,7 @@ typedef struct _TdlMoments TdlMoments;
 TdlMoments *tdl_moments_new(const TdlNetworkLayer *layer, GError **error);
 void tdl_moments_free(TdlMoments *moments);
 /* Takes up to `places` of the layer's windows from `input`. */
-void tdl_moments_add(TdlMoments *moments, const float *input, int places, GRand *dice);
+void tdl_moments_add(TdlMoments *moments, const float *input, int places, GRand *generator);
 
 /* Sets the weights, scales and biases of `tuned`, whose `input` it reads. */
 gboolean tdl_round_weights(const TdlMoments *moments, TdlTunedLayer *tuned, GError **error);

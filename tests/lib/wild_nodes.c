@@ -5,10 +5,10 @@
 #include "graph/graph.h"
 #include "support/data.h"
 
-static GRand *dice;
+static GRand *generator;
 
 static int roll(int end) {
-  return g_rand_int_range(dice, 0, end);
+  return g_rand_int_range(generator, 0, end);
 }
 
 /* Mostly the small numbers that make sense, and now and then an extreme. */
@@ -133,13 +133,13 @@ static gboolean try_node(TdlOp op) {
 
 static void test_operator(gconstpointer op) {
   const int wanted = g_test_thorough() ? 3000 : 60;
-  dice = g_rand_new_with_seed(1);
+  generator = g_rand_new_with_seed(1);
   int accepted = 0;
   for (int tries = 0; accepted < wanted && tries < wanted * 300; tries++)
     accepted += try_node((TdlOp)GPOINTER_TO_INT(op));
   g_test_message("%d nodes were accepted", accepted);
   g_assert_cmpint(accepted, >, 0);
-  g_rand_free(dice);
+  g_rand_free(generator);
 }
 
 int main(int argc, char **argv) {
