@@ -10,6 +10,7 @@
 #include "model/options.h"
 #include "model/outputs.h"
 #include "model/structure.h"
+#include "vision/decoders/candidates.h"
 #include "vision/decoders/registry.h"
 
 struct _TidlInferDescription {
@@ -390,14 +391,27 @@ const TdlDecodeSettings *tdl_description_decode_settings(TidlInferDescription *d
   return description->decoder != NULL ? &description->settings : NULL;
 }
 
+int tdl_description_needs(TidlInferDescription *description, TdlTablePart *part, float *floor) {
+  if (description->decoder == NULL || description->decoder->needs == NULL)
+    return -1;
+  *floor = tdl_candidates_floor(&description->settings);
+  return description->decoder->needs(description->reading.plan, part);
+}
+
 gboolean tdl_description_decode(TidlInferDescription *description, const TdlTensor *outputs,
                                 const TdlPlacement *placement, TdlFindings *findings,
                                 GError **error) {
+  return tdl_description_decode_part(description, outputs, NULL, placement, findings, error);
+}
+
+gboolean tdl_description_decode_part(TidlInferDescription *description, const TdlTensor *outputs,
+                                     const GArray *rows, const TdlPlacement *placement,
+                                     TdlFindings *findings, GError **error) {
   g_autofree char *impossible = NULL;
   if (description->decoder != NULL)
     description->decoder->decode(
         description->reading.plan,
-        &(TdlDecodeJob){outputs, placement, &description->settings, findings, &impossible});
+        &(TdlDecodeJob){outputs, placement, &description->settings, findings, &impossible, rows});
   if (placement->is_turned)
     tdl_findings_turn(findings, placement);
   if (impossible == NULL)

@@ -32,3 +32,10 @@ const TdlDecodeSettings *tdl_description_decode_settings(TidlInferDescription *d
 gboolean tdl_description_decode(TidlInferDescription *description, const TdlTensor *outputs,
                                 const TdlPlacement *placement, TdlFindings *findings,
                                 GError **error);
+
+/* The output of which its decoder reads only a part, or -1. */
+int tdl_description_needs(TidlInferDescription *description, TdlTablePart *part, float *floor);
+/* Decodes when only that part is there. `rows` are its rows in order, or NULL if all is there. */
+gboolean tdl_description_decode_part(TidlInferDescription *description, const TdlTensor *outputs,
+                                     const GArray *rows, const TdlPlacement *placement,
+                                     TdlFindings *findings, GError **error);

@@ -29,6 +29,11 @@ TdlEop *tdl_eop_new(const TdlEopSetup *setup, GError **error);
 void tdl_eop_free(TdlEop *eop);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlEop, tdl_eop_free)
 
+/* A batch of at most `count` may start with this, to use memory that the devices reach faster.
+ * They cannot be unloaded until it is given back. `route` is as for tdl_eop_run(). */
+void tdl_eop_borrow(TdlEop *eop, TdlInstance *const *route, guint count);
+void tdl_eop_give_back(TdlEop *eop);
+
 /* After this the request's image or tensors are no longer needed. */
 gboolean tdl_eop_fill(TdlEop *eop, guint slot, const TdlRequest *request, GError **error);
 

@@ -46,20 +46,54 @@ static TdlQuant quant_for_pixels(const TdlPixelSettings *pixels, TdlDType dtype)
   return tdl_quant_covering(dtype, low, high);
 }
 
-static void preprocess(TdlFeeder *feeder, const TdlRequest *request, const TdlPort *port,
-                       TdlBinding *binding) {
-  const TdlFeed *feed = tdl_description_feed(request->description);
-  if (port->scale_per_frame)
-    binding->quant = quant_for_pixels(&feed->pixels, port->type.dtype);
-  const TdlInputBuffer buffer = {
-      .data = binding->data,
+static TdlInputBuffer buffer_of(const TdlFeed *feed, const TdlPort *port, void *data) {
+  return (TdlInputBuffer){
+      .data = data,
       .dtype = port->type.dtype,
-      .quant = port->scale_per_frame ? binding->quant : port->type.quant,
+      .quant = port->type.quant,
       .x_stride = port->strides[feed->axes.x],
       .y_stride = port->strides[feed->axes.y],
       .channel_stride = feed->axes.channel < 0 ? 1 : port->strides[feed->axes.channel],
   };
+}
+
+static void preprocess(TdlFeeder *feeder, const TdlRequest *request, const TdlPort *port,
+                       TdlBinding *binding) {
+  const TdlFeed *feed = tdl_description_feed(request->description);
+  TdlInputBuffer buffer = buffer_of(feed, port, binding->data);
+  if (port->scale_per_frame)
+    buffer.quant = binding->quant = quant_for_pixels(&feed->pixels, port->type.dtype);
   tdl_preprocess(feeder->preprocessor, request->image, &request->placement, &feed->pixels, &buffer);
+}
+
+/* Pixels are whole numbers by the time they are normalised, but the border need not be. */
+static gboolean is_all_bytes(const TdlPlacement *placement, float border) {
+  return border == (float)(guint8)border || (placement->target.width == placement->input_width &&
+                                             placement->target.height == placement->input_height);
+}
+
+gboolean tdl_feeder_write_pixels(TdlFeeder *feeder, const TdlRequest *request, guint input,
+                                 const TdlPort *port, TdlPixelForm *form, TdlBinding *binding) {
+  const TdlFeed *feed = request->image != NULL ? tdl_description_feed(request->description) : NULL;
+  if (feed == NULL || feed->filled->pdata[input] != NULL ||
+      !can_write_directly(&((TdlValue *)feeder->model->inputs->pdata[input])->type, port) ||
+      !is_all_bytes(&request->placement, feed->pixels.pad_value))
+    return FALSE;
+  *binding = (TdlBinding){form + 1, .pixels = form};
+  TdlInputBuffer buffer = buffer_of(feed, port, binding->data);
+  buffer.dtype = TDL_U8;
+  TdlPixelSettings raw = feed->pixels;
+  const gboolean is_gray = raw.channel_order == TDL_CHANNELS_GRAY;
+  form->channel_stride = is_gray ? 1 : (guint32)buffer.channel_stride;
+  for (int c = 0; c < 3; c++) {
+    const float mean = feed->pixels.mean[is_gray ? 0 : c], std = feed->pixels.std[is_gray ? 0 : c];
+    for (int pixel = 0; pixel < 256; pixel++)
+      form->reals[c][pixel] = ((float)pixel - mean) / std;
+    raw.mean[c] = 0;
+    raw.std[c] = 1;
+  }
+  tdl_preprocess(feeder->preprocessor, request->image, &request->placement, &raw, &buffer);
+  return TRUE;
 }
 
 gboolean tdl_feeder_write(TdlFeeder *feeder, const TdlRequest *request, guint input,

@@ -176,11 +176,13 @@ static void serve(TdlWorker *worker, TdlEop *eop, guint count) {
   const gint *cancelled = tdl_slot_cancelled(worker_slot);
   /* Requests that an accelerator fails are read again elsewhere. */
   const gboolean may_fail = !worker->setup.instance->backend->is_host;
+  tdl_eop_borrow(eop, worker->route, count);
   const guint filled = fill_slots(worker, eop, count, may_fail);
 
   g_autoptr(GError) error = NULL;
   const TdlRunOutcome outcome = tdl_eop_run(eop, worker->route, filled, cancelled, &error);
   if (outcome == TDL_RUN_DEVICE_LOST && may_fail) {
+    tdl_eop_give_back(eop);
     /* The requests may be with another worker already. */
     tdl_slot_give_back(worker_slot, FALSE);
     for (guint i = 0; i < count; i++)
@@ -195,6 +197,7 @@ static void serve(TdlWorker *worker, TdlEop *eop, guint count) {
     else
       worker->batch[i].result->error = g_error_copy(error);
   }
+  tdl_eop_give_back(eop);
   const gint64 run_time = tdl_now_ns() - start;
   for (guint i = 0; i < count; i++)
     if (worker->results[i] != NULL)

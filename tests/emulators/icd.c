@@ -6,6 +6,8 @@
 #include <CL/cl_icd.h>
 #include <string.h>
 
+#include "base/lock.h"
+
 #define EXPORT __attribute__((visibility("default")))
 #define POCL "libpocl.so.2"
 
@@ -23,15 +25,21 @@ static struct {
   guint nth, matched, hits, serial;
 } wanted = {.calls = "*"};
 static GPtrArray *history; /* The names of the calls since the request. */
+static _Thread_local const char *last_call;
 static int live;
+static IcdTraffic traffic;
+static GHashTable *mappings; /* From their starts to their ends. */
+static cl_event failed_launch;
 
-static gboolean claims_gpu;
+static gboolean claims_gpu, claims_own_memory;
 static const char *claimed_version;
 
 static void request(IcdFault fault, const char *calls, guint nth) {
   g_mutex_lock(&lock);
   wanted = (__typeof__(wanted)){fault, g_intern_string(calls), nth, .serial = wanted.serial + 1};
   g_ptr_array_set_size(history, 0);
+  traffic = (IcdTraffic){0};
+  failed_launch = NULL;
   g_cond_broadcast(&replaced);
   g_mutex_unlock(&lock);
 }
@@ -121,6 +129,7 @@ static void make_up_time(cl_event event, guint64 ns) {
 static gboolean fails(const char *name) {
   g_mutex_lock(&lock);
   g_ptr_array_add(history, (gpointer)name);
+  last_call = name;
   const gboolean hit = wanted.fault != ICD_WORKS && g_pattern_match_simple(wanted.calls, name) &&
                        (++wanted.matched == wanted.nth || wanted.nth == 0);
   const IcdFault fault = hit ? wanted.fault : ICD_WORKS;
@@ -128,7 +137,7 @@ static gboolean fails(const char *name) {
   for (const guint serial = wanted.serial; fault == ICD_HANGS && serial == wanted.serial;)
     g_cond_wait(&replaced, &lock);
   g_mutex_unlock(&lock);
-  return fault == ICD_FAILS;
+  return fault == ICD_FAILS || fault == ICD_FAILS_LATER;
 }
 
 static void *adopt(void *object, gboolean counted) {
@@ -183,18 +192,7 @@ FORWARD(clBuildProgram,
         (program, count, devices, options, notify, data))
 FORWARD(clSetKernelArg, (cl_kernel kernel, cl_uint index, size_t size, const void *value),
         (kernel, index, size, value))
-FORWARD(clEnqueueWriteBuffer,
-        (cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
-         const void *from, WAITS),
-        (queue, buffer, blocks, offset, size, from, n_events, events, event))
-FORWARD(clEnqueueReadBuffer,
-        (cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
-         void *to, WAITS),
-        (queue, buffer, blocks, offset, size, to, n_events, events, event))
-FORWARD(clWaitForEvents, (cl_uint count, const cl_event *events), (count, events))
-FORWARD(clGetEventInfo, (cl_event event, QUERY), (event, name, room, value, size))
 FORWARD(clFlush, (cl_command_queue queue), (queue))
-FORWARD(clFinish, (cl_command_queue queue), (queue))
 
 CREATE(cl_context, clCreateContext,
        (const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
@@ -240,11 +238,150 @@ static cl_program emulated_clCreateProgramWithSource(cl_context context, cl_uint
   return adopt(real.clCreateProgramWithSource(context, count, texts, sizes, status), TRUE);
 }
 
+/* Transfers and waits. */
+
+static void separate_memory(gboolean is_separate) {
+  claims_own_memory = is_separate;
+}
+
+static IcdTraffic count_traffic(void) {
+  TDL_LOCK_SCOPE(&lock);
+  return traffic;
+}
+
+static gboolean holds(gpointer start, gpointer end, gpointer address) {
+  return (guintptr)start <= (guintptr)address && (guintptr)address < (guintptr)end;
+}
+
+static cl_int note_command(cl_int status, cl_bool blocks, cl_event *event) {
+  if (status == CL_SUCCESS && event != NULL)
+    adopt(*event, TRUE);
+  TDL_LOCK_SCOPE(&lock);
+  traffic.blocking += blocks;
+  return status;
+}
+
+static void note_transfer(gsize *total, gsize bytes, const void *host, cl_bool blocks) {
+  TDL_LOCK_SCOPE(&lock);
+  *total += bytes;
+  traffic.unpinned += g_hash_table_find(mappings, holds, (gpointer)host) == NULL ? bytes : 0;
+  traffic.unsettled += !blocks;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): as above. */
+#define TRANSFER(name, total, bytes, parameters, arguments)  \
+  static cl_int emulated_##name parameters {                 \
+    if (fails(#name))                                        \
+      return CL_OUT_OF_RESOURCES;                            \
+    note_transfer(&traffic.total, bytes, host, blocks);      \
+    return note_command(real.name arguments, blocks, event); \
+  }
+#define RUN(name, total, type)                                                                 \
+  TRANSFER(name, total, size,                                                                  \
+           (cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size, \
+            type host, WAITS),                                                                 \
+           (queue, buffer, blocks, offset, size, host, n_events, events, event))
+#define RECT(name, total, type)                                                                 \
+  TRANSFER(name, total, size[0] * size[1] * size[2],                                            \
+           (cl_command_queue queue, cl_mem buffer, cl_bool blocks, const size_t *origin,        \
+            const size_t *host_origin, const size_t *size, size_t row, size_t slice,            \
+            size_t host_row, size_t host_slice, type host, WAITS),                              \
+           (queue, buffer, blocks, origin, host_origin, size, row, slice, host_row, host_slice, \
+            host, n_events, events, event))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+RUN(clEnqueueWriteBuffer, up, const void *)
+RUN(clEnqueueReadBuffer, down, void *)
+RECT(clEnqueueWriteBufferRect, up, const void *)
+RECT(clEnqueueReadBufferRect, down, void *)
+
+static void *emulated_clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks,
+                                         cl_map_flags flags, size_t offset, size_t size, WAITS,
+                                         cl_int *status) {
+  if (fails("clEnqueueMapBuffer"))
+    return refuse(status);
+  guint8 *start = real.clEnqueueMapBuffer(queue, buffer, blocks, flags, offset, size, n_events,
+                                          events, event, status);
+  if (note_command(*status, blocks, event) != CL_SUCCESS)
+    return NULL;
+  TDL_LOCK_SCOPE(&lock);
+  g_hash_table_insert(mappings, start, start + size);
+  return start;
+}
+
+static cl_int emulated_clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *start,
+                                               WAITS) {
+  if (fails("clEnqueueUnmapMemObject"))
+    return CL_OUT_OF_RESOURCES;
+  g_mutex_lock(&lock);
+  g_hash_table_remove(mappings, start);
+  g_mutex_unlock(&lock);
+  return note_command(real.clEnqueueUnmapMemObject(queue, buffer, start, n_events, events, event),
+                      CL_FALSE, event);
+}
+
+static cl_int state_of(cl_event event) {
+  cl_int state = CL_QUEUED;
+  real.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+  TDL_LOCK_SCOPE(&lock);
+  return event == failed_launch && state == CL_COMPLETE ? CL_OUT_OF_RESOURCES : state;
+}
+
+static cl_int settle(cl_int status) {
+  TDL_LOCK_SCOPE(&lock);
+  traffic.unsettled = 0;
+  return status;
+}
+
+/* How often a thread asks depends on time, so only its first question counts as a call. */
+static gboolean asks_again(void) {
+  TDL_LOCK_SCOPE(&lock);
+  traffic.questions++;
+  return g_strcmp0(last_call, "clGetEventInfo") == 0;
+}
+
+static cl_int emulated_clGetEventInfo(cl_event event, QUERY) {
+  if (!asks_again() && fails("clGetEventInfo"))
+    return CL_OUT_OF_RESOURCES;
+  if (name != CL_EVENT_COMMAND_EXECUTION_STATUS)
+    return real.clGetEventInfo(event, name, room, value, size);
+  const cl_int state = state_of(event);
+  const cl_int status = answer(&state, sizeof state, room, value, size);
+  return state <= CL_COMPLETE ? settle(status) : status;
+}
+
+static cl_int emulated_clWaitForEvents(cl_uint count, const cl_event *events) {
+  if (fails("clWaitForEvents"))
+    return CL_OUT_OF_RESOURCES;
+  note_command(CL_SUCCESS, state_of(events[count - 1]) > CL_COMPLETE, NULL);
+  cl_int status = real.clWaitForEvents(count, events);
+  for (cl_uint i = 0; i < count; i++)
+    if (state_of(events[i]) < CL_COMPLETE)
+      status = CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+  return settle(status);
+}
+
+static cl_int emulated_clFinish(cl_command_queue queue) {
+  return fails("clFinish") ? CL_OUT_OF_RESOURCES
+                           : settle(note_command(real.clFinish(queue), CL_TRUE, NULL));
+}
+
+static void note_launch(cl_event event, gboolean failed) {
+  TDL_LOCK_SCOPE(&lock);
+  failed_launch = failed ? event : failed_launch;
+}
+
+static gboolean fails_later(void) {
+  TDL_LOCK_SCOPE(&lock);
+  return wanted.fault == ICD_FAILS_LATER;
+}
+
 static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
                                               cl_uint rank, const size_t *offset,
                                               const size_t *global, const size_t *local, WAITS) {
   const IcdPretence *pretence = pretence_of(kernel);
-  if (fails("clEnqueueNDRangeKernel") || pretence->fails_to_launch)
+  const gboolean failed = fails("clEnqueueNDRangeKernel");
+  if ((failed && !fails_later()) || pretence->fails_to_launch)
     return CL_OUT_OF_RESOURCES;
   if (pretence->group_limit > 0 && local[0] > pretence->group_limit)
     return CL_INVALID_WORK_GROUP_SIZE;
@@ -256,8 +393,10 @@ static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel 
   const cl_int status = ns > 0 ? real.clEnqueueMarkerWithWaitList(queue, n_events, events, event)
                                : real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, global,
                                                              local, n_events, events, event);
-  if (status == CL_SUCCESS && event != NULL)
+  if (status == CL_SUCCESS && event != NULL) {
     make_up_time(adopt(*event, TRUE), ns);
+    note_launch(*event, failed);
+  }
   return status;
 }
 
@@ -311,6 +450,8 @@ static cl_int emulated_clGetDeviceInfo(cl_device_id device, QUERY) {
     return answer("EMBEDDED_PROFILE", sizeof "EMBEDDED_PROFILE", room, value, size);
   if (name == CL_DEVICE_TYPE && claims_gpu)
     return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, sizeof(cl_device_type), room, value, size);
+  if (name == CL_DEVICE_HOST_UNIFIED_MEMORY && claims_own_memory)
+    return answer(&(cl_bool){CL_FALSE}, sizeof(cl_bool), room, value, size);
   if (name == CL_DRIVER_VERSION && claimed_version != NULL)
     return answer(claimed_version, strlen(claimed_version) + 1, room, value, size);
   return real.clGetDeviceInfo(device, name, room, value, size);
@@ -337,9 +478,13 @@ static cl_icd_dispatch table = {
     SLOT(clCreateProgramWithBinary),
     SLOT(clCreateProgramWithSource),
     SLOT(clCreateSubDevices),
+    SLOT(clEnqueueMapBuffer),
     SLOT(clEnqueueNDRangeKernel),
     SLOT(clEnqueueReadBuffer),
+    SLOT(clEnqueueReadBufferRect),
+    SLOT(clEnqueueUnmapMemObject),
     SLOT(clEnqueueWriteBuffer),
+    SLOT(clEnqueueWriteBufferRect),
     SLOT(clFinish),
     SLOT(clFlush),
     SLOT(clGetDeviceIDs),
@@ -362,6 +507,7 @@ static cl_icd_dispatch table = {
 
 static gpointer open_pocl(gpointer unused) {
   history = g_ptr_array_new();
+  mappings = g_hash_table_new(NULL, NULL);
   void *pocl = dlopen(POCL, RTLD_NOW | RTLD_LOCAL);
   void *(*find)(const char *) = pocl != NULL ? dlsym(pocl, "clGetExtensionFunctionAddress") : NULL;
   clIcdGetPlatformIDsKHR_fn get_platforms = find != NULL ? find("clIcdGetPlatformIDsKHR") : NULL;
@@ -393,7 +539,8 @@ EXPORT void *clGetExtensionFunctionAddress(const char *name) {
 }
 
 const IcdControl *icd_get_control(void) {
-  static const IcdControl control = {request,  count_calls,        count_hits, count_live,
-                                     disguise, .pretend = pretend, longest_ns};
+  static const IcdControl control = {request,    count_calls,     count_hits,
+                                     count_live, disguise,        .pretend = pretend,
+                                     longest_ns, separate_memory, count_traffic};
   return has_pocl() ? &control : NULL;
 }

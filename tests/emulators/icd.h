@@ -11,6 +11,8 @@ typedef enum {
   ICD_FAILS, /* With CL_OUT_OF_RESOURCES. An object that is released goes all the same. */
   /* Until the next request. The call then goes ahead, as that of a slow driver does. */
   ICD_HANGS,
+  /* A launch is accepted, and only its event shows that it failed. */
+  ICD_FAILS_LATER,
 } IcdFault;
 
 /* What the driver makes up about each kernel whose name matches a glob. */
@@ -23,6 +25,15 @@ typedef struct {
    * each of its work-groups. */
   guint64 group_ns;
 } IcdPretence;
+
+/* What has crossed since the request. */
+typedef struct {
+  gsize up, down;  /* Bytes. */
+  gsize unpinned;  /* Those of them that lay in no mapped buffer. */
+  guint blocking;  /* Calls that waited for the device, in which some drivers spin. */
+  guint questions; /* Calls of clGetEventInfo. */
+  guint unsettled; /* Transfers since the driver last said that a command had ended. */
+} IcdTraffic;
 
 typedef struct {
   /* Replaces the last request, and starts the counts of calls and hits afresh. It hits the `nth`
@@ -40,6 +51,9 @@ typedef struct {
   void (*pretend)(const IcdPretence *pretences);
   /* The longest launch that it has made up since then. */
   guint64 (*longest_ns)(void);
+  /* Whether it claims to have memory of its own, which PoCL has not. Likewise. */
+  void (*separate_memory)(gboolean is_separate);
+  IcdTraffic (*count_traffic)(void);
 } IcdControl;
 
 /* NULL if there is no PoCL to hand calls on to. */

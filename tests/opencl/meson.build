@@ -50,7 +50,8 @@ if test_json_dep.found()
   endforeach
 endif
 
-icd = shared_module('faulty-icd', '../emulators/icd.c', include_directories: support_include,
+icd = shared_module('faulty-icd', '../emulators/icd.c',
+                    include_directories: [support_include, internal_include],
                     dependencies: lib_deps, gnu_symbol_visibility: 'hidden')
 on_icd = {'OCL_ICD_VENDORS': icd.full_path()}
 test('opencl-without-int64', operators, args: ['-p', '/matrix-rounding'],
@@ -65,6 +66,14 @@ endforeach
 test('opencl-choices', executable('test-choices', 'choices.c', dependencies: support_dep),
      env: opencl_variables + on_icd + {'POCL_WORK_GROUP_METHOD': 'loops'}, depends: icd,
      protocol: 'tap', suite: 'opencl', timeout: 900)
+
+ports = executable('test-ports', 'ports.c', dependencies: support_dep)
+test('opencl-ports', ports, env: opencl_variables + on_icd, depends: icd, protocol: 'tap',
+     suite: 'opencl', timeout: 900)
+foreach name, driver : {'intel': on_intel, 'rusticl': on_rusticl}
+  test(name + '-ports', ports, args: ['-p', '/integrated-gpu'], env: driver, protocol: 'tap',
+       suite: 'opencl', timeout: 900)
+endforeach
 
 if is_variable('rig_dep')
   test('opencl-element', as_tap, args: executable('test-element', 'element.c', dependencies: rig_dep),

@@ -55,9 +55,8 @@ static void test_contexts_overlap(void) {
   icd->request(ICD_HANGS, "clEnqueueReadBuffer", 1);
   for (guint i = 0; i < 2; i++)
     test_push_noise(stream, model, i);
-  while (icd->count_calls("clEnqueueReadBuffer") < 2)
+  while (icd->count_calls("clWaitForEvents") < 1)
     g_usleep(1000);
-  g_assert_cmpuint(icd->count_calls("clWaitForEvents"), ==, 2);
   icd->request(ICD_WORKS, "*", 0);
   for (guint i = 0; i < 2; i++)
     test_pop_and_check(stream, model, i, ROUNDING);
@@ -192,6 +191,9 @@ static void test_wrong_setting(void) {
   g_autoptr(GError) error = NULL;
   g_assert_null(test_pool_try(model, "device=opencl device-options=opencl-kernels=fast", &error));
   g_assert_nonnull(strstr(error->message, "opencl-kernels must be auto, tiled or vector"));
+  g_clear_error(&error);
+  g_assert_null(test_pool_try(model, "device=opencl device-options=opencl-memory=fast", &error));
+  g_assert_nonnull(strstr(error->message, "opencl-memory must be auto, shared or separate"));
 }
 
 static void test_nothing_is_left(void) {

@@ -47,15 +47,10 @@
 
 /* The ICD loader has these too. In a vendor's own library they may be NULL. */
 #define TDL_CL_LOADER_FUNCTIONS(X) \
-  X(clEnqueueCopyBuffer) \
-  X(clEnqueueCopyBufferRect) \
-  X(clEnqueueFillBuffer) \
   X(clEnqueueMapBuffer) \
-  X(clEnqueueMarkerWithWaitList) \
   X(clEnqueueReadBufferRect) \
   X(clEnqueueUnmapMemObject) \
-  X(clEnqueueWriteBufferRect) \
-  X(clSetEventCallback)
+  X(clEnqueueWriteBufferRect)
 /* clang-format on */
 
 typedef struct {

@@ -9,18 +9,19 @@
 #define FEATURES_SETTING "opencl-features"
 #define TILE_SETTING "opencl-tile"
 #define TUNING_SETTING "opencl-tuning"
+#define MEMORY_SETTING "opencl-memory"
 #define CACHE_SETTING "opencl-cache"
 
 #define GPU_BATCH 8
 #define OTHER_BATCH 2
-#define LARGEST_BATCH 64
 /* The largest buffer that every OpenCL 1.2 device of the full profile must allow. */
 #define USUAL_ARENA (128 << 20)
 /* The runtime's, if device-options has none. */
 #define USUAL_LOAD_DEADLINE_MS 120000
 
-static const char *const settings[] = {KERNELS_SETTING, FEATURES_SETTING, TILE_SETTING,
-                                       TUNING_SETTING,  CACHE_SETTING,    NULL};
+static const char *const settings[] = {
+    KERNELS_SETTING, FEATURES_SETTING, TILE_SETTING, TUNING_SETTING,
+    MEMORY_SETTING,  CACHE_SETTING,    NULL};
 
 static double estimate(const TdlNode *node, double macs_a_second, double bytes_a_second) {
   return (double)tdl_node_macs(node) / macs_a_second +
@@ -83,7 +84,7 @@ static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *op
       !read_number(options, TILE_SETTING, tdl_cl_count_tiles(), &program->tile, error) ||
       !read_number(options, TUNING_SETTING, G_MAXINT, &program->tuning_ms, error))
     return FALSE;
-  program->frames = (int)MIN(options->batch, LARGEST_BATCH);
+  program->frames = (int)MIN(options->batch, TDL_CL_LARGEST_BATCH);
   const char *cache = tdl_compile_setting(options, CACHE_SETTING);
   if (cache == NULL || cache[0] == '\0')
     program->cache_folder = g_build_filename(g_get_user_cache_dir(), "tidlinfer", "opencl", NULL);
@@ -99,6 +100,20 @@ static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *op
       return TRUE;
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
               KERNELS_SETTING " must be auto, tiled or vector");
+  return FALSE;
+}
+
+static gboolean read_memory(TdlClProgram *program, const TdlCompileOptions *options,
+                            GError **error) {
+  static const char *const names[] = {[TDL_CL_MEMORY_AUTO] = "auto",
+                                      [TDL_CL_MEMORY_SHARED] = "shared",
+                                      [TDL_CL_MEMORY_SEPARATE] = "separate"};
+  const char *memory = tdl_compile_setting(options, MEMORY_SETTING);
+  for (program->memory = 0; program->memory < G_N_ELEMENTS(names); program->memory++)
+    if (memory == NULL || strcmp(memory, names[program->memory]) == 0)
+      return TRUE;
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+              MEMORY_SETTING " must be auto, shared or separate");
   return FALSE;
 }
 
@@ -120,7 +135,9 @@ static void describe(TdlClProgram *program, const TdlClDevice *device, guint bat
   for (guint i = 0; i < code->ports->len; i++)
     base->inputs[i] = g_array_index(code->ports, TdlClPort, i).port;
   const guint64 arena = batch > 0 ? largest_arena(device) : USUAL_ARENA;
-  batch = batch > 0 ? MIN(batch, LARGEST_BATCH) : code->style.tiled ? GPU_BATCH : OTHER_BATCH;
+  batch = batch > 0           ? MIN(batch, TDL_CL_LARGEST_BATCH)
+          : code->style.tiled ? GPU_BATCH
+                              : OTHER_BATCH;
   base->max_batch = (guint)CLAMP(arena / code->frame_bytes, 1, batch);
   base->weight_bytes = code->constants->len;
   base->working_bytes = code->frame_bytes * base->max_batch * TDL_CL_CONTEXTS;
@@ -141,7 +158,8 @@ static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
   program->base.backend = backend;
   program->graph = graph;
   const TdlClDevice *device = options->device != NULL ? options->device->handle : NULL;
-  if (read_settings(program, options, error) && tdl_cl_run_passes(graph, options, error))
+  if (read_settings(program, options, error) && read_memory(program, options, error) &&
+      tdl_cl_run_passes(graph, options, error))
     program->code = tdl_cl_generate(graph, tdl_cl_style(program, device), error);
   if (program->code == NULL) {
     free_program(&program->base);
@@ -173,7 +191,8 @@ static gboolean never(void) {
 #define IN_COMMON                                                                        \
   .contexts = TDL_CL_CONTEXTS, .launch_seconds = 2e-4, .transfer_bytes_per_second = 5e9, \
   .settings = settings, .refuses = tdl_cl_refuses, .free_program = free_program,         \
-  .load = tdl_cl_load_program, .unload = tdl_cl_unload, .run = tdl_cl_run
+  .load = tdl_cl_load_program, .unload = tdl_cl_unload, .run = tdl_cl_run,               \
+  .borrow = tdl_cl_borrow, .give_back = tdl_cl_give_back
 
 const TdlBackend tdl_opencl_backend = {
     .kind = "opencl",

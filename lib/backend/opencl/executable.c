@@ -5,6 +5,7 @@
 
 #include "backend/opencl/build.h"
 #include "backend/opencl/choices.h"
+#include "backend/opencl/memory.h"
 
 typedef struct {
   TdlClExecutable *executable;
@@ -48,6 +49,8 @@ static gboolean bind_and_warm_up(Load *load, GError **error) {
 }
 
 static void release_program(TdlClExecutable *self) {
+  for (guint i = 0; i < TDL_CL_CONTEXTS; i++)
+    g_clear_pointer(&self->memories[i], tdl_cl_memory_free);
   for (TdlClContext *context = self->contexts; context < self->contexts + TDL_CL_CONTEXTS;
        context++) {
     /* A job that failed may have left kernels in a queue. */

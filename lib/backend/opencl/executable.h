@@ -4,11 +4,14 @@
 
 #include "backend/opencl/program.h"
 
+typedef struct _TdlClMemory TdlClMemory;
+
 typedef struct {
   cl_command_queue queue;
   cl_command_queue timed_queue; /* Made for the first job that is traced. */
   cl_mem arena;
-  cl_kernel *kernels; /* For each launch. */
+  cl_kernel *kernels;                       /* For each launch. */
+  gint64 usual_waits[TDL_CL_LARGEST_BATCH]; /* For each size of batch. */
 } TdlClContext;
 
 typedef struct {
@@ -22,10 +25,16 @@ typedef struct {
   cl_program program;
   cl_mem constants;
   TdlClContext contexts[TDL_CL_CONTEXTS];
+  /* To lend, for a job in any context. Each may be NULL. */
+  TdlClMemory *memories[TDL_CL_CONTEXTS];
 } TdlClExecutable;
 
 static inline const TdlClLaunch *tdl_cl_launch_at(const TdlClExecutable *self, guint index) {
   return &g_array_index(self->code->launches, TdlClLaunch, index);
+}
+
+static inline const TdlClPort *tdl_cl_port_at(const TdlClExecutable *self, guint index) {
+  return &g_array_index(self->code->ports, TdlClPort, index);
 }
 
 /* A kernel of a program, with a launch's arguments. */
@@ -37,6 +46,7 @@ gsize tdl_cl_group_limit(const TdlClExecutable *self, cl_kernel kernel);
 /* Does nothing if `queue` has been made. */
 gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_properties properties,
                            cl_command_queue *queue, GError **error);
-/* Runs a frame of zeros, since drivers finish their kernels and buffers only when those are used.
- */
+/* `usual_wait` is as for tdl_cl_commands_wait(). */
+gboolean tdl_cl_run_job(TdlClExecutable *self, TdlJob *job, gint64 *usual_wait, GError **error);
+/* Runs a frame of zeros, and makes one of the memories, which go with the program. */
 gboolean tdl_cl_warm_up(TdlClExecutable *self, guint context, GError **error);

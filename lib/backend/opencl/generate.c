@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend/opencl/kernel.h"
+#include "backend/opencl/short_forms.h"
 #include "compile/memory_plan.h"
 
 static TdlView place(gpointer self, const TdlValue *value) {
@@ -209,6 +210,7 @@ TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **err
   add_launches(&self);
   add_ports(&self);
   plan_memory(&self);
+  tdl_cl_add_short_forms(code, graph->inputs->len, definitions);
   tdl_cl_code_complete(code, definitions->str);
   if (self.error == NULL)
     return g_steal_pointer(&code);

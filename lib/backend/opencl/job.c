@@ -1,49 +1,52 @@
-/* Runs a batch on a device.
- *
- * Transfers block. The driver then never touches a job's memory after the job has ended, even if
- * it failed half way, and the other context keeps the device busy meanwhile. */
-#include "backend/opencl/executable.h"
+/* Runs a batch on a device. Its uploads, kernels and downloads are enqueued together, and waited
+ * for once. The other context keeps the device busy meanwhile. */
+#include "backend/opencl/pixels.h"
+#include "backend/opencl/rows.h"
 
-static gboolean transfer(const TdlClExecutable *self, cl_command_queue queue, const TdlJob *job,
-                         gboolean upload, GError **error) {
+/* Frames that lie in a row in lent memory cross in one transfer. */
+static gboolean transfer(TdlClCommands *commands, const TdlClExecutable *self, const TdlJob *job,
+                         guint port, GError **error) {
   const TdlProgram *program = self->base.program;
-  const guint count = upload ? program->n_inputs : program->n_outputs;
-  cl_mem arena = self->contexts[job->context].arena;
-  for (guint i = 0; i < job->batch * count; i++) {
-    const TdlClPort *place =
-        &g_array_index(self->code->ports, TdlClPort, i % count + (upload ? 0 : program->n_inputs));
-    const gsize offset = i / count * self->code->frame_bytes + place->offset;
-    if (place->port.bytes == 0)
-      continue;
-    const cl_int status =
-        upload ? self->cl->clEnqueueWriteBuffer(queue, arena, CL_TRUE, offset, place->port.bytes,
-                                                job->inputs[i].data, 0, NULL, NULL)
-               : self->cl->clEnqueueReadBuffer(queue, arena, CL_TRUE, offset, place->port.bytes,
-                                               job->outputs[i].data, 0, NULL, NULL);
-    if (!tdl_cl_check(status, upload ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer", error))
+  const gboolean up = port < program->n_inputs;
+  const TdlBinding *bindings = up ? &job->inputs[port] : &job->outputs[port - program->n_inputs];
+  const gsize step = up ? program->n_inputs : program->n_outputs;
+  const TdlPortArea area = job->memory != NULL ? job->memory->inputs[port] : (TdlPortArea){0};
+  const TdlClPort *place = tdl_cl_port_at(self, port);
+  for (guint first = 0, end; first < job->batch && place->port.bytes > 0; first = end) {
+    for (end = first;
+         end < job->batch && bindings[end * step].data == tdl_port_area_at(&area, end);)
+      end++;
+    end = MAX(end, first + 1);
+    const TdlClTransfer frames = {self->contexts[job->context].arena,
+                                  first * self->code->frame_bytes + place->offset,
+                                  self->code->frame_bytes,
+                                  bindings[first * step].data,
+                                  area.pitch,
+                                  place->port.bytes,
+                                  end - first};
+    if (bindings[first * step].pixels == NULL &&
+        !(up ? tdl_cl_upload : tdl_cl_download)(commands, &frames, error))
       return FALSE;
   }
   return TRUE;
 }
 
-/* `events` has room for one of each launch; only the last is made unless the job is traced. */
-static gboolean launch_all(const TdlClExecutable *self, cl_command_queue queue, const TdlJob *job,
+/* `events` is NULL, or takes one for each launch. Otherwise only the last has one. */
+static gboolean launch_all(TdlClCommands *commands, const TdlClExecutable *self, const TdlJob *job,
                            cl_event *events, GError **error) {
   const guint count = self->code->launches->len;
   for (guint i = 0; i < count; i++) {
     const TdlClLaunch *launch = tdl_cl_launch_at(self, i);
     const size_t global[] = {launch->groups * launch->group_size, job->batch};
     const size_t local[] = {launch->group_size, 1};
-    cl_event *event = job->trace != NULL || i + 1 == count ? &events[i] : NULL;
-    if (!tdl_cl_check(self->cl->clEnqueueNDRangeKernel(queue,
-                                                       self->contexts[job->context].kernels[i], 2,
-                                                       NULL, global, local, 0, NULL, event),
-                      "clEnqueueNDRangeKernel", error))
+    cl_event last, *event = events != NULL ? &events[i] : i + 1 == count ? &last : NULL;
+    const cl_int status =
+        self->cl->clEnqueueNDRangeKernel(commands->queue, self->contexts[job->context].kernels[i],
+                                         2, NULL, global, local, 0, NULL, event);
+    if (!tdl_cl_commands_add(commands, status, event, "clEnqueueNDRangeKernel", error))
       return FALSE;
   }
-  /* A read need not report that a kernel before it failed, but this does. */
-  return count == 0 ||
-         tdl_cl_check(self->cl->clWaitForEvents(1, &events[count - 1]), "clWaitForEvents", error);
+  return TRUE;
 }
 
 static gint64 time_of(const TdlClExecutable *self, cl_event event, cl_profiling_info which) {
@@ -79,46 +82,69 @@ gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_propert
   return tdl_cl_check(status, "clCreateCommandQueue", error);
 }
 
-static gboolean run_job(TdlClExecutable *self, TdlJob *job, GError **error) {
+static gboolean upload_all(TdlClCommands *commands, const TdlClExecutable *self, const TdlJob *job,
+                           GError **error) {
+  for (guint i = 0; i < self->base.program->n_inputs; i++)
+    if (!transfer(commands, self, job, i, error) ||
+        !tdl_cl_send_pixels(commands, self, job, i, error))
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean download_all(TdlClCommands *commands, const TdlClExecutable *self,
+                             const TdlJob *job, GError **error) {
+  const TdlProgram *program = self->base.program;
+  for (guint i = 0; i < program->n_outputs; i++) {
+    gboolean asked;
+    if (!tdl_cl_ask_for_rows(commands, self, job, i, &asked, error) ||
+        (!asked && !transfer(commands, self, job, program->n_inputs + i, error)))
+      return FALSE;
+  }
+  for (guint i = 0; i < program->n_inputs; i++)
+    if (!tdl_cl_reclaim_pixels(commands, job, i, error))
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean place_or_fetch_again(TdlClCommands *commands, const TdlClExecutable *self,
+                                     const TdlJob *job, GError **error) {
+  const TdlProgram *program = self->base.program;
+  for (guint i = 0; i < program->n_outputs; i++) {
+    gboolean too_many;
+    if (!tdl_cl_place_rows(self, job, i, &too_many, error) ||
+        (too_many && !transfer(commands, self, job, program->n_inputs + i, error)))
+      return FALSE;
+  }
+  return tdl_cl_commands_wait(commands, &(gint64){0}, error);
+}
+
+gboolean tdl_cl_run_job(TdlClExecutable *self, TdlJob *job, gint64 *usual_wait, GError **error) {
   TdlClContext *context = &self->contexts[job->context];
-  if (job->trace != NULL &&
+  const gboolean is_traced = job->trace != NULL;
+  if (is_traced &&
       !tdl_cl_make_queue(self, CL_QUEUE_PROFILING_ENABLE, &context->timed_queue, error))
     return FALSE;
-  cl_command_queue queue = job->trace != NULL ? context->timed_queue : context->queue;
-  if (!transfer(self, queue, job, TRUE, error))
+  g_autofree cl_event *events = is_traced ? g_new(cl_event, self->code->launches->len + 1) : NULL;
+  g_auto(TdlClCommands) commands =
+      tdl_cl_commands_new(self->cl, is_traced ? context->timed_queue : context->queue);
+  if (!upload_all(&commands, self, job, error))
     return FALSE;
-
-  const guint count = self->code->launches->len;
-  g_autofree cl_event *events = g_new0(cl_event, count + 1);
   const gint64 start = tdl_now_ns();
-  const gboolean ran = launch_all(self, queue, job, events, error);
-  if (ran && job->trace != NULL)
+  if (!launch_all(&commands, self, job, events, error) ||
+      !download_all(&commands, self, job, error) ||
+      !tdl_cl_commands_wait(&commands, usual_wait, error))
+    return FALSE;
+  if (is_traced)
     trace_launches(self, job, events, start, tdl_now_ns());
-  for (guint i = 0; i < count; i++)
-    if (events[i] != NULL)
-      self->cl->clReleaseEvent(events[i]);
-  return ran && transfer(self, queue, job, FALSE, error);
+  return place_or_fetch_again(&commands, self, job, error);
 }
 
 void tdl_cl_run(TdlExecutable *executable, TdlJob *job) {
+  TdlClExecutable *self = (TdlClExecutable *)executable;
+  gint64 *usual_wait = &self->contexts[job->context].usual_waits[job->batch - 1];
   GError *error = NULL;
-  if (job->cancelled == NULL || !g_atomic_int_get(job->cancelled))
-    run_job((TdlClExecutable *)executable, job, &error);
+  if ((job->cancelled == NULL || !g_atomic_int_get(job->cancelled)) &&
+      !tdl_cl_run_job(self, job, usual_wait, &error) && job->memory != NULL)
+    ((TdlClMemory *)job->memory)->is_spoilt = TRUE;
   job->done(job, error);
-}
-
-gboolean tdl_cl_warm_up(TdlClExecutable *self, guint context, GError **error) {
-  const GArray *ports = self->code->ports;
-  gsize largest = 1;
-  for (guint i = 0; i < ports->len; i++)
-    largest = MAX(largest, g_array_index(ports, TdlClPort, i).port.bytes);
-  g_autofree void *memory = tdl_try_alloc(largest, 1, error);
-  if (memory == NULL)
-    return FALSE;
-  g_autofree TdlBinding *bindings = g_new0(TdlBinding, ports->len + 1);
-  for (guint i = 0; i < ports->len; i++)
-    bindings[i].data = memory;
-  TdlJob job = {.batch = 1, .inputs = bindings, .outputs = bindings, .context = context};
-  return context == 0 ? run_job(self, &job, error)
-                      : transfer(self, self->contexts[context].queue, &job, TRUE, error);
 }

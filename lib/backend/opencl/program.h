@@ -6,8 +6,10 @@
 
 /* One uploads or downloads while the other computes. */
 #define TDL_CL_CONTEXTS 2
+#define TDL_CL_LARGEST_BATCH 64
 
 typedef enum { TDL_CL_KERNELS_AUTO, TDL_CL_KERNELS_TILED, TDL_CL_KERNELS_VECTOR } TdlClKernels;
+typedef enum { TDL_CL_MEMORY_AUTO, TDL_CL_MEMORY_SHARED, TDL_CL_MEMORY_SEPARATE } TdlClMemoryKind;
 
 /* Without the first, kernels use what the device has. */
 typedef enum {
@@ -20,6 +22,7 @@ typedef enum {
 typedef struct {
   TdlProgram base;
   TdlClKernels kernels;
+  TdlClMemoryKind memory;
   guint features;   /* TdlClFeatures */
   int frames, tile; /* As in TdlClStyle. */
   int tuning_ms;    /* For timing variants; -1 leaves it to the device. */
@@ -56,3 +59,5 @@ TdlExecutable *tdl_cl_load_program(const TdlProgram *base, const TdlDevice *cons
                                    GError **error);
 void tdl_cl_unload(TdlExecutable *executable);
 void tdl_cl_run(TdlExecutable *executable, TdlJob *job);
+TdlPortMemory *tdl_cl_borrow(TdlExecutable *executable, guint frames);
+void tdl_cl_give_back(TdlPortMemory *memory);

@@ -199,8 +199,18 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   tdl_candidates_report(&candidates);
 }
 
+static int needs(gconstpointer data, TdlTablePart *part) {
+  const Plan *plan = data;
+  return plan->n_classes > 0 && plan->scores.output != plan->boxes.output
+             ? tdl_scan_needs(&plan->scores, plan->score_column, plan->n_classes, 0, part)
+             : -1;
+}
+
 const TdlDecoder tdl_boxes_decoder = {
     "boxes",
     "rows of a box, a score and a class, Nx6 or Nx7; or boxes Nx4 with scores and classes N, or "
     "with scores NxCLASSES",
-    fits, decode};
+    fits,
+    decode,
+    NULL,
+    needs};

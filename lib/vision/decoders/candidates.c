@@ -9,8 +9,12 @@
 /* Even a model that needs no suppression gives one object under two classes of a group. */
 #define GROUP_IOU 0.7f
 
+float tdl_candidates_floor(const TdlDecodeSettings *settings) {
+  return CLAMP(settings->threshold, FLT_MIN, WEAK_SCORE);
+}
+
 TdlCandidates tdl_candidates_new(const TdlDecodeJob *job) {
-  return (TdlCandidates){job, CLAMP(job->settings->threshold, FLT_MIN, WEAK_SCORE),
+  return (TdlCandidates){job, tdl_candidates_floor(job->settings),
                          g_array_sized_new(FALSE, FALSE, sizeof(TdlBoxCandidate), 128)};
 }
 

@@ -23,6 +23,7 @@ typedef struct {
   guint next; /* Private. */
 } TdlCandidates;
 
+float tdl_candidates_floor(const TdlDecodeSettings *settings);
 TdlCandidates tdl_candidates_new(const TdlDecodeJob *job);
 void tdl_candidates_clear(TdlCandidates *candidates);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlCandidates, tdl_candidates_clear)

@@ -2,6 +2,7 @@
  * defines a TdlDecoder, and name it here and in the table in registry.c. */
 #pragma once
 
+#include "graph/table_part.h"
 #include "graph/tensor.h"
 #include "vision/findings.h"
 #include "vision/geometry.h"
@@ -99,6 +100,8 @@ typedef struct {
   TdlFindings *findings;
   /* Set by tdl_report_impossible(): what shows that the outputs have another layout. */
   char **impossible;
+  /* May be NULL. The output that needs() names has only that part, and these are its rows. */
+  const GArray *rows;
 } TdlDecodeJob;
 
 typedef struct {
@@ -111,6 +114,9 @@ typedef struct {
   /* May be NULL. If one of GStreamer's tensor decoders reads these outputs, it sets the id that
    * each has there, by output, and returns the id of their group. Else it returns NULL. */
   const char *(*identify)(gconstpointer plan, const char **ids);
+  /* May be NULL. If it has one scan, which is for the candidates' floor, and reads no more of that
+   * output than a part, it gives the part and returns the output. Else it returns -1. */
+  int (*needs)(gconstpointer plan, TdlTablePart *part);
 } TdlDecoder;
 
 extern const TdlDecoder tdl_blazeface_decoder;

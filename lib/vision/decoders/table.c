@@ -176,7 +176,27 @@ static int next_in_rows(TdlScan *scan) {
   return row < rows ? row : -1;
 }
 
+int tdl_scan_needs(const TdlTable *table, int first, int count, int n_whole, TdlTablePart *part) {
+  *part = (TdlTablePart){
+      table->rows, table->columns, (int)table->row_step, (int)table->column_step, first,
+      count,       n_whole};
+  return (int)table->output;
+}
+
+/* Here `row` counts the rows that the job has. */
+static int next_of_part(TdlScan *scan) {
+  while (scan->row < (int)scan->job->rows->len) {
+    const int row = g_array_index(scan->job->rows, int, scan->row++);
+    for (int column = scan->first; column < scan->first + scan->count; column++)
+      if (tdl_table_at(scan->job, scan->table, row, column) >= scan->floor)
+        return row;
+  }
+  return -1;
+}
+
 int tdl_scan_next(TdlScan *scan) {
+  if (scan->job->rows != NULL)
+    return next_of_part(scan);
   if (scan->table->column_step == 1)
     return next_in_rows(scan);
   for (; scan->row < scan->table->rows; scan->row++) {

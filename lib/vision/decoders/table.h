@@ -91,6 +91,8 @@ typedef struct {
 
 /* Returns the next such row, or -1. */
 int tdl_scan_next(TdlScan *scan);
+/* For a decoder's needs(): the rows of such a scan, and `n_whole` columns of all rows. */
+int tdl_scan_needs(const TdlTable *table, int first, int count, int n_whole, TdlTablePart *part);
 
 static inline float tdl_sigmoid(float x) {
   return 1 / (1 + expf(-x));

@@ -91,13 +91,23 @@ void tdl_yolo_report(const TdlYoloPlan *plan, TdlCandidates *candidates, TdlUnit
   }
 }
 
+/* No score is above the objectness, so that one column rules out nearly every row. */
+static int count_scanned(const TdlYoloPlan *plan) {
+  return plan->has_objectness ? 1 : plan->n_classes;
+}
+
+int tdl_yolo_needs(gconstpointer data, TdlTablePart *part) {
+  const TdlYoloPlan *plan = data;
+  /* Any row's centre may show the units. */
+  const int n_whole = plan->raw_grids.first_stride != 0 ? 0 : plan->corner_boxes ? 4 : 2;
+  return tdl_scan_needs(&plan->table, 4, count_scanned(plan), n_whole, part);
+}
+
 void tdl_yolo_decode(gconstpointer data, const TdlDecodeJob *job) {
   const TdlYoloPlan *plan = data;
   const TdlUnits units = tdl_yolo_units(plan, job);
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
-  /* No score is above the objectness, so that one column rules out nearly every row. */
-  TdlScan scan = {job, &plan->table, 4, plan->has_objectness ? 1 : plan->n_classes,
-                  candidates.floor};
+  TdlScan scan = {job, &plan->table, 4, count_scanned(plan), candidates.floor};
   for (int row; (row = tdl_scan_next(&scan)) >= 0;) {
     int class_id;
     float score = tdl_table_best(job, &plan->table, row, 4 + plan->has_objectness, plan->n_classes,

@@ -66,3 +66,4 @@ void tdl_yolo_check_corners(const TdlDecodeJob *job, float score, TdlCorners box
 void tdl_yolo_report(const TdlYoloPlan *plan, TdlCandidates *candidates, TdlUnits units);
 /* For rows that have a score for each class. */
 void tdl_yolo_decode(gconstpointer data, const TdlDecodeJob *job);
+int tdl_yolo_needs(gconstpointer data, TdlTablePart *part);

@@ -21,5 +21,6 @@ static gboolean fits(const TdlModelView *model, TdlReading *reading) {
   return tdl_yolo_columns_agree(model, &plan, reading) && tdl_yolo_accept(&plan, defaults, reading);
 }
 
-const TdlDecoder tdl_yolov5_decoder = {"yolov5", "1xCANDIDATESx(5+CLASSES) or its transpose", fits,
-                                       tdl_yolo_decode};
+const TdlDecoder tdl_yolov5_decoder = {"yolov5", "1xCANDIDATESx(5+CLASSES) or its transpose",
+                                       fits,     tdl_yolo_decode,
+                                       NULL,     tdl_yolo_needs};

@@ -90,11 +90,14 @@ static const char *identify(gconstpointer data, const char **ids) {
   return "yolo-v8-segmentation-out";
 }
 
-const TdlDecoder tdl_yolov8_decoder = {"yolov8", "1x(4+CLASSES)xCANDIDATES or its transpose",
-                                       fits_boxes, tdl_yolo_decode, identify};
+const TdlDecoder tdl_yolov8_decoder = {"yolov8",   "1x(4+CLASSES)xCANDIDATES or its transpose",
+                                       fits_boxes, tdl_yolo_decode,
+                                       identify,   tdl_yolo_needs};
 const TdlDecoder tdl_yolov8_seg_decoder = {
     "yolov8-seg", "1x(4+CLASSES+M)xCANDIDATES or its transpose, and prototypes 1xMxHxW or 1xHxWxM",
-    fits_masks, tdl_yolo_decode, identify};
-const TdlDecoder tdl_yolov8_pose_decoder = {"yolov8-pose",
-                                            "1x(4+CLASSES+3*KEYPOINTS)xCANDIDATES or its transpose",
-                                            fits_keypoints, tdl_yolo_decode};
+    fits_masks,   tdl_yolo_decode,
+    identify,     tdl_yolo_needs};
+const TdlDecoder tdl_yolov8_pose_decoder = {
+    "yolov8-pose",  "1x(4+CLASSES+3*KEYPOINTS)xCANDIDATES or its transpose",
+    fits_keypoints, tdl_yolo_decode,
+    NULL,           tdl_yolo_needs};

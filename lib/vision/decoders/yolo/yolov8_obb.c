@@ -123,5 +123,12 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   report(plan, job, units, candidates.all);
 }
 
+static int needs(gconstpointer data, TdlTablePart *part) {
+  const Plan *plan = data;
+  return plan->end_to_end ? -1 : tdl_yolo_needs(&plan->yolo, part);
+}
+
 const TdlDecoder tdl_yolov8_obb_decoder = {
-    "yolov8-obb", "1x(4+CLASSES+1)xCANDIDATES or its transpose, or 1xDETECTIONSx7", fits, decode};
+    "yolov8-obb", "1x(4+CLASSES+1)xCANDIDATES or its transpose, or 1xDETECTIONSx7",
+    fits,         decode,
+    NULL,         needs};

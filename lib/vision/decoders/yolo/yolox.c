@@ -34,5 +34,6 @@ static gboolean fits(const TdlModelView *model, TdlReading *reading) {
 }
 
 const TdlDecoder tdl_yolox_decoder = {
-    "yolox", "1xCELLSx(5+CLASSES), with a row for each cell at strides 8, 16 and 32", fits,
-    tdl_yolo_decode};
+    "yolox", "1xCELLSx(5+CLASSES), with a row for each cell at strides 8, 16 and 32",
+    fits,    tdl_yolo_decode,
+    NULL,    tdl_yolo_needs};
