@@ -178,11 +178,8 @@ TdlSetup *tdl_setup_ref(TdlSetup *setup) {
 }
 
 void tdl_setup_answer_class_query(const TdlSetup *setup, GstQuery *query) {
-  g_autoptr(TidlInferOptions) options =
-      tdl_settings_to_options(setup->settings, TDL_DESCRIPTION_PROPERTIES, NULL);
-  g_autofree char *groups = dup_described(setup->description, "class-groups");
-  if (options && g_strcmp0(setup->decoder, "classification") != 0)
-    tdl_class_query_answer(query, setup->engine->model, options, groups, setup->on_objects);
+  if (g_strcmp0(setup->decoder, "classification") != 0)
+    tdl_class_query_answer(query, setup->description, setup->on_objects);
 }
 
 static void clear_setup(TdlSetup *setup) {

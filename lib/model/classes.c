@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/description/labels.h"
+#include "vision/class_names.h"
 
 #define LABELS_IN_ERROR 5
 #define MAX_GROUPS 256
@@ -51,19 +52,12 @@ GPtrArray *tdl_align_labels(GPtrArray *labels, const TdlReading *reading) {
   return g_ptr_array_ref(labels);
 }
 
-static char *fold(const char *text) {
-  g_autofree char *valid = g_utf8_make_valid(text, -1);
-  return g_strstrip(g_utf8_casefold(valid, -1));
-}
-
-/* Selects the classes that go by a wanted name, and notes in `wanted` that it was found. A label
- * such as "tabby, tabby cat" goes by each of its names. */
+/* Selects the classes that go by a wanted name, and notes in `wanted` that it was found. */
 static void select_by_label(GHashTable *classes, GHashTable *wanted, const GPtrArray *labels) {
   for (guint i = 0; labels != NULL && i < labels->len; i++) {
-    g_autofree char *folded = fold(labels->pdata[i]);
-    g_auto(GStrv) names = g_strsplit(folded, ",", -1);
-    for (char **name = names; *name != NULL; name++) {
-      if (g_hash_table_contains(wanted, g_strstrip(*name))) {
+    g_auto(GStrv) names = tdl_split_labels(labels->pdata[i]);
+    for (char **name = names; name != NULL && *name != NULL; name++) {
+      if (g_hash_table_contains(wanted, *name)) {
         g_hash_table_insert(wanted, g_strdup(*name), GINT_TO_POINTER(TRUE));
         g_hash_table_add(classes, GUINT_TO_POINTER(i));
       }
@@ -80,8 +74,7 @@ static gboolean select_by_number(GHashTable *classes, const char *name, int n_cl
   return TRUE;
 }
 
-static void refuse_class(const char *option, const char *name, const GPtrArray *labels,
-                         GError **error) {
+static void refuse_unknown(const char *name, const GPtrArray *labels, GError **error) {
   g_autoptr(GString) remedy = g_string_new(
       labels != NULL ? "its labels are" : "it has no labels, so set labels-file or give numbers");
   for (guint i = 0; labels != NULL && i < MIN(labels->len, LABELS_IN_ERROR); i++)
@@ -90,7 +83,13 @@ static void refuse_class(const char *option, const char *name, const GPtrArray *
     g_string_append_printf(remedy, " and %u more", labels->len - LABELS_IN_ERROR);
   g_autofree char *shown = g_utf8_make_valid(name, -1);
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-              "%s names \"%s\", which is not a class of the model; %s", option, shown, remedy->str);
+              "\"%s\" is not a class of the model; %s", shown, remedy->str);
+}
+
+static void refuse_class(const char *option, const char *name, const GPtrArray *labels,
+                         GError **error) {
+  refuse_unknown(name, labels, error);
+  g_prefix_error(error, "%s: ", option);
 }
 
 static gboolean select_by_group(GHashTable *classes, const char *folded, GHashTable *groups) {
@@ -98,7 +97,7 @@ static gboolean select_by_group(GHashTable *classes, const char *folded, GHashTa
   GHashTableIter all;
   gpointer number, group;
   for (g_hash_table_iter_init(&all, groups); g_hash_table_iter_next(&all, &number, &group);) {
-    g_autofree char *name = fold(((const TdlClassGroup *)group)->name);
+    g_autofree char *name = tdl_fold_name(((const TdlClassGroup *)group)->name);
     if (strcmp(name, folded) == 0) {
       g_hash_table_add(classes, number);
       found = TRUE;
@@ -115,10 +114,10 @@ static GHashTable *select_classes(const char *option, const char *names, const G
   g_autoptr(GHashTable) wanted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   for (char **name = list; *name != NULL; name++)
     if (*g_strstrip(*name) != '\0')
-      g_hash_table_insert(wanted, fold(*name), NULL);
+      g_hash_table_insert(wanted, tdl_fold_name(*name), NULL);
   select_by_label(classes, wanted, labels);
   for (char **name = list; *name != NULL; name++) {
-    g_autofree char *folded = fold(*name);
+    g_autofree char *folded = tdl_fold_name(*name);
     const gboolean is_group = groups != NULL && select_by_group(classes, folded, groups);
     if (**name != '\0' && !is_group && !g_hash_table_lookup(wanted, folded) &&
         !select_by_number(classes, *name, n_classes)) {
@@ -139,7 +138,7 @@ static GHashTable *select_classes(const char *option, const char *names, const G
 
 static gboolean has_group(GHashTable *groups, const char *name) {
   g_autoptr(GHashTable) members = g_hash_table_new(NULL, NULL);
-  g_autofree char *folded = fold(name);
+  g_autofree char *folded = tdl_fold_name(name);
   return select_by_group(members, folded, groups);
 }
 
@@ -202,4 +201,27 @@ gboolean tdl_choose_classes(TdlDecodeSettings *settings, const char *classes, co
     settings->classes =
         select_classes("classes", classes, settings->labels, settings->groups, n_classes, error);
   return classes == NULL || settings->classes != NULL;
+}
+
+gboolean tdl_check_class(const TdlDecodeSettings *settings, int n_classes, const char *name,
+                         GError **error) {
+  const GPtrArray *labels = settings->labels;
+  const int n_labels = labels != NULL ? (int)labels->len : 0;
+  g_autofree char *folded = tdl_fold_name(name);
+  const TdlClassGroup *holder = NULL;
+  for (int i = 0; i < (n_classes > 0 ? MAX(n_classes, n_labels) : TDL_MAX_LABELS); i++) {
+    const TdlClassGroup *group =
+        settings->groups != NULL ? g_hash_table_lookup(settings->groups, GINT_TO_POINTER(i)) : NULL;
+    const gboolean is_named = tdl_class_has_name(i < n_labels ? labels->pdata[i] : "", i, folded);
+    if (group != NULL ? tdl_class_has_name(group->name, -1, folded) : is_named)
+      return TRUE;
+    holder = is_named ? group : holder;
+  }
+  if (holder != NULL)
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+                "class-groups reports \"%s\" as \"%s\"; name the group instead", folded,
+                holder->name);
+  else
+    refuse_unknown(name, labels, error);
+  return FALSE;
 }

@@ -10,3 +10,6 @@ GPtrArray *tdl_align_labels(GPtrArray *labels, const TdlReading *reading);
  * NULL. `n_classes` is 0 if it is unknown. */
 gboolean tdl_choose_classes(TdlDecodeSettings *settings, const char *classes, const char *groups,
                             int n_classes, GError **error);
+/* See tidlinfer_description_check_class(). */
+gboolean tdl_check_class(const TdlDecodeSettings *settings, int n_classes, const char *name,
+                         GError **error);

@@ -383,6 +383,13 @@ GVariant *tidlinfer_description_inspect_outputs(TidlInferDescription *descriptio
                             description->family, description->reading.plan);
 }
 
+gboolean tidlinfer_description_check_class(TidlInferDescription *description, const char *name,
+                                           GError **error) {
+  g_return_val_if_fail(TIDLINFER_IS_DESCRIPTION(description) && name != NULL, FALSE);
+  return description->decoder == NULL ||
+         tdl_check_class(&description->settings, description->reading.n_classes, name, error);
+}
+
 const TdlFeed *tdl_description_feed(TidlInferDescription *description) {
   return &description->feed;
 }

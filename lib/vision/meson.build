@@ -2,6 +2,7 @@ lib_sources += files(
   'alignment.c',
   'attributes.c',
   'box_index.c',
+  'class_names.c',
   'findings.c',
   'geometry.c',
   'grid.c',

@@ -134,7 +134,7 @@ def test_labels_of_one_object(street, options, expected):
     ("option", "cause"),
     [
         ("--class-groups=car,truck", "without a name"),
-        ("--class-groups=vehicle: car,lorry", 'class-groups names "lorry"'),
+        ("--class-groups=vehicle: car,lorry", 'class-groups: "lorry" is not a class'),
         ("--class-groups=a: car; b: car,truck", 'both "a" and "b"'),
         ("--class-groups=a: car; a: truck", "two groups"),
         ("--ignore=0,0 320,0 320,240", "not in pixels"),
@@ -160,7 +160,7 @@ def test_object_class_names_a_group(street, groups, name, count):
 @pytest.mark.parametrize("name", ["car", "2"])
 def test_object_class_cannot_name_a_class_in_a_group(street, name):
     message = failure("run", *street, EVERYWHERE, *VEHICLES, "--object-class", name)
-    assert f'object-class names "{name}", which class-groups reports as "vehicle"' in message
+    assert f'object-class: class-groups reports "{name}" as "vehicle"' in message
 
 
 def test_bad_ground_is_refused():

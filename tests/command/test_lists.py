@@ -67,4 +67,12 @@ def test_object_class_names_classes_as_classes_does(names, wanted):
 @pytest.mark.parametrize("name", ["persn", "3"])
 def test_unknown_object_class_is_refused(user, name):
     message = failure("run", *FIND, *user, "--object-class", f"person,{name}")
-    assert f'object-class names "{name}"' in message and '"person"' in message
+    assert f'object-class: "{name}" is not a class' in message and '"person"' in message
+
+
+def test_a_label_that_is_a_number_hides_the_class_number():
+    """Such as speed limits. The name 1 would otherwise pass, and never match."""
+    Path("three.txt").write_text("30\n50\n0\n")
+    (line,) = run(*FIND, "--zones", ALL, "--object-class=0,50")
+    assert line["zones"][0]["count"] == 2
+    assert '"1" is not a class' in failure("run", *FIND, "--zones", ALL, "--object-class=1")

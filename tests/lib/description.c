@@ -181,7 +181,7 @@ static void test_errors_name_what_to_set(void) {
   assert_refused(path, "mean=1,2,3", TIDLINFER_ERROR_SETTING, "mean");
   assert_refused(path, "decoder=yunet", TIDLINFER_ERROR_SETTING, "gives float32 1x3;");
   assert_refused(path, "classes=cat", TIDLINFER_ERROR_SETTING, "labels-file");
-  assert_refused(path, "classes=3", TIDLINFER_ERROR_SETTING, "classes names \"3\"");
+  assert_refused(path, "classes=3", TIDLINFER_ERROR_SETTING, "classes: \"3\" is not a class");
   test_scratch_file("labels.txt", "cat\ndog\nfox\n", -1);
   assert_refused(path, "classes=cat,dgo", TIDLINFER_ERROR_SETTING, "\"dgo\"");
   test_scratch_file("labels.txt", "", 0);

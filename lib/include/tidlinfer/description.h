@@ -17,8 +17,8 @@ G_DECLARE_FINAL_TYPE(TidlInferDescription, tidlinfer_description, TIDLINFER, DES
 /**
  * tidlinfer_description_new: (constructor)
  * @options: (nullable): `channel-order`, `mean`, `std`, `normalize`, `fit`, `pad-value`,
- *   `crop-fraction`, `resize`, `decoder`, `labels-file`, `threshold`, `iou-threshold`,
- *   `max-detections`, `classes`, `class-groups` and `attach-tensors` are read
+ *   `crop-fraction`, `crop-margin`, `align`, `resize`, `decoder`, `labels-file`, `threshold`,
+ *   `iou-threshold`, `max-detections`, `classes`, `class-groups` and `attach-tensors` are read
  *
  * Takes each value from the first source that has it: @options, the `.modelinfo` file beside the
  * model, metadata inside the model, its publisher's files, and what its graph shows. It fails if
@@ -49,5 +49,18 @@ TIDLINFER_API GVariant *tidlinfer_description_inspect(TidlInferDescription *desc
  *   perhaps `dims_order`. If some are state for the next frame, there is `recurrent` (b).
  */
 TIDLINFER_API GVariant *tidlinfer_description_inspect_outputs(TidlInferDescription *description);
+
+/**
+ * tidlinfer_description_check_class:
+ * @name: a label, a class number or a group, in any letter case
+ *
+ * Checks a name by which results are to be chosen. A class in one of `class-groups` goes only by
+ * the group's name, and a class whose label is a number only by that. With no decoder, any name
+ * passes.
+ *
+ * Returns: %FALSE, with an error that suggests other names, if no class goes by @name
+ */
+TIDLINFER_API gboolean tidlinfer_description_check_class(TidlInferDescription *description,
+                                                         const char *name, GError **error);
 
 G_END_DECLS
