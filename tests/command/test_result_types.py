@@ -104,6 +104,15 @@ def test_a_dictionary_may_come_from_a_file_and_is_needed():
     assert "dictionary" in failure("run", "read.onnx", "word.png", "--decoder=ctc")
 
 
+@pytest.mark.parametrize(("symbols", "text"), [(" \nA\nB\n", "A B"), ("A\nB\n \n", "BA")])
+def test_a_space_in_a_dictionary_is_a_symbol(symbols, text):
+    """PP-OCR's Latin dictionary starts with one. Its columns are a blank, each line and a space."""
+    Image.new("RGB", (64, 64)).save("line.png")
+    fixed_answer("read.onnx", np.eye(5)[None, [2, 0, 1, 3]])
+    Path("labels.txt").write_text(symbols)
+    assert run("read.onnx", "line.png", "--decoder=ctc", *UNIT)[0]["text"] == text
+
+
 @pytest.mark.parametrize(
     ("symbols", "shape", "text"),
     [

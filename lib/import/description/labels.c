@@ -95,18 +95,33 @@ static const char *without_synset(const char *line) {
   return gap > 0 ? line + 9 + gap : line;
 }
 
+/* Whether most lines have one character, as those of a text reader's dictionary do. */
+static gboolean lists_symbols(const char *text) {
+  guint n_symbols = 0, n_words = 0;
+  for (; *(text += strspn(text, " \t\n")) != '\0'; text += strcspn(text, "\n")) {
+    const char after = *g_utf8_next_char(text);
+    *(after == '\n' || after == '\0' ? &n_symbols : &n_words) += 1;
+  }
+  return n_symbols > n_words;
+}
+
+/* Blank lines are left out. But a space is a symbol, and the later ones would shift without it. */
 static GPtrArray *from_lines(const char *text, GError **error) {
   g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
-  while (*(text += strspn(text, " \t\n")) != '\0') {
+  const gboolean keeps_space = lists_symbols(text);
+  for (const char *end; *(text += strspn(text, "\n")) != '\0'; text = end) {
+    end = text + strcspn(text, "\n");
+    const gboolean is_space = keeps_space && *text == ' ' && end == text + 1;
+    const char *start = text + strspn(text, " \t");
+    if (start == end && !is_space)
+      continue;
     if (lines->len == TDL_MAX_LABELS) {
       g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_LIMIT,
                   "it has more than the limit of %d labels", TDL_MAX_LABELS);
       return NULL;
     }
-    const char *name = without_synset(text);
-    const gsize length = strcspn(name, "\n");
-    g_ptr_array_add(lines, g_strchomp(g_strndup(name, length)));
-    text = name + length;
+    const char *name = without_synset(start);
+    g_ptr_array_add(lines, is_space ? g_strdup(" ") : g_strchomp(g_strndup(name, end - name)));
   }
   if (lines->len == 0) {
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE, "it holds no labels");
@@ -122,17 +137,15 @@ static gboolean is_literal(const char *text) {
   return *text == '{' || (*text == '[' && strchr("\"'[] \t\n", text[1]) != NULL);
 }
 
-static const char *next_line(const char *text) {
-  text += strcspn(text, "\n");
-  return text + strspn(text, " \t\n");
+/* A lone "#" is a label in a list of characters. */
+static gboolean is_comment(const char *line) {
+  return g_str_has_prefix(line, "# ") || g_str_has_prefix(line, "##") ||
+         g_str_has_prefix(line, "// ");
 }
 
-/* A lone "#" is a label in a list of characters. */
 static const char *skip_comments(const char *text) {
-  text += strspn(text, " \t\n");
-  while ((text[0] == '#' && strchr(" #", text[1]) != NULL && text[1] != '\0') ||
-         g_str_has_prefix(text, "// "))
-    text = next_line(text);
+  for (const char *line; is_comment(line = text + strspn(text, " \t\n"));)
+    text = line + strcspn(line, "\n");
   return text;
 }
 

@@ -112,12 +112,6 @@ static GVariant *keys_of_files(const TdlImported *imported) {
   return NULL;
 }
 
-static gboolean key_is(GVariant *map, const char *key, const char *value) {
-  const char *text;
-  return map != NULL && g_variant_lookup(map, key, "&s", &text) &&
-         g_ascii_strcasecmp(text, value) == 0;
-}
-
 /* Reads two positive numbers, or leaves `pair` as it is. */
 static void read_pair(GVariant *keys, const char *key, int pair[2]) {
   g_autoptr(GVariant) list = g_variant_lookup_value(keys, key, NULL);
@@ -138,10 +132,11 @@ static const char *decoder_of(GVariant *keys) {
                {"pose", "yolov8-pose", TRUE},  {"obb", "yolov8-obb"},
                {"classify", "classification"}, {"semantic", "segmentation"}};
   g_autoptr(GVariant) args = g_variant_lookup_value(keys, "args", G_VARIANT_TYPE_VARDICT);
-  const gboolean finished = key_is(keys, "end2end", "true") || key_is(args, "nms", "true") ||
-                            key_is(keys, "head", "RTDETRDecoder");
+  const gboolean finished = tdl_field_is(keys, "end2end", "true") ||
+                            tdl_field_is(args, "nms", "true") ||
+                            tdl_field_is(keys, "head", "RTDETRDecoder");
   for (gsize i = 0; i < G_N_ELEMENTS(tasks); i++)
-    if (key_is(keys, "task", tasks[i].task))
+    if (tdl_field_is(keys, "task", tasks[i].task))
       return finished && tasks[i].has_boxes ? "yolo-e2e" : tasks[i].decoder;
   return g_variant_lookup(keys, "task", "&s", NULL) ? "none" : NULL;
 }
@@ -158,14 +153,14 @@ static void read_ultralytics(TdlHints *hints, GVariant *keys) {
   tdl_hints_set(hints, "input-size", input_size);
   hints->n_keypoints = keypoints[0];
   hints->keypoint_size = keypoints[1];
-  hints->centred_boxes = key_is(keys, "head", "RTDETRDecoder");
+  hints->centred_boxes = tdl_field_is(keys, "head", "RTDETRDecoder");
 
   const char *decoder = decoder_of(keys);
   if (decoder != NULL)
     tdl_hints_set(hints, "decoder", decoder);
   tdl_hints_set(hints, "channel-order", "rgb");
   tdl_hints_set_normalisation(hints, &(float){0}, &(float){255}, 1);
-  if (key_is(keys, "task", "classify")) {
+  if (tdl_field_is(keys, "task", "classify")) {
     tdl_hints_set(hints, "fit", "crop");
     tdl_hints_set(hints, "resize", "area");
   } else if (decoder != NULL) {
@@ -183,7 +178,9 @@ static void read_dictionary(TdlHints *hints, const char *characters) {
   for (char **line = lines; *line != NULL; line++)
     if (**line != '\0')
       g_ptr_array_add(hints->labels, g_strdup(*line));
-  hints->has_dictionary = TRUE;
+  hints->has_dictionary = hints->labels->len > 0;
+  if (!hints->has_dictionary)
+    g_clear_pointer(&hints->labels, g_ptr_array_unref);
 }
 
 TdlHints *tdl_read_metadata(const TdlImported *imported) {
