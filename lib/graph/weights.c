@@ -4,13 +4,16 @@
 
 /* Decoders read smaller ones, such as the matrix that turns centres into corners. */
 #define LEAST_WEIGHT_BYTES 1024
-/* No grid of anchors is this large; a table of embeddings is. */
+/* No grid of anchors is this large; a table of embeddings is. So may be the indices of a scatter,
+ * which decoders read. */
 #define MOST_OTHER_BYTES (4 << 20)
 
 static gboolean is_weights(const TdlValue *value) {
   const gsize size = tdl_value_is_constant(value) ? g_bytes_get_size(value->bytes) : 0;
-  if (size < LEAST_WEIGHT_BYTES || size > MOST_OTHER_BYTES)
-    return size > MOST_OTHER_BYTES;
+  if (size < LEAST_WEIGHT_BYTES)
+    return FALSE;
+  if (size > MOST_OTHER_BYTES && value->type.dtype != TDL_I32 && value->type.dtype != TDL_I64)
+    return TRUE;
   const TdlNode *only = tdl_value_only_user(value);
   if (only != NULL && (only->op == TDL_OP_DEQUANTIZE || only->op == TDL_OP_CAST))
     value = only->outputs[0];

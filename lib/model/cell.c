@@ -1,11 +1,13 @@
 #include "model/cell.h"
 
+#include <math.h>
+
 /* A size goes through a few nodes at most, and a picture through many. */
 #define MAX_SIZE_NODES 64
 /* Inputs of sizes and scales hold no more numbers than this. */
 #define MAX_SIZE_COUNT 3
 
-TdlValueCell tdl_cell_at(const TdlValue *value, gsize index) {
+TdlValueCell tdl_value_cell(const TdlValue *value, gsize index) {
   TdlValueCell cell = {value};
   for (int axis = value->type.shape.rank - 1; axis >= 0; axis--) {
     const int size = MAX(value->type.shape.dims[axis], 1);
@@ -63,10 +65,10 @@ gboolean tdl_follows_picture(const TdlValue *value) {
   return follows_picture(value, &(int){MAX_SIZE_NODES});
 }
 
-/* What a tensor of indices holds for an axis of this size. */
+/* What a tensor of indices holds for an axis of this size. fmax() drops an outline's NaN. */
 static int index_in(const TdlValue *indices, gsize place, int size) {
   const double index = tdl_value_is_constant(indices) ? tdl_value_real(indices, place) : 0;
-  return (int)CLAMP(index < 0 ? index + size : index, 0, size - 1);
+  return (int)fmin(fmax(index < 0 ? index + size : index, 0), size - 1);
 }
 
 static TdlValueCell before_gather(const TdlValueCell *cell, const TdlNode *node) {
@@ -103,14 +105,16 @@ static TdlValueCell before_scatter(const TdlValueCell *cell, const TdlNode *node
   const TdlShape *shape = &cell->value->type.shape;
   const int depth = indices->type.shape.dims[indices->type.shape.rank - 1];
   const gsize count = depth > 0 ? tdl_shape_count(&indices->type.shape) / depth : 0;
-  for (gsize entry = 0; entry < count; entry++) {
+  /* Computed indices all count as 0, so the first entry says as much as any. */
+  const gsize searched = tdl_value_is_constant(indices) ? count : MIN(count, 1);
+  for (gsize entry = 0; entry < searched; entry++) {
     int axis = 0;
     while (axis < depth &&
            index_in(indices, entry * depth + axis, shape->dims[axis]) == cell->at[axis])
       axis++;
     if (axis == depth) {
       const gsize block = tdl_shape_count(&updates->type.shape) / count;
-      return tdl_cell_at(updates, entry * block + tdl_cell_index(cell) % block);
+      return tdl_value_cell(updates, entry * block + tdl_cell_index(cell) % block);
     }
   }
   return tdl_value_is_constant(indices) ? tdl_cell_in(cell, node->inputs[0]) : (TdlValueCell){NULL};
@@ -130,7 +134,7 @@ static TdlValueCell before_move(const TdlValueCell *cell, const TdlNode *node) {
   case TDL_OP_WHERE:
     return tdl_cell_in(cell, node->inputs[tdl_follows_picture(node->inputs[1]) ? 1 : 2]);
   case TDL_OP_RESHAPE:
-    return tdl_cell_at(source.value, tdl_cell_index(cell));
+    return tdl_value_cell(source.value, tdl_cell_index(cell));
   case TDL_OP_CONCAT:
     return before_concat(*cell, node);
   case TDL_OP_TRANSPOSE:

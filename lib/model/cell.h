@@ -12,7 +12,7 @@ typedef struct {
   int at[TDL_MAX_RANK];
 } TdlValueCell;
 
-TdlValueCell tdl_cell_at(const TdlValue *value, gsize index);
+TdlValueCell tdl_value_cell(const TdlValue *value, gsize index);
 gsize tdl_cell_index(const TdlValueCell *cell);
 /* The cell of an elementwise node's input that goes into this one. */
 TdlValueCell tdl_cell_in(const TdlValueCell *cell, const TdlValue *input);

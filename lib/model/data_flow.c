@@ -10,7 +10,7 @@
 
 static TdlValueCell output_cell(const TdlGraph *graph, guint output, gsize index) {
   const TdlValue *value = g_array_index(graph->outputs, TdlOutput, output).value;
-  return index < tdl_shape_count(&value->type.shape) ? tdl_cell_at(value, index)
+  return index < tdl_shape_count(&value->type.shape) ? tdl_value_cell(value, index)
                                                      : (TdlValueCell){NULL};
 }
 

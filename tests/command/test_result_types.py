@@ -359,3 +359,22 @@ def test_an_embedding_is_never_taken_for_classes(head, name, labels, decoder):
     else:
         assert np.allclose(line["embedding"], values / np.linalg.norm(values), atol=1e-6)
         assert not line["classes"]
+
+
+@pytest.mark.parametrize("count", [3, 600_000])
+def test_many_constant_indices_do_not_hide_the_head(count):
+    """The indices pick the probabilities, which must not get a second softmax."""
+    logits = f32([[2, 1, 0]])
+    head = [
+        node("Softmax", ["logits"], ["shares"], axis=1),
+        node("Concat", ["logits", "shares"], ["both"], axis=1),
+        node("Gather", ["both", "indices"], ["picked"], axis=1),
+        node("Slice", ["picked", "start", "end", "axis"], ["y"]),
+    ]
+    indices = np.resize(np.int64([5, 4, 3]), count)
+    with_head("m.onnx", head, {"logits": logits}, indices=indices, start=[0], end=[3], axis=[1])
+    Image.new("RGB", (64, 64)).save("a.png")
+    (line,) = run("m.onnx", "a.png", *UNIT)
+    assert [each["class_id"] for each in line["classes"]] == [2, 1, 0]
+    shares = np.exp(logits[0]) / np.exp(logits).sum()
+    assert [each["score"] for each in line["classes"]] == pytest.approx(shares, abs=1e-3)
