@@ -15,7 +15,7 @@
 #include "model/usual_size.h"
 #include "model/weight_files.h"
 
-/* A size at which a dynamic model is imported just to read its metadata. */
+/* A size at which a dynamic model is imported just to read its metadata and see its family. */
 #define TRIAL_SIZE "640x640"
 
 struct _TidlInferModel {
@@ -142,25 +142,31 @@ static TdlImported *import_at(const ModelFile *file, const char *size, GError **
   return NULL;
 }
 
-/* Imports a model of dynamic size at the size that its metadata gives, if it gives one. */
-static TdlImported *import_at_stated_size(const ModelFile *file) {
+static TdlImported *import_at_usual_size(const ModelFile *file, const GPtrArray *sizes) {
+  for (guint i = 0; i < sizes->len; i++) {
+    const TdlUsualSize *usual = sizes->pdata[i];
+    g_autoptr(TdlImported) imported = import_at(file, usual->size, NULL);
+    if (imported != NULL && tdl_usual_size_suits(usual, imported->graph))
+      return g_steal_pointer(&imported);
+  }
+  return NULL;
+}
+
+/* Imports a model of dynamic size at the size that its metadata gives, or else at the one that is
+ * usual for its family. */
+static TdlImported *import_at_own_size(const ModelFile *file, TdlModelSources *sources) {
   g_autoptr(TdlImported) trial = import_at(file, TRIAL_SIZE, NULL);
   g_autoptr(TdlHints) metadata = trial != NULL ? tdl_read_metadata(trial) : NULL;
   const char *size = metadata != NULL ? g_hash_table_lookup(metadata->values, "input-size") : NULL;
-  if (size == NULL)
-    return NULL;
-  return strcmp(size, TRIAL_SIZE) == 0 ? g_steal_pointer(&trial) : import_at(file, size, NULL);
-}
-
-/* Imports it at the size that is usual for the family that it then shows, if there is one. */
-static TdlImported *import_at_usual_size(const ModelFile *file) {
-  const TdlUsualSize *usual;
-  for (guint i = 0; (usual = tdl_usual_size(i)) != NULL; i++) {
-    g_autoptr(TdlImported) trial = import_at(file, usual->size, NULL);
-    if (trial != NULL && tdl_usual_size_suits(usual, trial->graph))
-      return g_steal_pointer(&trial);
-  }
-  return NULL;
+  if (g_strcmp0(size, TRIAL_SIZE) == 0)
+    return g_steal_pointer(&trial);
+  g_autoptr(GPtrArray) usual_sizes = tdl_usual_sizes(trial != NULL ? trial->graph : NULL);
+  g_clear_pointer(&trial, tdl_imported_free);
+  TdlImported *imported = size != NULL ? import_at(file, size, NULL) : NULL;
+  if (imported != NULL || sources->modelinfo.error != NULL)
+    return imported;
+  sources->size_origin = "default";
+  return import_at_usual_size(file, usual_sizes);
 }
 
 static gboolean import(TidlInferModel *model, const ModelFile *file,
@@ -182,12 +188,7 @@ static gboolean import(TidlInferModel *model, const ModelFile *file,
     sources->size_origin = "publisher";
     model->imported = import_at(file, published, &cause);
   } else if (lacks_size) {
-    model->imported = import_at_stated_size(file);
-  }
-  if (lacks_size && published == NULL && model->imported == NULL &&
-      sources->modelinfo.error == NULL) {
-    model->imported = import_at_usual_size(file);
-    sources->size_origin = "default";
+    model->imported = import_at_own_size(file, sources);
   }
   if (model->imported != NULL)
     return TRUE;

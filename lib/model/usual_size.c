@@ -15,10 +15,6 @@ static const TdlUsualSize sizes[] = {
     {"224x224", &tdl_embedding_decoder},
 };
 
-const TdlUsualSize *tdl_usual_size(guint index) {
-  return index < G_N_ELEMENTS(sizes) ? &sizes[index] : NULL;
-}
-
 gboolean tdl_usual_size_suits(const TdlUsualSize *usual, const TdlGraph *graph) {
   const TdlValue *input = graph->inputs->len > 0 ? tdl_picture_input(graph) : NULL;
   TdlImageAxes axes;
@@ -43,4 +39,14 @@ gboolean tdl_usual_size_suits(const TdlUsualSize *usual, const TdlGraph *graph) 
   const gboolean suits = tdl_decoder_fits(usual->family, &view, &reading, NULL);
   g_free(reading.plan);
   return suits;
+}
+
+GPtrArray *tdl_usual_sizes(const TdlGraph *trial) {
+  GPtrArray *order = g_ptr_array_new();
+  int n_shown = 0;
+  for (const TdlUsualSize *usual = sizes; usual < sizes + G_N_ELEMENTS(sizes); usual++) {
+    const gboolean is_shown = trial != NULL && tdl_usual_size_suits(usual, trial);
+    g_ptr_array_insert(order, is_shown ? n_shown++ : -1, (gpointer)usual);
+  }
+  return order;
 }

@@ -10,7 +10,8 @@ typedef struct {
   gboolean needs_state;
 } TdlUsualSize;
 
-/* In the order in which they are tried; NULL past the last. */
-const TdlUsualSize *tdl_usual_size(guint index);
+/* Each TdlUsualSize in the order in which to try them. That takes an import each, so those come
+ * first whose family `trial` shows. It is the model at some other size, or NULL. */
+GPtrArray *tdl_usual_sizes(const TdlGraph *trial);
 /* Whether a graph that was imported at that size shows the family. */
 gboolean tdl_usual_size_suits(const TdlUsualSize *usual, const TdlGraph *graph);
