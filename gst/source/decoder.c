@@ -147,6 +147,27 @@ static GstPadProbeReturn refuse_deep_png(GstPad *pad, GstPadProbeInfo *info, gpo
   return GST_PAD_PROBE_DROP;
 }
 
+/* pnmdec fails on colours of more than 8 bits, and gives no reason. */
+static GstPadProbeReturn refuse_deep_ppm(GstPad *pad, GstPadProbeInfo *info, gpointer element) {
+  /* The width and the height come before the largest value, and comments anywhere. */
+  static const char header[] = "^P6(?:(?:\\s|#[^\\n]*+)++(\\d++)){3}";
+  char start[1024] = {0};
+  gst_buffer_extract(info->data, 0, start, sizeof start - 1);
+  if (!g_str_has_prefix(start, "P6"))
+    return GST_PAD_PROBE_OK;
+  g_autoptr(GRegex) regex = g_regex_new(header, G_REGEX_RAW, 0, NULL);
+  g_autoptr(GMatchInfo) match = NULL;
+  g_autofree char *largest =
+      g_regex_match(regex, start, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+  if (!largest || g_ascii_strtoull(largest, NULL, 10) <= G_MAXUINT8)
+    return GST_PAD_PROBE_OK;
+  GST_ELEMENT_ERROR(
+      element, STREAM, FORMAT,
+      ("it is a 16-bit PPM, which GStreamer cannot decode; convert it to 8 bits or to PNG"),
+      (NULL));
+  return GST_PAD_PROBE_DROP;
+}
+
 /* Plugging */
 
 static void on_element_added(GstBin *bin, GstBin *parent, GstElement *element, Decoder *decoder) {
@@ -162,6 +183,8 @@ static void on_element_added(GstBin *bin, GstBin *parent, GstElement *element, D
     keep_times(decoder, element, pad);
   if (strcmp(factory, "pngdec") == 0)
     gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, refuse_deep_png, element, NULL);
+  if (strcmp(factory, "pnmdec") == 0)
+    gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, refuse_deep_ppm, element, NULL);
   if (pad && tdl_part_is(element, "Decoder")) {
     g_weak_ref_set(&decoder->element, element);
     g_atomic_int_compare_and_exchange(&decoder->direction, GST_VIDEO_ORIENTATION_AUTO,

@@ -151,6 +151,12 @@ def test_video_of_16_bit_pngs_is_refused():
     assert "16-bit PNGs" in failure("run", "ball", "frames")
 
 
+@pytest.mark.parametrize("header", [b"P6 16 16 65535\n", b"P6\n# 1 2 3\n16 16\n1023\n"])
+def test_ppm_of_16_bits_is_refused(header):
+    Path("a.ppm").write_bytes(header + bytes(16 * 16 * 6))
+    assert "16-bit PPM" in failure("run", "ball", "a.ppm")
+
+
 def huge(kind, side):
     """Only the header is whole, which is all that may be read."""
     if kind == "png":
