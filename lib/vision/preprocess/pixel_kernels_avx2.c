@@ -4,6 +4,7 @@
 
 #include "simd/unroll.h"
 #include "vision/preprocess/prefetch.h"
+#include "vision/preprocess/specialize.h"
 
 TDL_INLINE __m256i load(const void *from) {
   return _mm256_loadu_si256(from);
@@ -79,36 +80,6 @@ TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const gu
     for (int c = 0; c < n_components; c++)
       _mm256_storeu_si256((void *)(outputs[c] + x), _mm256_packs_epi32(sums[c][0], sums[c][1]));
   }
-}
-
-TDL_INLINE void scale_components(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                                 const TdlColumns *columns, int n_components, gboolean words) {
-  if (columns->per_window == 4)
-    scale_row_as(samples, row, ahead, columns, n_components, 1, words);
-  else if (columns->per_window == 2)
-    scale_row_as(samples, row, ahead, columns, n_components, 2, words);
-  else
-    scale_row_as(samples, row, ahead, columns, n_components, 4, words);
-}
-
-TDL_INLINE void scale_samples(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                              const TdlColumns *columns, gboolean words) {
-  if (columns->n_components == 1)
-    scale_components(samples, row, ahead, columns, 1, words);
-  else if (columns->n_components == 2)
-    scale_components(samples, row, ahead, columns, 2, words);
-  else
-    scale_components(samples, row, ahead, columns, 3, words);
-}
-
-static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                      const TdlColumns *columns) {
-  scale_samples(samples, row, ahead, columns, FALSE);
-}
-
-static void scale_word_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                           const TdlColumns *columns) {
-  scale_samples(samples, row, ahead, columns, TRUE);
 }
 
 static void sum_boxes(gint16 *samples, const float *sums, const TdlBoxes *boxes) {
@@ -196,16 +167,6 @@ TDL_INLINE void make_channels(guint8 *const *pixels, const TdlRowPair components
                           _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
     }
   }
-}
-
-static void make_pixels(guint8 *const *pixels, const TdlRowPair components[3],
-                        const TdlColourMatrix *matrix, int width) {
-  if (matrix->shape == TDL_MATRIX_YUV)
-    make_channels(pixels, components, matrix, width, TDL_MATRIX_YUV);
-  else if (matrix->shape == TDL_MATRIX_DIAGONAL)
-    make_channels(pixels, components, matrix, width, TDL_MATRIX_DIAGONAL);
-  else
-    make_channels(pixels, components, matrix, width, TDL_MATRIX_ONE_ROW);
 }
 
 /* A shuffle looks up 16 entries, and gives 0 for a negative index. So with 16 taken off the index

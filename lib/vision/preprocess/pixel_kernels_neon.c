@@ -5,6 +5,7 @@
 
 #include "simd/neon.h"
 #include "vision/preprocess/prefetch.h"
+#include "vision/preprocess/specialize.h"
 
 /* The taps of four outputs, as pairs of words. */
 TDL_INLINE int16x8_t pick_taps(const uint8x16_t *windows, const int n_windows, uint16x8_t taps) {
@@ -28,8 +29,9 @@ TDL_INLINE int16x4_t weigh_taps(int16x8_t taps, int16x8_t weights, gboolean word
 }
 
 TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                             TdlColumns columns, const int n_components, const int n_windows,
+                             const TdlColumns *shared, int n_components, int n_windows,
                              gboolean words) {
+  TdlColumns columns = *shared; /* A copy, which stores cannot change. */
   uint16x8_t offsets[3];
   gint16 *outputs[3];
   TDL_UNROLL
@@ -57,37 +59,6 @@ TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const gu
       }
     }
   }
-}
-
-TDL_INLINE void scale_components(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                                 const TdlColumns *columns, const int n_components,
-                                 gboolean words) {
-  if (columns->per_window == 4)
-    scale_row_as(samples, row, ahead, *columns, n_components, 1, words);
-  else if (columns->per_window == 2)
-    scale_row_as(samples, row, ahead, *columns, n_components, 2, words);
-  else
-    scale_row_as(samples, row, ahead, *columns, n_components, 4, words);
-}
-
-TDL_INLINE void scale_samples(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                              const TdlColumns *columns, gboolean words) {
-  if (columns->n_components == 1)
-    scale_components(samples, row, ahead, columns, 1, words);
-  else if (columns->n_components == 2)
-    scale_components(samples, row, ahead, columns, 2, words);
-  else
-    scale_components(samples, row, ahead, columns, 3, words);
-}
-
-static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                      const TdlColumns *columns) {
-  scale_samples(samples, row, ahead, columns, FALSE);
-}
-
-static void scale_word_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                           const TdlColumns *columns) {
-  scale_samples(samples, row, ahead, columns, TRUE);
 }
 
 static void sum_boxes(gint16 *samples, const float *sums, const TdlBoxes *boxes) {
@@ -135,7 +106,8 @@ TDL_INLINE uint8x8_t mix(const int16x8_t samples[3], const TdlColourMatrix *matr
 }
 
 TDL_INLINE void make_channels(guint8 *const *pixels, const TdlRowPair components[3],
-                              const TdlColourMatrix matrix, int width, const TdlMatrixShape shape) {
+                              const TdlColourMatrix *shared, int width, TdlMatrixShape shape) {
+  const TdlColourMatrix matrix = *shared;
   const TdlRowPair pairs[3] = {components[0], components[1], components[2]};
   guint8 *const outputs[3] = {pixels[0], pixels[1], pixels[2]};
   for (int x = 0; x < width; x += 8) {
@@ -145,16 +117,6 @@ TDL_INLINE void make_channels(guint8 *const *pixels, const TdlRowPair components
       if (channel == 0 || shape != TDL_MATRIX_ONE_ROW)
         vst1_u8(outputs[channel] + x, mix(samples, &matrix, shape, channel));
   }
-}
-
-static void make_pixels(guint8 *const *pixels, const TdlRowPair components[3],
-                        const TdlColourMatrix *matrix, int width) {
-  if (matrix->shape == TDL_MATRIX_YUV)
-    make_channels(pixels, components, *matrix, width, TDL_MATRIX_YUV);
-  else if (matrix->shape == TDL_MATRIX_DIAGONAL)
-    make_channels(pixels, components, *matrix, width, TDL_MATRIX_DIAGONAL);
-  else
-    make_channels(pixels, components, *matrix, width, TDL_MATRIX_ONE_ROW);
 }
 
 static void look_up(guint8 *pixels, const guint8 shared_table[256], int width) {

@@ -6,6 +6,7 @@
 
 #include "simd/unroll.h"
 #include "vision/preprocess/prefetch.h"
+#include "vision/preprocess/specialize.h"
 
 TDL_INLINE __m128i load(const void *from) {
   return _mm_loadu_si128(from);
@@ -24,11 +25,13 @@ TDL_INLINE __m128i pick_taps(const guint8 *row, const gint32 *starts, int n_wind
 }
 
 TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                             const TdlColumns columns, int n_windows, gboolean words) {
+                             const TdlColumns *shared, int n_components, int n_windows,
+                             gboolean words) {
+  const TdlColumns columns = *shared; /* A copy, which stores cannot change. */
   const int shift = TDL_COLUMN_WEIGHT_BITS - (words ? 0 : TDL_SAMPLE_BITS);
   const __m128i to_top = _mm_set1_epi16((gint16)(1 << columns.spare_bits));
   gssize fetched = 0;
-  for (int c = 0; c < columns.n_components; c++) {
+  for (int c = 0; c < n_components; c++) {
     const __m128i offset =
         _mm_set1_epi16((gint16)(columns.offsets[c] * (words ? TDL_TAP_BOTH_BYTES : 1)));
     gint16 *output = samples[c];
@@ -49,26 +52,6 @@ TDL_INLINE void scale_row_as(gint16 *const *samples, const guint8 *row, const gu
       _mm_storeu_si128((void *)(output + x + 8), _mm_packs_epi32(sums[1], sums[3]));
     }
   }
-}
-
-TDL_INLINE void scale_samples(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                              const TdlColumns *columns, gboolean words) {
-  if (columns->per_window == 4)
-    scale_row_as(samples, row, ahead, *columns, 1, words);
-  else if (columns->per_window == 2)
-    scale_row_as(samples, row, ahead, *columns, 2, words);
-  else
-    scale_row_as(samples, row, ahead, *columns, 4, words);
-}
-
-static void scale_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                      const TdlColumns *columns) {
-  scale_samples(samples, row, ahead, columns, FALSE);
-}
-
-static void scale_word_row(gint16 *const *samples, const guint8 *row, const guint8 *ahead,
-                           const TdlColumns *columns) {
-  scale_samples(samples, row, ahead, columns, TRUE);
 }
 
 /* Less 128, and doubled to fill the 16 bits. */
@@ -97,7 +80,8 @@ TDL_INLINE __m128i mix(const __m128i samples[3], const TdlColourMatrix *matrix,
 }
 
 TDL_INLINE void make_channels(guint8 *const *pixels, const TdlRowPair components[3],
-                              const TdlColourMatrix matrix, int width, TdlMatrixShape shape) {
+                              const TdlColourMatrix *shared, int width, TdlMatrixShape shape) {
+  const TdlColourMatrix matrix = *shared;
   const int n_channels = shape == TDL_MATRIX_ONE_ROW ? 1 : 3;
   const TdlRowPair pairs[3] = {components[0], components[1], components[2]};
   for (int x = 0; x < width; x += 16) {
@@ -113,16 +97,6 @@ TDL_INLINE void make_channels(guint8 *const *pixels, const TdlRowPair components
                        _mm_packus_epi16(mix(left, &matrix, shape, channel),
                                         mix(right, &matrix, shape, channel)));
   }
-}
-
-static void make_pixels(guint8 *const *pixels, const TdlRowPair components[3],
-                        const TdlColourMatrix *matrix, int width) {
-  if (matrix->shape == TDL_MATRIX_YUV)
-    make_channels(pixels, components, *matrix, width, TDL_MATRIX_YUV);
-  else if (matrix->shape == TDL_MATRIX_DIAGONAL)
-    make_channels(pixels, components, *matrix, width, TDL_MATRIX_DIAGONAL);
-  else
-    make_channels(pixels, components, *matrix, width, TDL_MATRIX_ONE_ROW);
 }
 
 static void interleave(guint8 *packed, guint8 *const pixels[3], int count) {
