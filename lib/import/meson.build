@@ -1,6 +1,7 @@
 lib_sources += files(
   'import.c',
   'input_shape.c',
+  'onnx/compose.c',
   'onnx/constants.c',
   'onnx/counted.c',
   'onnx/external.c',
@@ -27,7 +28,6 @@ lib_sources += files(
   'onnx/rows.c',
   'onnx/schema.c',
   'onnx/scope.c',
-  'onnx/spell.c',
   'state.c',
 )
 subdir('description')

@@ -53,11 +53,6 @@ void tdl_object_add(TidlInferObject *object, const GPtrArray *attributes) {
   update_public_fields(object);
 }
 
-void tdl_object_remove(TidlInferObject *object, const char *name) {
-  tdl_attributes_remove(&object->attributes, name);
-  update_public_fields(object);
-}
-
 void tdl_object_move(TidlInferObject *object, const TidlInferMapping *move) {
   object->box = tdl_box_moved(&object->box, move);
   tdl_attributes_move(&object->attributes, move);

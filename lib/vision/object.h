@@ -20,7 +20,6 @@ void tdl_object_clear(TidlInferObject *object);
 void tdl_object_take(TidlInferObject *object, TdlAttribute *attribute);
 /* Adds a set of attributes likewise. */
 void tdl_object_add(TidlInferObject *object, const GPtrArray *attributes);
-void tdl_object_remove(TidlInferObject *object, const char *name);
 static inline const TdlAttribute *tdl_object_find(const TidlInferObject *object, const char *name) {
   return tdl_attributes_find(object->attributes, name);
 }

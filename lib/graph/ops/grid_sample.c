@@ -19,7 +19,6 @@ static const char *infer_grid_sample(const TdlNodeSpec *spec, TdlType *result) {
   result->shape.dims[3] = 1;
   return tdl_type_equal(&spec->inputs[2]->type, &weights) ? NULL
                                                           : "the weights do not fit the grid";
-  return NULL;
 }
 
 /* Brings a place inside the image, unless what lies outside is zero. */

@@ -50,7 +50,9 @@ static char *resolve(const char *folder, const char *location, GError **error) {
       return g_steal_pointer(&real);
   }
   return REFUSE(TIDLINFER_ERROR_INVALID_MODEL,
-                "its data is in '%s', which leads outside the model's folder", location);
+                "its data is in '%s', which leads outside the model's folder; put the file itself "
+                "beside the model, not a link to it",
+                location);
 }
 
 static GBytes *read_part(const char *path, guint64 offset, gsize size, GError **error) {

@@ -1,4 +1,4 @@
-/* One ONNX node while it is being spelled with the graph's operators.
+/* One ONNX node while it is being converted to the graph's operators.
  *
  * Failures are the graph's sticky error. What is read after one is a harmless default, so a
  * converter need only check before it looks inside a value or indexes with what it has read. */

@@ -57,7 +57,7 @@ gboolean tdl_tflite_axes_input(TdlTfliteLayer *layer, guint index, int rank, gui
 
 /* The fused activation in field `id` of the options. */
 TdlUnary tdl_tflite_activation(TdlTfliteLayer *layer, int id);
-/* For operators that are spelled with several nodes: into float, and into the layer's result. */
+/* For operators that become several nodes: into float, and into the layer's result. */
 TdlValue *tdl_tflite_to_float(TdlTfliteLayer *layer, TdlValue *x);
 TdlValue *tdl_tflite_to_result(TdlTfliteLayer *layer, TdlValue *x);
 

@@ -15,7 +15,7 @@ typedef struct {
   TdlValue **values; /* By tensor index, in the file's own layout; NULL until written or read. */
   /* Many offsets can name one large object, so the file's size alone bounds no work. */
   guint64 budget;
-  /* From the result of a SPACE_TO_BATCH_ND to what it did, for ops_space.c. */
+  /* From the result of a SPACE_TO_BATCH_ND to what it did, for ops/space.c. */
   GHashTable *batched;
 } TdlTfliteReader;
 

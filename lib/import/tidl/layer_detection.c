@@ -1,4 +1,4 @@
-/* DetectionOutput, the last step of Caffe's SSD. It is spelled with the SSD_POSTPROCESS operator,
+/* DetectionOutput, the last step of Caffe's SSD. It is built on the SSD_POSTPROCESS operator,
  * which treats its two axes alike, so x can go first throughout. */
 #include <math.h>
 

@@ -45,7 +45,7 @@ void tdl_candidates_add(TdlCandidates *candidates, int row, int class_id, float 
     g_array_append_val(candidates->all, candidate);
 }
 
-static int by_score(gconstpointer first, gconstpointer second) {
+int tdl_compare_candidates(gconstpointer first, gconstpointer second) {
   const TdlBoxCandidate *a = first, *b = second;
   return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->row - b->row;
 }
@@ -107,7 +107,7 @@ static void link_members(TdlBoxCandidate *all, int count) {
 
 void tdl_candidates_suppress(TdlCandidates *candidates) {
   const TdlDecodeSettings *settings = candidates->job->settings;
-  g_array_sort(candidates->all, by_score);
+  g_array_sort(candidates->all, tdl_compare_candidates);
   TdlBoxCandidate *all = (TdlBoxCandidate *)candidates->all->data;
   const int count = (int)candidates->all->len;
   /* In batches that double, since a low threshold gives far more than can be kept. */

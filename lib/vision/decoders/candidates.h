@@ -32,6 +32,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlCandidates, tdl_candidates_clear)
  * the region. */
 void tdl_candidates_add(TdlCandidates *candidates, int row, int class_id, float score,
                         TdlCorners corners);
+/* Orders two TdlBoxCandidate: the best first, and of equals the earlier row. */
+int tdl_compare_candidates(gconstpointer first, gconstpointer second);
 /* Greedy suppression within each class. It sorts `all`, best first. */
 void tdl_candidates_suppress(TdlCandidates *candidates);
 /* After suppression, the kept candidates in turn, and then NULL. */

@@ -1,4 +1,4 @@
-/* Attention and RotaryEmbedding, spelled as older exports spell them, which back ends know. */
+/* Attention and RotaryEmbedding, decomposed as in older exports, which back ends know. */
 #include <math.h>
 
 #include "import/onnx/operators.h"

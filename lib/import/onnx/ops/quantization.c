@@ -2,7 +2,7 @@
  *
  * ONNX passes scales as inputs, whereas the graph's values carry theirs. Where a scale cannot be
  * carried (it is computed, blocked, or for each channel of an activation), the conversion is
- * spelled out in arithmetic. */
+ * written as arithmetic. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -207,7 +207,7 @@ static gboolean is_exact_in_float(TdlGraph *graph, const TdlValue *weights, int 
 }
 
 /* ConvInteger and MatMulInteger. Most back ends have kernels for float and none for plain integers,
- * so the sums are spelled in float32 wherever that is exact. Constant weights stay bytes. */
+ * so the sums are taken in float32 wherever that is exact. Constant weights stay bytes. */
 static TdlValue *convert_integer_product(TdlOnnxNode *node) {
   const gboolean is_conv = node->variant;
   if (tdl_dtype_size(node->inputs[0]->type.dtype) != 1)

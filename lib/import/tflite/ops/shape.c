@@ -14,7 +14,7 @@ static TdlValue *translate_reshape(TdlTfliteLayer *layer) {
   } else {
     if (!tdl_tflite_read_shape(layer->reader, tdl_flat_vector(layer->options, 0, 4), &shape))
       return NULL;
-    /* Old files spell a scalar's shape so. */
+    /* Old files write a scalar's shape so. */
     if (shape.rank == 1 && shape.dims[0] == 0)
       shape.rank = 0;
   }

@@ -91,7 +91,7 @@ static TdlValue *untransposed(const TdlValue *x) {
   return x->producer != NULL && x->producer->op == TDL_OP_TRANSPOSE ? x->producer->inputs[0] : NULL;
 }
 
-/* A plain convolution between the two operators is how old files spell a dilated one. Returns
+/* A plain convolution between the two operators is how old files write a dilated one. Returns
  * that, or NULL if this is something else. */
 static TdlValue *as_dilated_conv(TdlTfliteLayer *layer, const Blocking *crop) {
   static const TdlWindow plain = {.stride = {1, 1}, .dilation = {1, 1}};

@@ -76,17 +76,12 @@ static gboolean are_near(const Gaussian *a, const Gaussian *b, float limit) {
   return apart <= limit && apart + logf(determinant / (4 * a->spread * b->spread)) / 2 <= limit;
 }
 
-static int best_first(gconstpointer first, gconstpointer second) {
-  const TdlBoxCandidate *a = first, *b = second;
-  return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->row - b->row;
-}
-
 /* Ultralytics drops a box whose ProbIoU with any better one, kept or not, reaches the threshold.
  * ProbIoU is 1 - sqrt(1 - exp(-distance)). */
 static void report(const Plan *plan, const TdlDecodeJob *job, TdlUnits units, GArray *candidates) {
   const TdlDecodeSettings *settings = job->settings;
   const float apart = 1 - settings->iou_threshold, limit = -log1pf(-apart * apart);
-  g_array_sort(candidates, best_first);
+  g_array_sort(candidates, tdl_compare_candidates);
   const TdlBoxCandidate *all = (TdlBoxCandidate *)candidates->data;
   const guint count = MIN(candidates->len, MAX_CANDIDATES);
   g_autofree Gaussian *gaussians = g_new(Gaussian, count);
