@@ -25,6 +25,13 @@ void tdl_replace_node(TdlGraph *graph, TdlNode *node, TdlValue *replacement);
  * square, a slice written as a gather, and global pooling written as a reduction. */
 TdlValue *tdl_rule_idioms(TdlGraph *graph, TdlNode *node);
 
+/* PyTorch's Where(IsNaN(softmax), 0, softmax) becomes a guarded softmax. */
+TdlValue *tdl_rule_softmax_guard(TdlGraph *graph, TdlNode *node);
+/* Two matrix products with scales, biases and a softmax between them become an ATTENTION. */
+TdlValue *tdl_rule_attention(TdlGraph *graph, TdlNode *node);
+/* The weighted sum of grid samples in deformable attention is taken as they are made. */
+TdlValue *tdl_rule_weighted_samples(TdlGraph *graph, TdlNode *node);
+
 /* DEQUANTIZE, an operator and QUANTIZE become the operator on integers. */
 TdlValue *tdl_rule_fuse_quantization(TdlGraph *graph, TdlNode *node);
 /* The 8-bit value that `value` is the DEQUANTIZE of, or NULL. */

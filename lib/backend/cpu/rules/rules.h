@@ -3,13 +3,6 @@
 
 #include "graph/graph.h"
 
-/* PyTorch's Where(IsNaN(softmax), 0, softmax) becomes a guarded softmax. */
-TdlValue *tdl_rule_softmax_guard(TdlGraph *graph, TdlNode *node);
-/* Two matrix products with scales, biases and a softmax between them become an ATTENTION. */
-TdlValue *tdl_rule_attention(TdlGraph *graph, TdlNode *node);
-/* The weighted sum of grid samples in deformable attention is taken as they are made. */
-TdlValue *tdl_rule_weighted_samples(TdlGraph *graph, TdlNode *node);
-
 /* A NORMALIZE takes over the scale and shift after it. */
 TdlValue *tdl_rule_normalize_affine(TdlGraph *graph, TdlNode *node);
 /* A convolution takes over a scalar scale or shift after its clip. */

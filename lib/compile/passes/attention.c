@@ -1,6 +1,6 @@
 /* Recognises attention among the operators that exporters spell it with. */
-#include "backend/cpu/rules/rules.h"
 #include "compile/match.h"
+#include "compile/passes/passes.h"
 
 static gboolean is_all_zeros(const TdlValue *value) {
   if (!tdl_value_is_constant(value))

@@ -1,6 +1,6 @@
 /* Recognises deformable attention: samples of several images are joined, weighted and summed. */
-#include "backend/cpu/rules/rules.h"
 #include "compile/match.h"
+#include "compile/passes/passes.h"
 
 static const TdlValue *before_reshapes(const TdlValue *value) {
   for (int i = 0; i < 4 && tdl_made_only_by(value, TDL_OP_RESHAPE) != NULL; i++)
