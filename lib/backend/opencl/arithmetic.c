@@ -185,7 +185,6 @@ const char *tdl_cl_unary(TdlClKernel *kernel, const TdlUnary *unary, const char 
   return unary->kind == TDL_UNARY_HARD_SWISH ? LET_FLOAT("%s * %s", x, gate) : gate;
 }
 
-/* Comparisons give bool, so their nodes are refused. */
 static const char *binary(TdlClKernel *kernel, TdlBinaryKind kind, const char *a, const char *b) {
   static const char *const formulas[TDL_N_BINARIES] = {
       [TDL_BINARY_ADD] = "A + B",
@@ -274,15 +273,18 @@ TdlClValue tdl_cl_apply(TdlClKernel *kernel, const TdlNode *node, const TdlValue
   if (node->op == TDL_OP_CAST && node->inputs[0] != known &&
       node->inputs[0]->type.dtype == TDL_I64 && tdl_is_float(node->outputs[0]))
     return (TdlClValue){float_of_int64(kernel, node->inputs[0]), TDL_F32};
-  TdlClValue operands[2];
-  for (int i = 0; i < (node->op == TDL_OP_BINARY ? 2 : 1); i++)
+  TdlClValue operands[3] = {{NULL}};
+  for (guint i = 0; i < tdl_cl_count_operands(node); i++)
     operands[i] = node->inputs[i] == known ? value : tdl_cl_load_operand(kernel, node->inputs[i]);
+  if (tdl_cl_is_logic(node))
+    return tdl_cl_apply_logic(kernel, node, operands);
   if (node->op == TDL_OP_BINARY)
     return apply_binary(kernel, node, operands);
   if (node->op == TDL_OP_LOOKUP)
     return look_up(kernel, node->inputs[1], operands[0]);
   if (node->op == TDL_OP_CAST)
-    return (TdlClValue){LET_FLOAT("convert_float$(%s)", operands[0].text), TDL_F32};
+    return (TdlClValue){LET_FLOAT("convert_float$(%s)", tdl_cl_plain(kernel, operands[0])),
+                        TDL_F32};
   /* Functions from bytes to bytes have become tables, so none of these is in fixed point. */
   const char *x = tdl_cl_real(kernel, operands[0]);
   return tdl_cl_from_real(

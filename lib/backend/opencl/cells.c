@@ -189,6 +189,17 @@ TdlClValue tdl_cl_load(TdlClKernel *kernel, const TdlClTensor *tensor, const cha
                       tensor->dtype, tensor->quant};
 }
 
+const char *tdl_cl_element_text(TdlClKernel *kernel, const TdlClTensor *tensor,
+                                const char *offset) {
+  TdlClTensor one = *tensor;
+  one.view = (TdlView){.element_size = tensor->view.element_size, .shape = kernel->target.shape};
+  const int width = kernel->width;
+  kernel->width = 1;
+  const char *text = tdl_cl_load_text(kernel, &one, offset);
+  kernel->width = width;
+  return text;
+}
+
 const char *tdl_cl_load_array(TdlClKernel *kernel, TdlDType dtype, const void *data) {
   const TdlClTensor array = tdl_cl_array(kernel, dtype, (gsize)kernel->inner_cells, data);
   const char *at = tdl_cl_text(kernel, "%s + c", array.pointer);

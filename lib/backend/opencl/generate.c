@@ -38,10 +38,6 @@ static TdlView image_view(TdlClGenerator *self, const TdlValue *value) {
              : rearrange(self, &view, TDL_ORDER_CHANNELS_LAST);
 }
 
-static gboolean has_kernel(const TdlNode *node) {
-  return tdl_cl_method(node) != TDL_METHOD_VIEW && tdl_cl_method(node) != TDL_METHOD_CONCAT;
-}
-
 /* By the id of a node's output: the node before it in its kernel, and how many there are. */
 typedef struct {
   const TdlNode *previous;
@@ -56,7 +52,7 @@ static Link *fuse(const TdlGraph *graph, TdlSlot *slots) {
     const TdlValue *chosen = NULL;
     for (guint i = 0; i < node->n_inputs && tdl_cl_is_element_wise(node); i++) {
       const TdlValue *input = node->inputs[i];
-      if (input->producer != NULL && has_kernel(input->producer) &&
+      if (input->producer != NULL && tdl_cl_takes_followers(input->producer) &&
           tdl_value_only_user(input) != NULL && links[input->id].before + 1 < TDL_CL_MOST_FUSED &&
           tdl_shape_equal(&input->type.shape, &node->outputs[0]->type.shape) &&
           (chosen == NULL || input->producer == node->previous))
@@ -79,6 +75,16 @@ static void write_first_node(TdlClKernel *kernel, const TdlNode *node) {
     tdl_cl_write_pad(kernel);
   else if (node->op == TDL_OP_MATMUL)
     tdl_cl_write_matmul(kernel);
+  else if (node->op == TDL_OP_ATTENTION)
+    tdl_cl_write_attention(kernel);
+  else if (node->op == TDL_OP_GRID_SAMPLE)
+    tdl_cl_write_grid_sample(kernel);
+  else if (node->op >= TDL_OP_GATHER && node->op <= TDL_OP_GATHER_ND)
+    tdl_cl_write_gather(kernel);
+  else if (node->op == TDL_OP_TOP_K)
+    tdl_cl_write_top_k(kernel);
+  else if (tdl_cl_is_integer_arithmetic(node))
+    tdl_cl_write_integer_arithmetic(kernel);
   else if (tdl_cl_method(node) == TDL_METHOD_LAYER)
     tdl_cl_write_convolution(kernel);
   else if (tdl_cl_method(node) == TDL_METHOD_ALONG_AXES)

@@ -15,6 +15,7 @@ typedef struct {
   GHashTable *kernels;    /* From a kernel's text to its name. */
   GString *definitions;   /* Of those kernels. */
   const char *origin;     /* The name of the node whose launches are being added. */
+  gboolean has_wide;      /* The source has the functions of kernels/integers.c. */
   GError *error;          /* Sticky. */
 } TdlClGenerator;
 
@@ -22,9 +23,20 @@ static inline guint64 tdl_cl_round_up(guint64 number, guint64 multiple) {
   return (number + multiple - 1) / multiple * multiple;
 }
 
+/* The inputs of an element-wise node that broadcast to its result. */
+static inline guint tdl_cl_count_operands(const TdlNode *node) {
+  return node->op == TDL_OP_WHERE ? 3 : node->op == TDL_OP_BINARY ? 2 : 1;
+}
+
 TdlMethod tdl_cl_method(const TdlNode *node);
 /* Whether tdl_cl_apply() computes it. */
 gboolean tdl_cl_is_element_wise(const TdlNode *node);
+/* The part of those that logic.c computes. */
+gboolean tdl_cl_is_logic(const TdlNode *node);
+/* Whether it is element-wise, but needs the 64 bits of kernels/integers.c. */
+gboolean tdl_cl_is_integer_arithmetic(const TdlNode *node);
+/* Whether element-wise nodes after it can join its kernel. */
+gboolean tdl_cl_takes_followers(const TdlNode *node);
 /* Whether a convolution or matrix product sums the products of 8-bit operands exactly. */
 gboolean tdl_cl_sums_steps(const TdlNode *node);
 

@@ -11,7 +11,7 @@
 #include "backend/opencl/generator.h"
 #include "graph/ops/fixed_point.h"
 
-#define TDL_CL_MOST_FUSED 6
+#define TDL_CL_MOST_FUSED 8
 /* The argument that has the size of a frame's part of the arena. */
 #define TDL_CL_FRAME_BYTES "a0"
 
@@ -117,6 +117,8 @@ const char *tdl_cl_load_text(TdlClKernel *kernel, const TdlClTensor *tensor, con
 /* The same for the low or the high word of int64 elements: 0 or 1. */
 const char *tdl_cl_load_word(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer,
                              int word);
+/* One element at an offset, as an expression of a scalar. */
+const char *tdl_cl_element_text(TdlClKernel *kernel, const TdlClTensor *tensor, const char *offset);
 /* The vector at `c` of an array that has a number for each inner cell. */
 const char *tdl_cl_load_array(TdlClKernel *kernel, TdlDType dtype, const void *data);
 /* A node's input, broadcast to the result's shape, and its vector at `p` and `c`. */
@@ -153,6 +155,14 @@ TdlClValue tdl_cl_apply(TdlClKernel *kernel, const TdlNode *node, const TdlValue
 /* Takes the first node's result at `p` and `c` through the other nodes, and stores it. */
 void tdl_cl_finish(TdlClKernel *kernel, TdlClValue result);
 
+/* logic.c */
+
+/* The stored value, but 1 for any true bool. */
+const char *tdl_cl_plain(TdlClKernel *kernel, TdlClValue value);
+/* An int vector, wrapped round to a type of up to 32 bits. */
+TdlClValue tdl_cl_wrap(TdlClKernel *kernel, const char *x, const TdlType *type);
+TdlClValue tdl_cl_apply_logic(TdlClKernel *kernel, const TdlNode *node, const TdlClValue *operands);
+
 /* Each writes the whole body. */
 void tdl_cl_write_copy(TdlClKernel *kernel, const TdlView *from, TdlDType dtype);
 void tdl_cl_write_element_wise(TdlClKernel *kernel);
@@ -162,3 +172,8 @@ void tdl_cl_write_matmul(TdlClKernel *kernel);
 void tdl_cl_write_pool(TdlClKernel *kernel);
 void tdl_cl_write_resize(TdlClKernel *kernel);
 void tdl_cl_write_along_axes(TdlClKernel *kernel);
+void tdl_cl_write_attention(TdlClKernel *kernel);
+void tdl_cl_write_grid_sample(TdlClKernel *kernel);
+void tdl_cl_write_gather(TdlClKernel *kernel);
+void tdl_cl_write_top_k(TdlClKernel *kernel);
+void tdl_cl_write_integer_arithmetic(TdlClKernel *kernel);

@@ -41,11 +41,11 @@ void tdl_cl_write_copy(TdlClKernel *kernel, const TdlView *from, TdlDType dtype)
 }
 
 void tdl_cl_write_element_wise(TdlClKernel *kernel) {
-  TdlView views[2 + TDL_CL_MOST_FUSED] = {kernel->target};
+  TdlView views[2 + 2 * TDL_CL_MOST_FUSED] = {kernel->target};
   guint count = 1;
   for (guint n = 0; n < kernel->n_nodes; n++) {
     const TdlNode *node = kernel->nodes[n];
-    for (int i = 0; i < (node->op == TDL_OP_BINARY ? 2 : 1); i++) {
+    for (guint i = 0; i < tdl_cl_count_operands(node); i++) {
       if (n > 0 && node->inputs[i] == kernel->nodes[n - 1]->outputs[0])
         continue;
       const TdlView view = tdl_cl_view(kernel->generator, node->inputs[i]);

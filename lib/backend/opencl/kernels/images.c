@@ -1,4 +1,5 @@
 /* Pooling and resizing. */
+#include "backend/opencl/kernels/lines.h"
 #include "backend/opencl/kernels/window.h"
 #include "compile/match.h"
 #include "graph/ops/resize_taps.h"
@@ -24,10 +25,42 @@ static TdlClValue pool_result(TdlClKernel *kernel, const TdlNode *node, const ch
   return tdl_cl_from_steps(kernel, node, pooled, &node->activation);
 }
 
+static gboolean is_global(const TdlNode *node) {
+  const TdlPoolAttrs *pool = &node->attrs.pool;
+  for (int axis = 0; axis < 2; axis++)
+    if (pool->size[axis] != node->inputs[0]->type.shape.dims[2 + axis] ||
+        pool->window.pad_before[axis] != 0 || pool->window.pad_after[axis] != 0 ||
+        pool->window.dilation[axis] != 1)
+      return FALSE;
+  return TRUE;
+}
+
+/* A work-item for each channel would leave most of a GPU idle. */
+static void write_global_pool(TdlClKernel *kernel, const TdlNode *node) {
+  const gboolean average = node->attrs.pool.average;
+  const char *combined = average ? "total + one" : "one > total ? one : total";
+  const TdlClLines lines = tdl_cl_lines(kernel, 1u << 2 | 1u << 3);
+  tdl_cl_line(kernel, "float total = %s;", average ? "0.0f" : "-INFINITY");
+  const TdlClValue stored = tdl_cl_for_elements(&lines);
+  tdl_cl_line(kernel, "const float one = %s;",
+              stored.dtype == TDL_F32 ? stored.text : tdl_cl_steps(kernel, stored));
+  tdl_cl_line(kernel, "total = %s;", combined);
+  tdl_cl_line(kernel, "}");
+  tdl_cl_share(&lines, "float", "total", combined);
+  tdl_cl_for_leader(&lines);
+  if (average)
+    tdl_cl_line(kernel, "total /= %d.0f;", kernel->inner_cells);
+  tdl_cl_finish(kernel, pool_result(kernel, node, "total"));
+}
+
 void tdl_cl_write_pool(TdlClKernel *kernel) {
   const TdlNode *node = kernel->nodes[0];
   const TdlPoolAttrs *pool = &node->attrs.pool;
   const int *in = kernel->source.shape.dims, *after = pool->window.pad_after;
+  if (kernel->style.tiled && is_global(node)) {
+    write_global_pool(kernel, node);
+    return;
+  }
   tdl_cl_split_image(kernel);
   tdl_cl_for_vectors(kernel, 4 * (gint64)pool->size[0] * pool->size[1]);
   const TdlClTensor x = tdl_cl_tensor(kernel, &kernel->source, &node->inputs[0]->type);
