@@ -22,7 +22,8 @@ on_intel = opencl_variables + {
 }
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
-operators = executable('test-operators', 'operators.c', dependencies: support_dep)
+operators = executable('test-operators', 'operators.c', 'fixture.c', dependencies: support_dep)
+transformers = executable('test-transformers', 'transformers.c', 'fixture.c', dependencies: support_dep)
 tiles = executable('test-tiles', 'tiles.c', dependencies: support_dep)
 # Oclgrind's vectors are too narrow for products in pairs.
 test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: on_pocl,
@@ -30,7 +31,7 @@ test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: 
 
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
-  foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles}
+  foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles, 'transformers': transformers}
     test('oclgrind-' + name, program, protocol: 'tap', suite: 'opencl', timeout: 900,
          env: opencl_variables + {'OCL_ICD_VENDORS': '/usr/lib/oclgrind/liboclgrind-rt-icd.so',
                                   'OCLGRIND_DATA_RACES': '1', 'OCLGRIND_CHECK_API': '1',

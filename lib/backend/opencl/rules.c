@@ -80,6 +80,7 @@ TdlValue *tdl_cl_rule_part_of_concat(TdlGraph *graph, TdlNode *node) {
       node->op == TDL_OP_SLICE ? tdl_made_by(node->inputs[0], TDL_OP_CONCAT) : NULL;
   if (concat == NULL || !tdl_same_elements(&node->inputs[0]->type, &node->outputs[0]->type))
     return NULL;
+  const TdlType *result = &node->outputs[0]->type;
   const TdlSliceAttrs *slice = &node->attrs.slice;
   for (int axis = 0; axis < node->inputs[0]->type.shape.rank; axis++)
     if (slice->step[axis] != 1)
@@ -87,7 +88,8 @@ TdlValue *tdl_cl_rule_part_of_concat(TdlGraph *graph, TdlNode *node) {
   for (int i = 0, start = 0, axis = concat->attrs.axis; i < (int)concat->n_inputs; i++) {
     TdlValue *part = concat->inputs[i];
     if (start == slice->start[axis] && part->producer != NULL &&
-        tdl_type_equal(&part->type, &node->outputs[0]->type))
+        tdl_same_elements(&part->type, result) &&
+        tdl_shape_equal(&part->type.shape, &result->shape))
       return part;
     start += part->type.shape.dims[axis];
   }
