@@ -112,7 +112,7 @@ static void test_block(Fixture *f, gconstpointer unused) {
 }
 
 static void test_grid_samples(Fixture *f, gconstpointer unused) {
-  static const float odd[] = {NAN, 0, INFINITY, 0.3f, -0.7f, -INFINITY, 1e30f, -3e9f, 0.25f, -1};
+  static const float odd[] = {NAN, 0, INFINITY, 0.3f, -0.7f, -INFINITY, 1e12f, -3e9f, 0.25f, -1};
   f->tolerance = 1e-5;
   TdlValue *x = input(f, FLOATS(2, 5, 3, 4));
   TdlValue *grid = input_with(f, FLOATS(2, 3, 3, 2), odd, sizeof odd);

@@ -30,10 +30,10 @@ static TdlClValue cast(TdlClKernel *kernel, TdlClValue x, const TdlType *type) {
   /* Drivers differ in what they make of NaN and of the upper limit. */
   const char *inside = tdl_cl_let(kernel, "float$", "%s == %s ? %s : 0.0f", x.text, x.text, x.text);
   const char *whole =
-      LET_INT("%s >= 0x1p31f ? (int$)(INT_MAX) : convert_int$(clamp(%s, -0x1p31f, 0x1.fffffep30f))",
-              inside, inside);
+      LET_INT("convert_int$(clamp(%s, (float$)(-0x1p31f), (float$)(0x1.fffffep30f)))", inside);
+  whole = LET_INT("%s >= 0x1p31f ? (int$)(INT_MAX) : %s", inside, whole);
   if (type->dtype != TDL_I32)
-    whole = LET_INT("clamp(%s, %d, %d)", whole, (int)tdl_dtype_min(type->dtype),
+    whole = LET_INT("clamp(%s, (int$)(%d), (int$)(%d))", whole, (int)tdl_dtype_min(type->dtype),
                     (int)tdl_dtype_max(type->dtype));
   return (TdlClValue){whole, type->dtype, type->quant};
 }
