@@ -1,6 +1,7 @@
 /* Every model of the reference data gives the outputs that its own runtime gave.
  *
- * With `--opencl=KERNELS`, they run on the OpenCL back end with that `opencl-kernels`. */
+ * With `--opencl=KERNELS`, they run on the OpenCL back end with that `opencl-kernels`.
+ * `--plans=FILE` only checks the OpenCL plans of another model. */
 #include <math.h>
 #include <string.h>
 
@@ -180,16 +181,15 @@ static void test_model(gconstpointer data) {
   g_autoptr(GError) error = NULL;
   g_autoptr(TdlImported) imported = tdl_import(bytes, NULL, &error);
   g_assert_no_error(error);
+  if (test->backend != &tdl_cpu_backend)
+    test_assert_stays_on_device(imported->graph);
 
   g_setenv("TIDLINFER_CPU_ISA", tdl_isa_name(test->isa), TRUE);
   g_autoptr(TdlTensor) input = read_tensor(folder, "ref/input.npy.gz");
-  double share = 1;
   g_autoptr(GPtrArray) outputs =
-      opencl_kernels != NULL ? test_run_partitioned(test->backend, imported->graph, &input, &share)
+      opencl_kernels != NULL ? test_run_partitioned(test->backend, imported->graph, &input)
                              : test_run_graph(test->backend, imported->graph, &input, 1, &error);
   g_assert_no_error(error);
-  g_test_message("%s has %.1f%% of the multiply-adds", test->backend->kind, 100 * share);
-  g_assert_cmpfloat(share, >=, 0.95);
   g_assert_cmpuint(outputs->len, >=,
                    json_array_get_length(json_object_get_array_member(info, "outputs")));
   const Run run = {folder, info, json_object_get_object_member(info, "tolerance"), imported->graph,
@@ -220,10 +220,24 @@ static void test_models_were_found(gconstpointer count) {
     g_assert_cmpint(GPOINTER_TO_INT(count), >, 0);
 }
 
+static void test_plans(gconstpointer path) {
+  g_autoptr(GBytes) bytes = test_read_file(path);
+  g_autofree char *folder = g_path_get_dirname(path);
+  g_autoptr(GError) error = NULL;
+  g_autoptr(TdlImported) imported =
+      tdl_import(bytes, &(TdlImportOptions){.folder = folder}, &error);
+  g_assert_no_error(error);
+  test_assert_stays_on_device(imported->graph);
+}
+
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   if (argc > 1 && g_str_has_prefix(argv[1], "--opencl="))
     opencl_kernels = argv[1] + strlen("--opencl=");
+  if (argc > 1 && g_str_has_prefix(argv[1], "--plans=")) {
+    g_test_add_data_func("/reference-models/plans", argv[1] + strlen("--plans="), test_plans);
+    return g_test_run();
+  }
   int count = 0;
   g_autofree char *root = test_data_root();
   g_autofree char *models = g_build_filename(root, "models", NULL);

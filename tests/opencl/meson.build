@@ -31,10 +31,14 @@ test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: 
 
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
-  foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles, 'transformers': transformers}
+  foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles,
+                           'transformers': transformers}
+    # Oclgrind runs some optimised code on bools wrongly.
+    options = name == 'transformers' ? '-cl-opt-disable' : ''
     test('oclgrind-' + name, program, protocol: 'tap', suite: 'opencl', timeout: 900,
          env: opencl_variables + {'OCL_ICD_VENDORS': '/usr/lib/oclgrind/liboclgrind-rt-icd.so',
                                   'OCLGRIND_DATA_RACES': '1', 'OCLGRIND_CHECK_API': '1',
+                                  'OCLGRIND_BUILD_OPTIONS': options,
                                   'OCLGRIND_LOG': meson.current_build_dir() / name + '.log'})
   endforeach
 endif

@@ -12,11 +12,15 @@ static TdlBackend forced;
 static const char *forced_kernels, *forced_features;
 
 /* By name, so that this file links in a build without it. */
-static const TdlBackend *find_opencl(void) {
+static const TdlBackend *find_kind(const char *kind) {
   const TdlBackend *backend;
-  for (guint i = 0; (backend = tdl_backend_at(i)) != NULL && strcmp(backend->kind, "opencl") != 0;)
+  for (guint i = 0; (backend = tdl_backend_at(i)) != NULL && strcmp(backend->kind, kind) != 0;)
     i++;
   return backend;
+}
+
+static const TdlBackend *find_opencl(void) {
+  return find_kind("opencl");
 }
 
 gboolean test_need_opencl(void) {
@@ -65,14 +69,39 @@ static TdlTensor *tensor_from(TdlSource source, TdlTensor *const *inputs,
              : ((GPtrArray *)results->pdata[source.group])->pdata[source.index];
 }
 
+static void assert_plan_stays(const TdlPlan *plan, const TdlBackend *backend) {
+  double own = 0, all = 0;
+  for (guint g = 0; g < plan->groups->len; g++) {
+    const TdlGroup *group = tdl_plan_group(plan, g);
+    own += group->backend == backend ? (double)group->macs : 0;
+    all += (double)group->macs;
+  }
+  const guint cuts = plan->groups->len - 1;
+  g_test_message("%s has %.2f%% of the multiply-adds; cuts: %u", backend->kind, 100 * own / all,
+                 cuts);
+  g_assert_cmpfloat(own / all, >=, 0.99);
+  g_assert_cmpuint(cuts, <=, 2);
+}
+
+void test_assert_stays_on_device(const TdlGraph *graph) {
+  for (int alone = 0; alone < 2 && find_opencl() != NULL; alone++) {
+    const TdlBackend *backend = find_kind(alone ? "opencl" : "gpu");
+    const TdlPartitionOptions options = {tdl_backend_host(), &backend, 1, .insist = alone};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(TdlPlan) plan = tdl_partition(graph, &options, &error);
+    g_assert_no_error(error);
+    assert_plan_stays(plan, backend);
+  }
+}
+
 GPtrArray *test_run_partitioned(const TdlBackend *backend, const TdlGraph *graph,
-                                TdlTensor *const *inputs, double *share) {
+                                TdlTensor *const *inputs) {
   g_autoptr(GError) error = NULL;
   const TdlPartitionOptions options = {&tdl_ref_backend, &backend, 1, .insist = TRUE};
   g_autoptr(TdlPlan) plan = tdl_partition(graph, &options, &error);
   g_assert_no_error(error);
+  assert_plan_stays(plan, backend);
   g_autoptr(GPtrArray) results = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-  double own = 0, all = 0;
   for (guint g = 0; g < plan->groups->len; g++) {
     const TdlGroup *group = tdl_plan_group(plan, g);
     g_autofree TdlTensor **tensors = g_new(TdlTensor *, group->sources->len);
@@ -80,10 +109,7 @@ GPtrArray *test_run_partitioned(const TdlBackend *backend, const TdlGraph *graph
       tensors[i] = tensor_from(g_array_index(group->sources, TdlSource, i), inputs, results);
     g_ptr_array_add(results, test_run_graph(group->backend, group->graph, tensors, 1, &error));
     g_assert_no_error(error);
-    own += group->backend == backend ? (double)group->macs : 0;
-    all += (double)group->macs;
   }
-  *share = own / all;
 
   GPtrArray *outputs = g_ptr_array_new_with_free_func((GDestroyNotify)test_tensor_free);
   for (guint i = 0; i < plan->outputs->len; i++) {

@@ -12,10 +12,13 @@ const TdlBackend *test_opencl_with_kernels(const char *kernels);
 /* The same with one of `opencl-features` too. */
 const TdlBackend *test_opencl_with_features(const char *kernels, const char *features);
 
+/* Asserts that the plan of `opencl` alone, and that of `gpu` beside `cpu`, have 99% of the
+ * multiply-adds on the device and at most two cuts. It needs no driver. */
+void test_assert_stays_on_device(const TdlGraph *graph);
 /* Runs a model's graph as test_run_graph() does, with the host taking the nodes that `backend`
- * refuses. Gives the share of the multiply-adds that `backend` had. */
+ * refuses. The plan must keep to the limits above. */
 GPtrArray *test_run_partitioned(const TdlBackend *backend, const TdlGraph *graph,
-                                TdlTensor *const *inputs, double *share);
+                                TdlTensor *const *inputs);
 
 /* Makes an empty folder the user's cache, and returns it. Call it before GLib has looked. */
 char *test_use_new_cache(void);

@@ -263,13 +263,21 @@ static TdlValue *fold_weights(TdlGraph *graph, TdlNode *node) {
                                  : tdl_fold_to_constant(graph, node->outputs[0]);
 }
 
-/* A matrix product with constant weights becomes a dense layer, and the next time a convolution. */
-static void lower_products(TdlGraph *graph) {
+static void lower(TdlGraph *graph, TdlOp op) {
   for (TdlNode *node = graph->first, *next; node != NULL; node = next) {
     next = node->next;
-    if (node->op == TDL_OP_DENSE || node->op == TDL_OP_MATMUL)
+    if (node->op == op)
       tdl_graph_lower_node(graph, node);
   }
+}
+
+/* A matrix product with constant weights becomes a dense layer, and that a convolution. */
+static void lower_matmul(TdlGraph *graph) {
+  lower(graph, TDL_OP_MATMUL);
+}
+
+static void lower_dense(TdlGraph *graph) {
+  lower(graph, TDL_OP_DENSE);
 }
 
 /* Products that cannot be summed in steps are summed in float32. */
@@ -307,12 +315,12 @@ gboolean tdl_cl_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GE
       {"softmax-guard", tdl_rule_softmax_guard},
       {"fuse-quantization", tdl_rule_fuse_quantization},
       {"fold-weights", fold_weights},
-      {"lower-matmul", .run = lower_products},
+      {"lower-matmul", .run = lower_matmul},
       {"fold-bias", tdl_rule_fold_affine},
       {"attention", attention},
       {"weighted-samples", tdl_rule_weighted_samples},
       {"join-dense", .run = tdl_cl_pass_join_dense},
-      {"lower-dense", .run = lower_products},
+      {"lower-dense", .run = lower_dense},
       {"plain-convolutions", tdl_rule_plain_convolutions},
       {"plain-moves", tdl_rule_plain_moves},
       {"absorb-input", tdl_rule_absorb_input},
