@@ -25,7 +25,7 @@ from onnx import helper, numpy_helper
 import models
 
 ROOT = Path(__file__).resolve().parents[2]
-TOLERANCE = 1e-4  # Of a tensor's largest magnitude.
+TOLERANCE = 1e-4
 
 
 class MismatchError(Exception):
@@ -69,11 +69,17 @@ def run_device(arguments: argparse.Namespace, path: Path, x: np.ndarray) -> list
         return [np.load(folder / f"output_{i}.npy") for i in range(count)]
 
 
+def scale(tensor: np.ndarray) -> np.ndarray:
+    """Along the longest axis only, since boxes and scores may share a tensor."""
+    largest: np.ndarray = np.abs(tensor).max(int(np.argmax(tensor.shape)), keepdims=True)
+    return np.maximum(largest, 1)
+
+
 def difference(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
-    """The largest, as a share of the tensor's largest magnitude. NaN counts as infinite."""
+    """The largest, as a share of the scale. NaN counts as infinite."""
     if [a.shape for a in ours] != [b.shape for b in theirs]:
         raise MismatchError("the outputs have other shapes")
-    shares = [np.abs(a - b).max() / np.abs(b).max() for a, b in zip(ours, theirs, strict=True)]
+    shares = [(np.abs(a - b) / scale(b)).max() for a, b in zip(ours, theirs, strict=True)]
     return float(np.nan_to_num(shares, nan=np.inf).max())
 
 
