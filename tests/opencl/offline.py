@@ -1,8 +1,10 @@
 #!/usr/bin/python3
 """Compiles models' tiled kernels for GPUs that the machine need not have.
 
-It lists each kernel's registers, local memory and spills, and fails if one spills or does not
-compile. Intel's GPUs need `ocloc`; NVIDIA's need clang, the libclc of its release, and `ptxas`.
+It lists each kernel's registers, local memory and spills, and fails if one lacks registers or
+does not compile.
+
+Intel's GPUs need `ocloc`; NVIDIA's need clang, the libclc of its release, and `ptxas`.
 Any OpenCL driver must be installed too, since `tidlinfer inspect` wants a device.
 """
 
@@ -12,8 +14,10 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -32,6 +36,8 @@ class Usage:
     local_bytes: int
     spilled_bytes: int  # With arrays that did not stay in registers.
     multiply_adds: float  # Their share of the instructions in the loop that has most.
+    # It had registers left, and spilled so that a unit holds one more work-group.
+    by_choice: bool = False
 
 
 def run(command: list[str], folder: Path, variables: dict[str, str] | None = None) -> str:
@@ -44,14 +50,14 @@ def number(pattern: str, text: str) -> int:
     return sum(int(found) for found in re.findall(pattern, text))
 
 
-def loop_share(assembly: str, jump: str, product: str) -> float:
+def loop_share(assembly: str, jump: str, multiply_add: str) -> float:
     lines = [line.strip() for line in re.sub(r"//.*", "", assembly).splitlines() if line.strip()]
     labels = {line[:-1]: i for i, line in enumerate(lines) if line.endswith(":")}
     best = (0, 0.0)
     for end, line in enumerate(lines):
         if (found := re.search(jump, line)) and (start := labels.get(found[1], end)) < end:
             loop = [text for text in lines[start : end + 1] if not text.endswith(":")]
-            products = sum(bool(re.search(product, text)) for text in loop)
+            products = sum(bool(re.search(multiply_add, text)) for text in loop)
             best = max(best, (products, products / len(loop)))
     return best[1]
 
@@ -90,31 +96,35 @@ def for_nvidia(folder: Path, target: str, clang: str) -> Usage:
     run([*command, "-S", "kernel.cl", "-o", "kernel.ptx"], folder)
     # clang 15 does not pass on the size of the work-group, which bounds the registers.
     size = number(r"reqd_work_group_size\((\d+)", (folder / "kernel.cl").read_text())
-    report = run(["ptxas", "-v", f"-arch={target}", f"-maxntid={size}", "kernel.ptx"], folder)
+    command = ["ptxas", "-v", f"-arch={target}", "kernel.ptx"] + [f"-maxntid={size}"] * (size > 0)
+    report = run(command, folder)
+    stack = r"(\d+) bytes stack frame"
+    spills = number(stack, report) > 0
     return Usage(
         str(number(r"Used (\d+) registers", report)),
         number(r"(\d+) bytes smem", report),
-        number(r"(\d+) bytes stack frame", report),
+        number(stack, report),
         loop_share((folder / "kernel.ptx").read_text(), r"\bbra\S*\s+(\S+);", r"^fma\."),
+        spills and number(stack, run([*command, "-minnctapersm=1"], folder)) == 0,
     )
 
 
-def kernels_of(arguments: argparse.Namespace, model: Path, form: str) -> Iterator[tuple[str, str]]:
-    """Each kernel's name and source, with all that the program has before it but other kernels."""
+def kernels_of(
+    arguments: argparse.Namespace, model: Path, form: str, target: str
+) -> Iterator[tuple[str, str]]:
+    """Each kernel's name and source, with what the program has before its first kernel."""
     features, precision = FORMS[form]
+    features += "+registers" if target.startswith("sm_") else ""
     for tile in arguments.tiles:
         settings = f"opencl-kernels=tiled,opencl-features={features},opencl-tile={tile}"
         command = [arguments.build / "tools/tidlinfer", "inspect", model, "--device", "opencl"]
         command += ["--device-options", settings, "--precision", precision]
         command += ["--batch-size", arguments.batch_size, "--dump", arguments.stage]
-        preamble = ""
-        for part in re.split(
-            r"(?ms)^(kernel .*?^}\n)(?:\n|\Z)", subprocess.check_output(command).decode()
-        ):
-            if found := re.match(r"kernel .*\nvoid (\w+)", part):
-                yield found[1], preamble + part
-            else:
-                preamble += part
+        preamble, *kernels = re.split(
+            r"(?m)^(?=kernel )", subprocess.check_output(command, text=True)
+        )
+        for kernel in kernels:
+            yield re.findall(r"void (\w+)", kernel)[0], preamble + kernel
 
 
 def check(arguments: argparse.Namespace, name: str, source: str, target: str) -> bool:
@@ -130,12 +140,14 @@ def check(arguments: argparse.Namespace, name: str, source: str, target: str) ->
         except subprocess.CalledProcessError as error:
             print(f"{name:56} {target:8} FAILED\n{error.output}", flush=True)
             return False
+    fails = usage.spilled_bytes > 0 and not usage.by_choice
+    remark = "  SPILLS" if fails else "  for occupancy" if usage.by_choice else ""
     print(
         f"{name:56} {target:8} {usage.registers:>9} {usage.local_bytes:6} {usage.spilled_bytes:7}"
-        f" {usage.multiply_adds:13.0%}{'  SPILLS' if usage.spilled_bytes else ''}",
+        f" {usage.multiply_adds:13.0%}{remark}",
         flush=True,
     )
-    return usage.spilled_bytes == 0
+    return not fails
 
 
 def words(text: str) -> list[str]:
@@ -157,22 +169,19 @@ def main() -> int:
     arguments = parser.parse_args()
 
     print(f"{'Kernel':56} {'Target':8} Registers  Local Spilled Multiply-adds")
-    seen: set[str] = set()
-    kinds: list[tuple[str, str]] = []
+    seen: set[tuple[str, str]] = set()
+    kinds: Counter[tuple[str, str, str]] = Counter()
     failures = 0
-    for model in arguments.models:
-        for form in arguments.forms:
-            for name, source in kernels_of(arguments, model, form):
-                body, kind = source.rpartition(name)[2], (form, name.rpartition("_")[0])
-                enough = 0 < arguments.most <= kinds.count(kind)
-                if body in seen or enough or not re.search(arguments.match, name):
-                    continue
-                seen.add(body)
-                kinds.append(kind)
-                failures += sum(
-                    not check(arguments, name, source, target) for target in arguments.targets
-                )
-    print(f"{len(seen)} kernels, {failures} failures")
+    for model, form, target in product(arguments.models, arguments.forms, arguments.targets):
+        for name, source in kernels_of(arguments, model, form, target):
+            text, kind = source.rpartition(name)[2], (target, form, name.rpartition("_")[0])
+            enough = 0 < arguments.most <= kinds[kind]
+            if (target, text) in seen or enough or not re.search(arguments.match, name):
+                continue
+            seen.add((target, text))
+            kinds[kind] += 1
+            failures += not check(arguments, name, source, target)
+    print(f"{len(seen)} compiled, {failures} failures")
     return int(failures > 0 or not seen)
 
 

@@ -74,6 +74,7 @@ typedef struct {
     gboolean has_longs;       /* 64-bit integers, which the embedded profile may lack. */
     gboolean has_halves;      /* float16 arithmetic. */
     gboolean has_dots;        /* An instruction for the dot product of four signed bytes. */
+    gboolean many_registers;  /* A work-item may have 255. */
     gsize largest_group;
     guint64 local_bytes, global_bytes, largest_buffer;
   } traits;

@@ -39,7 +39,7 @@ static double gpu_cost(const TdlGraph *graph, const TdlNode *node) {
 
 static gboolean read_features(TdlClProgram *program, const char *text, GError **error) {
   /* In the order of TdlClFeatures. */
-  static const char *const names[] = {"none", "int64", "fp16", "dot"};
+  static const char *const names[] = {"none", "int64", "fp16", "dot", "registers"};
   if (text == NULL || strcmp(text, "auto") == 0)
     return TRUE;
   g_auto(GStrv) words = g_strsplit(text, "+", -1);
@@ -50,7 +50,7 @@ static gboolean read_features(TdlClProgram *program, const char *text, GError **
     if (i == G_N_ELEMENTS(names)) {
       g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
                   FEATURES_SETTING
-                  " must be auto, none, or any of int64, fp16 and dot joined by +");
+                  " must be auto, none, or any of int64, fp16, dot and registers joined by +");
       return FALSE;
     }
     program->features |= TDL_CL_FEATURES_GIVEN | 1u << i;

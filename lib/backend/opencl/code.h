@@ -18,8 +18,9 @@ typedef struct {
   int lanes; /* The widest vector: 1, 2, 4, 8 or 16. */
   /* What kernels may use: `long`, cl_khr_fp16 and cl_khr_integer_dot_product. */
   gboolean longs, halves, dots;
-  int frames; /* The batch that tiles should suit; 0 is 1. */
-  int tile;   /* If not 0, every product has only this one of tiles.c, counted from 1. */
+  gboolean many_registers; /* A work-item may have 255. */
+  int frames;              /* The batch that tiles should suit; 0 is 1. */
+  int tile; /* If not 0, every product has only this one of tiles.c, counted from 1. */
 } TdlClStyle;
 
 /* The kinds of GPU for which the best variant is guessed. */

@@ -9,6 +9,9 @@
 #define LOADER "libOpenCL.so.1"
 #define UNITS_VARIABLE "TIDLINFER_OPENCL_UNITS"
 #define MOST_SUB_DEVICES 1024
+/* PCI's numbers for them. */
+#define NVIDIA 0x10de
+#define AMD 0x1002
 /* Of cl_khr_fp16 and cl_khr_integer_dot_product, which older headers lack. */
 #define HALF_FP_CONFIG 0x1033
 #define DOT_PRODUCT_CAPABILITIES 0x1073
@@ -74,15 +77,17 @@ static void find_features(TdlClDevice *device) {
 static void find_traits(TdlClDevice *device) {
   size_t group_size = 0;
   cl_ulong local_bytes = 0, global_bytes = 0, largest_buffer = 0;
-  cl_uint lanes = 0;
+  cl_uint lanes = 0, vendor = 0;
   cl_device_fp_config floats = 0;
   ASK(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
   ASK(device, CL_DEVICE_LOCAL_MEM_SIZE, local_bytes);
+  ASK(device, CL_DEVICE_VENDOR_ID, vendor);
   ASK(device, CL_DEVICE_GLOBAL_MEM_SIZE, global_bytes);
   ASK(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest_buffer);
   ASK(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, lanes);
   ASK(device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
   device->traits.is_gpu = is_real_gpu(device) && group_size >= 128 && local_bytes >= 16384;
+  device->traits.many_registers = vendor == NVIDIA || vendor == AMD;
   device->traits.largest_group = group_size;
   device->traits.local_bytes = local_bytes;
   device->traits.global_bytes = global_bytes;

@@ -55,22 +55,26 @@ static gint64 time_of(const TdlClExecutable *self, cl_event event, cl_profiling_
   return (gint64)time;
 }
 
+/* A trace's strings must outlive the executable, as only those of the program's own code do. */
+static const char *lasting(const TdlClExecutable *self, const char *text) {
+  return self->own_code != NULL ? g_intern_string(text) : text;
+}
+
 /* The device has a clock of its own. The first launch was queued at `start`, and the last had
  * ended by `end`. */
 static void trace_launches(const TdlClExecutable *self, TdlJob *job, const cl_event *events,
                            gint64 start, gint64 end) {
-  const GArray *launches = ((const TdlClProgram *)self->base.program)->code->launches;
+  const GArray *launches = self->code->launches;
   const gint64 shift =
       launches->len > 0 ? start - time_of(self, events[0], CL_PROFILING_COMMAND_QUEUED) : 0;
   for (guint i = 0; i < launches->len; i++) {
-    /* The program's names outlive the executable's, and every style has the same launches. */
     const TdlClLaunch *launch = &g_array_index(launches, TdlClLaunch, i);
     const gint64 began = time_of(self, events[i], CL_PROFILING_COMMAND_START) + shift;
     const gint64 ended = time_of(self, events[i], CL_PROFILING_COMMAND_END) + shift;
     start = CLAMP(began, start, end);
-    job->trace(job, &(TdlTraceEvent){launch->name, launch->kernel, launch->arithmetic, start,
-                                     CLAMP(ended, start, end), launch->macs * job->batch,
-                                     launch->bytes * job->batch});
+    job->trace(job, &(TdlTraceEvent){lasting(self, launch->name), lasting(self, launch->kernel),
+                                     launch->arithmetic, start, CLAMP(ended, start, end),
+                                     launch->macs * job->batch, launch->bytes * job->batch});
   }
 }
 

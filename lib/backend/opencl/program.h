@@ -17,6 +17,7 @@ typedef enum {
   TDL_CL_FEATURE_LONGS = 1 << 1,
   TDL_CL_FEATURE_HALVES = 1 << 2,
   TDL_CL_FEATURE_DOTS = 1 << 3,
+  TDL_CL_FEATURE_REGISTERS = 1 << 4,
 } TdlClFeatures;
 
 typedef struct {
@@ -47,6 +48,8 @@ static inline TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDe
       .longs = asks ? device->traits.has_longs : (program->features & TDL_CL_FEATURE_LONGS) != 0,
       .halves = asks ? device->traits.has_halves : (program->features & TDL_CL_FEATURE_HALVES) != 0,
       .dots = asks ? device->traits.has_dots : (program->features & TDL_CL_FEATURE_DOTS) != 0,
+      .many_registers = asks ? device->traits.many_registers
+                             : (program->features & TDL_CL_FEATURE_REGISTERS) != 0,
       .frames = program->frames,
       .tile = program->tile};
 }

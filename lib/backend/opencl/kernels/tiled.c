@@ -27,7 +27,7 @@ typedef struct {
   /* The pixels whose inputs the work-item reads, and the offsets of their frames. */
   const char *read_pixels[MOST_PIXELS_READ], *read_frames[MOST_PIXELS_READ];
   int n_read;
-  gboolean has_blanks;
+  gboolean has_blanks, may_pass_the_end;
 } Writer;
 
 #define TEXT(...) tdl_cl_text(self->kernel, __VA_ARGS__)
@@ -105,7 +105,8 @@ static void read_weights(const Writer *self, const char *to, const char *start, 
   const TdlClProduct *product = self->product;
   const gboolean may_pass = product->depth % turn != 0;
   const int last = product->is_matmul ? product->depth - 1 : product->depth;
-  const char *within = may_pass ? TEXT("min(%s, %d)", step, last) : step, *words;
+  const char *within = may_pass || self->may_pass_the_end ? TEXT("min(%s, %d)", step, last) : step,
+             *words;
   LINE("{");
   if (product->is_matmul) {
     const char *matrix =
@@ -179,11 +180,11 @@ static void read_piece(Writer *self, int index, int lane, int turn) {
                                                 has_window(self) ? "channel" : "k");
   const char *offset = TEXT("%s + %s + %s", self->read_frames[index], cell.offset, along);
   const char *inside = cell.inside;
-  if (product->depth % turn != 0)
+  self->has_blanks = inside != NULL || product->depth % turn != 0;
+  if (product->depth % turn != 0 || self->may_pass_the_end)
     inside = TEXT("k < %d%s%s", product->depth, inside != NULL ? " && " : "",
                   inside != NULL ? inside : "");
-  self->has_blanks = inside != NULL;
-  if (self->has_blanks) {
+  if (inside != NULL) {
     const char *there = tdl_cl_let(self->kernel, "bool", "%s", inside);
     LINE("blanks |= %s ? 0 : %uu;", there, 1u << (index * TDL_CL_RUN + lane));
     offset = TEXT("%s ? %s : 0", there, offset);
@@ -288,7 +289,7 @@ static void share_slice(const Writer *self) {
 
 static void multiply_slice(const Writer *self) {
   const TdlClTile *tile = self->tile;
-  LINE("#pragma unroll%s", tile->pixels * tile->vectors > 8 ? " 1" : "");
+  LINE("#pragma unroll");
   LINE("for (int turn = 0; turn < %d; turn++) {", tile->slice / TDL_CL_RUN / tile->splits);
   LINE("const int at = turn * %d + split;", tile->splits);
   LINE("%s$ w[%d][%d];", self->product->word, TDL_CL_RUN, tile->vectors);
@@ -309,18 +310,22 @@ static void sum_by_slices(Writer *self) {
     point_at_weights(self, TEXT("start%d", i), weights_vector(self, i));
   LINE("%s4 x[%d];", self->product->word, self->n_read);
   LINE("%s$ next[%d];", self->product->word, weights_each(self));
-  read_slice(self, "0");
   LINE("#pragma unroll 1");
-  LINE("for (int done = 0; done < depth; done += %d) {", tile->slice);
+  LINE("for (int done = -%d;; done += %d) {", tile->slice, tile->slice);
+  /* The branch around the products keeps NVIDIA's compiler from putting the loads off. The last
+   * turn reads too, in vain, since Intel's waits for loads that are in a branch. */
+  self->may_pass_the_end = self->product->depth > tile->slice;
+  LINE("%s{", self->may_pass_the_end ? "" : "if (done < 0) ");
+  read_slice(self, TEXT("done + %d", tile->slice));
+  LINE("}");
+  self->may_pass_the_end = FALSE;
+  LINE("if (done >= 0) {");
+  multiply_slice(self);
+  LINE("}");
+  LINE("barrier(CLK_LOCAL_MEM_FENCE);");
+  LINE("if (done + %d >= depth) break;", tile->slice);
   blank_inputs(self);
   share_slice(self);
-  LINE("barrier(CLK_LOCAL_MEM_FENCE);");
-  if (self->product->depth > tile->slice) {
-    LINE("if (done + %d < depth) {", tile->slice);
-    read_slice(self, TEXT("done + %d", tile->slice));
-    LINE("}");
-  }
-  multiply_slice(self);
   LINE("barrier(CLK_LOCAL_MEM_FENCE);");
   LINE("}");
 }
@@ -462,7 +467,7 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
                                   (gint64)pixels * (self.joins_frames ? frames : 1), vectors,
                                   product->depth};
   TdlClCandidate candidates[TDL_CL_MOST_CANDIDATES];
-  const guint count = tdl_cl_choose_tiles(&matrices, kernel->style.tile, candidates);
+  const guint count = tdl_cl_choose_tiles(&matrices, &kernel->style, candidates);
   for (guint i = 0; i < count; i++)
     write_variant(&self, &candidates[i]);
   finish(kernel);

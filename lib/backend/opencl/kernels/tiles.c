@@ -1,11 +1,12 @@
 #include "backend/opencl/kernels/tiles.h"
 
 /* All numbers are powers of two. A slice of either operand has a vector for every work-item, or
- * more. tests/opencl/offline.py shows that none of these spills. */
+ * more. After a change, look for spills with tests/opencl/offline.py. */
 /* clang-format off */
 static const TdlClTile tiles[] = {
   /* rows, columns, pixels, vectors, splits, slice */
-  {16, 16, 8, 2,  1,   8},
+  {16, 16, 8, 2,  1,  16},
+  {16,  8, 8, 2,  1,  16},
   {16, 16, 8, 1,  1,  16},
   { 8, 16, 8, 1,  1,  16},
   {16, 16, 4, 1,  1,  16},
@@ -35,13 +36,17 @@ static const TdlClTile tiles[] = {
 typedef struct {
   int units, lanes, resident; /* A unit has so many lanes, and holds so many work-items. */
   double local_read, global_read;
+  int most_sums; /* Vectors of them, in a work-item's registers. */
 } Gpu;
 
 static const Gpu gpus[TDL_CL_N_GPUS] = {
-    [TDL_CL_GPU_INTEGRATED] = {6, 128, 1024, 5, 12},
-    [TDL_CL_GPU_DISCRETE] = {100, 128, 1024, 4, 12},
-    [TDL_CL_GPU_MOBILE] = {4, 32, 512, 8, 8},
+    [TDL_CL_GPU_INTEGRATED] = {6, 128, 1024, 5, 12, 8},
+    [TDL_CL_GPU_DISCRETE] = {100, 128, 1024, 4, 12, 16},
+    [TDL_CL_GPU_MOBILE] = {4, 32, 512, 8, 8, 4},
 };
+
+/* Intel's GPUs have 128 registers for a work-item, which hold no more than these. */
+#define USUAL_MOST_SUMS 8
 
 /* In cycles: until a read of global memory arrives, and between a work-item's instructions. */
 #define LATENCY 400
@@ -89,13 +94,17 @@ static double estimate(const Gpu *gpu, const TdlClTile *tile, const TdlClMatrice
 }
 
 static const TdlClTile *best_besides(const Gpu *gpu, const TdlClMatrices *matrices,
-                                     const TdlClCandidate *taken, guint n_taken) {
+                                     const TdlClStyle *style, const TdlClCandidate *taken,
+                                     guint n_taken) {
+  /* A second guess may be bolder. */
+  const int most_sums = MIN(gpu->most_sums * (taken != NULL ? 2 : 1),
+                            USUAL_MOST_SUMS * (style->many_registers ? 2 : 1));
   const TdlClTile *best = NULL;
   for (const TdlClTile *tile = tiles; tile < SMALLEST; tile++) {
     gboolean is_taken = FALSE;
     for (guint i = 0; i < n_taken; i++)
       is_taken |= taken[i].tile == tile;
-    if (!is_taken &&
+    if (!is_taken && tile->pixels * tile->vectors <= most_sums &&
         (best == NULL || estimate(gpu, tile, matrices) < estimate(gpu, best, matrices)))
       best = tile;
   }
@@ -106,15 +115,15 @@ guint tdl_cl_count_tiles(void) {
   return G_N_ELEMENTS(tiles);
 }
 
-guint tdl_cl_choose_tiles(const TdlClMatrices *matrices, int forced,
+guint tdl_cl_choose_tiles(const TdlClMatrices *matrices, const TdlClStyle *style,
                           TdlClCandidate candidates[TDL_CL_MOST_CANDIDATES]) {
-  if (forced > 0) {
-    candidates[0] = (TdlClCandidate){&tiles[forced - 1]};
+  if (style->tile > 0) {
+    candidates[0] = (TdlClCandidate){&tiles[style->tile - 1]};
     return 1;
   }
   guint count = 0;
   for (guint gpu = 0; gpu < TDL_CL_N_GPUS; gpu++) {
-    const TdlClTile *best = best_besides(&gpus[gpu], matrices, NULL, 0);
+    const TdlClTile *best = best_besides(&gpus[gpu], matrices, style, NULL, 0);
     guint i = 0;
     while (i < count && candidates[i].tile != best)
       i++;
@@ -123,7 +132,8 @@ guint tdl_cl_choose_tiles(const TdlClMatrices *matrices, int forced,
     candidates[i].guesses |= 1u << gpu;
   }
   for (guint gpu = 0; gpu < TDL_CL_N_GPUS; gpu++, count++)
-    candidates[count] = (TdlClCandidate){best_besides(&gpus[gpu], matrices, candidates, count)};
+    candidates[count] =
+        (TdlClCandidate){best_besides(&gpus[gpu], matrices, style, candidates, count)};
   candidates[count] = (TdlClCandidate){SMALLEST};
   return count + 1;
 }

@@ -34,6 +34,6 @@ static inline int tdl_cl_tile_items(const TdlClTile *tile) {
 
 guint tdl_cl_count_tiles(void);
 /* Lists the tiles that are worth timing, the likeliest first, and returns their number. The last
- * is one that any GPU can launch. `forced` is TdlClStyle.tile. */
-guint tdl_cl_choose_tiles(const TdlClMatrices *matrices, int forced,
+ * is one that any GPU can launch. */
+guint tdl_cl_choose_tiles(const TdlClMatrices *matrices, const TdlClStyle *style,
                           TdlClCandidate candidates[TDL_CL_MOST_CANDIDATES]);
