@@ -32,6 +32,23 @@ static gboolean has_looked(const TdlMetaEntry *entry) {
   return tdl_status_has_results(entry->status);
 }
 
+/* Another element may find objects in the tensors that no decoder of ours has read. */
+static gboolean can_find(const TdlMetaEntry *entry) {
+  static const char *const describers[] = {"classification", "embedding", "ctc", NULL};
+  if (g_strcmp0(entry->decoder, "none") == 0)
+    return entry->tensors->len > 0;
+  if (g_strcmp0(entry->decoder, "map") == 0)
+    return tdl_attributes_find(entry->attributes, TDL_MATTE) != NULL;
+  return !entry->decoder || !g_strv_contains(describers, entry->decoder);
+}
+
+gboolean tdl_cover_lacks_finder(const TdlMeta *meta) {
+  for (guint i = 0; i < meta->entries->len; i++)
+    if (has_looked(TDL_META_ENTRY(meta, i)) ? can_find(TDL_META_ENTRY(meta, i)) : i == 0)
+      return FALSE;
+  return meta->entries->len > 0 && meta->objects->len == 0;
+}
+
 /* A cascade also skips a frame that has no object for it. */
 static gboolean is_unseen(TdlCover *cover, const TdlMeta *meta) {
   gboolean unseen = meta->entries->len == 0 && meta->objects->len == 0;
@@ -146,7 +163,7 @@ static void add_held(TdlCover *cover, GArray *patches, guint n_objects, GstClock
 
 GArray *tdl_cover_choose(TdlCover *cover, const TdlMeta *meta, GstClockTime time,
                          const TdlBlurRules *rules) {
-  if (is_unseen(cover, meta))
+  if (is_unseen(cover, meta) || tdl_cover_lacks_finder(meta))
     return NULL;
   GArray *patches = g_array_new(FALSE, FALSE, sizeof(TdlPatch));
   add_objects(patches, meta, rules);

@@ -29,6 +29,8 @@ void tdl_cover_init(TdlCover *cover);
 void tdl_cover_forget(TdlCover *cover);
 void tdl_cover_clear(TdlCover *cover);
 
-/* The TdlPatches to hide or, for `background`, to show. NULL if nobody looked at the frame. */
+/* Whether the frame went only through models that cannot find objects, such as a classifier. */
+gboolean tdl_cover_lacks_finder(const TdlMeta *meta);
+/* The TdlPatches to hide or, for `background`, to show. NULL if nobody looked for objects. */
 GArray *tdl_cover_choose(TdlCover *cover, const TdlMeta *meta, GstClockTime time,
                          const TdlBlurRules *rules);

@@ -26,6 +26,7 @@ struct _GstTidlBlur {
   TdlBlurRules rules;
   TdlCover cover;
   TdlFrameTimer timer;
+  gboolean has_warned;
 };
 
 G_DEFINE_TYPE(GstTidlBlur, tdl_blur, GST_TYPE_BASE_TRANSFORM)
@@ -101,6 +102,13 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
   const GstClockTime time = tdl_frame_timer_stamp(&self->timer, GST_BUFFER_PTS(buffer));
   g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, self->info.width, self->info.height);
   g_autoptr(GArray) patches = tdl_cover_choose(&self->cover, meta, time, &self->rules);
+  if (!self->has_warned && tdl_cover_lacks_finder(meta)) {
+    self->has_warned = TRUE;
+    GST_ELEMENT_WARNING(self, RESOURCE, SETTINGS,
+                        ("Whole frames are hidden, since no model looks for objects; use a "
+                         "detector, or set its decoder"),
+                        (NULL));
+  }
   if (patches)
     GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT ": %u patches", GST_TIME_ARGS(time), patches->len);
   else

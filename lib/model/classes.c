@@ -209,15 +209,22 @@ gboolean tdl_check_class(const TdlDecodeSettings *settings, int n_classes, const
   const int n_labels = labels != NULL ? (int)labels->len : 0;
   g_autofree char *folded = tdl_fold_name(name);
   const TdlClassGroup *holder = NULL;
+  gboolean is_left_out = FALSE;
   for (int i = 0; i < (n_classes > 0 ? MAX(n_classes, n_labels) : TDL_MAX_LABELS); i++) {
     const TdlClassGroup *group =
         settings->groups != NULL ? g_hash_table_lookup(settings->groups, GINT_TO_POINTER(i)) : NULL;
     const gboolean is_named = tdl_class_has_name(i < n_labels ? labels->pdata[i] : "", i, folded);
-    if (group != NULL ? tdl_class_has_name(group->name, -1, folded) : is_named)
-      return TRUE;
+    if (group != NULL ? tdl_class_has_name(group->name, -1, folded) : is_named) {
+      if (settings->classes == NULL || g_hash_table_contains(settings->classes, GINT_TO_POINTER(i)))
+        return TRUE;
+      is_left_out = TRUE;
+    }
     holder = is_named ? group : holder;
   }
-  if (holder != NULL)
+  if (is_left_out)
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
+                "\"%s\" is never reported, since classes leaves it out; add it there", folded);
+  else if (holder != NULL)
     g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
                 "class-groups reports \"%s\" as \"%s\"; name the group instead", folded,
                 holder->name);

@@ -12,9 +12,10 @@ from harness import (
     read_frames,
     read_video,
     run,
+    tidlinfer,
 )
 from PIL import Image
-from small_models import node, save, tensor
+from small_models import colour_classifier, fixed_answer, node, save, tensor
 
 ROWS, COLUMNS = np.mgrid[:240, :320]
 CHEQUERS = (ROWS // 2 + COLUMNS // 2) % 2 * 40
@@ -140,3 +141,25 @@ def test_label_that_the_model_lacks_is_refused():
 
 def test_setting_without_blur_is_refused():
     assert "needs --blur" in failure("run", "ball", "test:ball", "--blur-shape", "mask", status=2)
+
+
+def test_label_that_classes_leaves_out_is_refused():
+    rows = np.zeros((1, 6, 84))
+    rows[0, :, 0] = 32, 32, 20, 20, 0, 0.9
+    Path("labels.txt").write_text("car\nperson\n")
+    Image.fromarray(scene([])).save("in.png")
+    arguments = fixed_answer("m.onnx", rows), "in.png", "--decoder", "yolov8", "--blur", "person"
+    arguments += "--labels-file", "labels.txt", "-o", "out.png", "--classes"
+    assert "classes leaves it out" in tidlinfer("run", *arguments, "car", status=1).stderr
+    assert not Path("out.png").exists()
+    run(*arguments, "car,person")
+    assert detail(np.asarray(Image.open("out.png"))[95:145, 125:195]) < 0.2
+
+
+@pytest.mark.parametrize("decoder", ["classification", "none"])
+def test_frame_in_which_no_model_looks_for_objects_is_hidden_whole(decoder):
+    Image.fromarray(scene([])).save("in.png")
+    model = colour_classifier("m.onnx")
+    done = tidlinfer("run", model, "in.png", "--decoder", decoder, "--blur", "all", "-o", "out.png")
+    assert detail(np.asarray(Image.open("out.png"))[FAR]) < 0.2
+    assert "no model looks for objects" in done.stderr
