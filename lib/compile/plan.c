@@ -97,8 +97,10 @@ gboolean tdl_plan_compile(TdlPlan *plan, const TdlCompileOptions *options,
     TdlGroup *group = tdl_plan_group(plan, i);
     TdlGroup *twin = plan->without_followers ? tdl_plan_group(plan->without_followers, i) : NULL;
     TdlCompileOptions own = *options;
-    if (group->backend != plan->backend)
+    if (group->backend != plan->backend) {
       own.gang = 1;
+      own.n_devices = 0;
+    }
     if (!compile_group(group, own, devices, error))
       return FALSE;
     if (twin != NULL && twin->borrowed)

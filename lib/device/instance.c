@@ -13,6 +13,8 @@
 #define ESTIMATE_FACTOR 5
 /* The longest wait before a retry, and how long a device must work to be forgiven. */
 #define LONGEST_RETRY (60 * G_TIME_SPAN_SECOND)
+/* Each try may compile, so a device whose programs are verified has only so many first loads. */
+#define MOST_FIRST_LOADS 5
 /* In place of a time, once the loader's call has been found overdue. */
 #define OVERDUE G_MAXINT64
 
@@ -39,6 +41,16 @@ static gboolean load_groups(TdlInstance *instance, GError **error) {
       return FALSE;
   }
   return TRUE;
+}
+
+static TdlVerdict verify_groups(TdlInstance *instance, GError **error) {
+  TdlVerdict verdict = TDL_VERDICT_RIGHT;
+  for (guint i = 0; i < instance->loaded_plan->groups->len && verdict == TDL_VERDICT_RIGHT; i++)
+    if (instance->executables[i] != NULL)
+      verdict = instance->backend->verify(instance->executables[i], &instance->is_stopping, error);
+  if (verdict != TDL_VERDICT_RIGHT)
+    g_prefix_error(error, "cannot use %s: ", instance->name);
+  return verdict;
 }
 
 static void unload_groups(TdlInstance *instance) {
@@ -120,6 +132,13 @@ static void fail(TdlInstance *instance, GError *error) {
   set_state(instance, TDL_INSTANCE_FAILED);
 }
 
+static void give_up(TdlInstance *instance, GError *error) {
+  instance->is_given_up = TRUE;
+  g_clear_error(&instance->failure);
+  instance->failure = error;
+  set_state(instance, TDL_INSTANCE_FAILED);
+}
+
 static GError *timeout_error(const TdlInstance *instance, const char *what, gint64 time,
                              const char *setting) {
   return g_error_new(TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
@@ -167,11 +186,36 @@ gboolean tdl_instance_is_hung(const TdlInstance *instance) {
 void tdl_instance_take_device(TdlInstance *instance) {
   TdlLease *lease = &instance->lease;
   if (lease->held || !lease->granted || tdl_lease_obstacle(lease) != NULL ||
-      instance->retry_at > tdl_clock_now())
+      instance->is_given_up || instance->retry_at > tdl_clock_now())
     return;
   lease->held = TRUE;
   if (instance->state == TDL_INSTANCE_WAITING)
     set_state(instance, TDL_INSTANCE_LOADING);
+}
+
+static void enter_driver(TdlInstance *instance, TdlDriverCall *call) {
+  instance->load_due = tdl_clock_now() + instance->deadlines.load;
+  tdl_exit_wait_add(call, TDL_CALL_LOAD);
+  g_mutex_unlock(&tdl_instances_lock);
+}
+
+static void leave_driver(TdlInstance *instance, TdlDriverCall *call) {
+  g_mutex_lock(&tdl_instances_lock);
+  tdl_exit_wait_remove(call);
+  instance->load_due = 0;
+}
+
+static TdlVerdict load_and_verify(TdlInstance *instance, GError **error) {
+  TdlDriverCall call;
+  enter_driver(instance, &call);
+  const gboolean loaded = load_groups(instance, error);
+  leave_driver(instance, &call);
+  if (!loaded || instance->backend->verify == NULL)
+    return loaded ? TDL_VERDICT_RIGHT : TDL_VERDICT_NONE;
+  enter_driver(instance, &call);
+  const TdlVerdict verdict = verify_groups(instance, error);
+  leave_driver(instance, &call);
+  return verdict;
 }
 
 static void load(TdlInstance *instance) {
@@ -180,22 +224,19 @@ static void load(TdlInstance *instance) {
     instance->loaded_plan = instance->wanted_plan;
     memset(instance->frame_times, 0, instance->loaded_plan->groups->len * sizeof(gint64));
   }
-  instance->load_due = tdl_clock_now() + instance->deadlines.load;
-  TdlDriverCall call;
-  tdl_exit_wait_add(&call, TDL_CALL_LOAD);
-  g_mutex_unlock(&tdl_instances_lock);
-  const gboolean loaded = load_groups(instance, &error);
-  g_mutex_lock(&tdl_instances_lock);
-  tdl_exit_wait_remove(&call);
-  instance->load_due = 0;
-  if (loaded) {
+  const TdlVerdict verdict = load_and_verify(instance, &error);
+  if (verdict == TDL_VERDICT_RIGHT) {
     instance->ready_since = tdl_clock_now();
     set_state(instance, TDL_INSTANCE_READY);
-    return;
+  } else if (verdict == TDL_VERDICT_WRONG ||
+             (instance->backend->verify != NULL && instance->ready_since == 0 &&
+              ++instance->failed_loads == MOST_FIRST_LOADS)) {
+    give_up(instance, error);
+  } else {
+    if (instance->state == TDL_INSTANCE_FAILED)
+      put_off_retry(instance);
+    fail(instance, error);
   }
-  if (instance->state == TDL_INSTANCE_FAILED)
-    put_off_retry(instance);
-  fail(instance, error);
 }
 
 /* A job that is overdue may still write to the executable, so this waits even for that. */

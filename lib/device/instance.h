@@ -3,6 +3,7 @@
  *
  * A host's instance is always ready. An accelerator's has a loader, a thread that loads it when its
  * lease allows, unloads it when it fails or another pool is to have it, and tries it again later.
+ * One that gives wrong results is given up.
  * A driver may never return, so no other thread loads or unloads it, and none waits for the loader.
  */
 #pragma once
@@ -78,6 +79,8 @@ struct _TdlInstance {
   /* For each group, or NULL for one that runs elsewhere. Fixed for as long as a job has a claim. */
   TdlExecutable **executables;
 
+  gint is_stopping; /* Atomic. It is set when the lease is withdrawn. */
+
   /* Under the lock. */
   TdlInstanceState state;
   const TdlPlan *wanted_plan; /* One of the two. Broadcast after changing it. */
@@ -89,6 +92,8 @@ struct _TdlInstance {
   gint64 *frame_times; /* For each group, about the longest of late; 0 before its first job. */
   gint64 load_due;     /* 0 unless the loader is in the driver. */
   gint64 ready_since, retry_at, retry_delay;
+  guint failed_loads;
+  gboolean is_given_up; /* It has failed, and is not tried again. */
   TdlDeviceStats stats; /* Of its jobs. */
 };
 

@@ -31,6 +31,7 @@ static gboolean compile_plan(TdlPlanning *self, TdlPlan *plan, GError **error) {
     options.dump("partition", tdl_plan_group(plan, i)->graph, options.user_data);
   const TdlDeviceChoice *lead = tdl_devices_find(self->choices, plan->backend->kind);
   options.gang = plan->backend->gangs && self->for_latency ? lead->devices->len : 1;
+  options.n_devices = lead->devices->len;
   g_autofree const TdlDevice **devices = g_new0(const TdlDevice *, self->choices->len + 1);
   for (guint i = 0; i < self->choices->len; i++)
     devices[i] = choice_at(self, i)->devices->pdata[0];

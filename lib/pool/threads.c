@@ -143,10 +143,10 @@ static void enable_instances(TdlPoolThreads *self) {
 
 static void on_instance_changed(TdlInstance *instance, gpointer user_data) {
   TdlPoolThreads *self = user_data;
-  if (instance->state == TDL_INSTANCE_FAILED) {
-    g_autoptr(GError) warning = g_error_new(TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
-                                            "%s is left out, and will be tried again: %s",
-                                            instance->name, instance->failure->message);
+  if (instance->state == TDL_INSTANCE_FAILED && !self->stopping) {
+    g_autoptr(GError) warning = g_error_new(
+        TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, "%s is left out%s: %s", instance->name,
+        instance->is_given_up ? "" : ", and will be tried again", instance->failure->message);
     tdl_deployment_warn(self->deployment, warning);
   }
   if (self->started && !self->stopping)
@@ -355,6 +355,7 @@ static gint64 give_devices_back(TdlPoolThreads *self) {
   for (guint i = 0; i < count_instances(self); i++) {
     TdlInstance *instance = instance_at(self, i);
     tdl_lease_withdraw(&instance->lease);
+    g_atomic_int_set(&instance->is_stopping, TRUE);
     if (!has_loader(self, instance))
       tdl_lease_forget(&instance->lease);
     if (tdl_instance_is_hung(instance))

@@ -4,6 +4,7 @@
 #include "backend/backends.h"
 #include "backend/opencl/kernels/tiles.h"
 #include "backend/opencl/program.h"
+#include "backend/opencl/verdict.h"
 
 #define KERNELS_SETTING "opencl-kernels"
 #define FEATURES_SETTING "opencl-features"
@@ -146,7 +147,8 @@ static void describe(TdlClProgram *program, const TdlClDevice *device, guint bat
 static void free_program(TdlProgram *base) {
   TdlClProgram *program = (TdlClProgram *)base;
   g_clear_pointer(&program->code, tdl_cl_code_free);
-  tdl_graph_free(program->graph);
+  g_clear_pointer(&program->graph, tdl_graph_free);
+  tdl_cl_verdicts_free(program->verdicts);
   g_free(program->cache_folder);
   g_free(base->inputs);
   g_free(program);
@@ -157,6 +159,7 @@ static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
   TdlClProgram *program = g_new0(TdlClProgram, 1);
   program->base.backend = backend;
   program->graph = graph;
+  program->verdicts = tdl_cl_verdicts_new(options->n_devices);
   const TdlClDevice *device = options->device != NULL ? options->device->handle : NULL;
   if (read_settings(program, options, error) && read_memory(program, options, error) &&
       tdl_cl_run_passes(graph, options, error))
@@ -192,7 +195,9 @@ static gboolean never(void) {
   .contexts = TDL_CL_CONTEXTS, .launch_seconds = 2e-4, .transfer_bytes_per_second = 5e9, \
   .settings = settings, .refuses = tdl_cl_refuses, .free_program = free_program,         \
   .load = tdl_cl_load_program, .unload = tdl_cl_unload, .run = tdl_cl_run,               \
-  .borrow = tdl_cl_borrow, .give_back = tdl_cl_give_back
+  .borrow = tdl_cl_borrow, .give_back = tdl_cl_give_back, \
+  .joins_late = tdl_cl_may_have_gpu, .needs_preparing = tdl_cl_needs_preparing,          \
+  .verify = tdl_cl_verify
 
 const TdlBackend tdl_opencl_backend = {
     .kind = "opencl",

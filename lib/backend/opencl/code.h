@@ -6,6 +6,7 @@
 #pragma once
 
 #include "compile/backend.h"
+#include "compile/view.h"
 
 /* Of every buffer within the arena or the constants: the size of OpenCL's largest vector. */
 #define TDL_CL_ALIGNMENT 128
@@ -55,6 +56,13 @@ typedef struct {
   gsize offset;
 } TdlClPort;
 
+/* Where a value lies in a frame's part of the arena, right after so many launches. */
+typedef struct {
+  const TdlValue *value;
+  TdlView view;
+  guint launches;
+} TdlClStored;
+
 typedef struct {
   TdlClStyle style;
   GString *source;
@@ -64,6 +72,7 @@ typedef struct {
   GArray *ports;    /* TdlClPort: the inputs, then the outputs. */
   gsize frame_bytes;
   GStringChunk *names;
+  GArray *stored;   /* TdlClStored, in the order of the nodes, for checking a device. */
   GArray *variants; /* TdlClVariant */
   /* The source has what any kernel may need, then the fixed kernels, and then the variants'. */
   gsize preamble_length, fixed_length;

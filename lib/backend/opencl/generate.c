@@ -119,10 +119,21 @@ static const TdlValue *port_value(const TdlGraph *graph, guint index) {
              : g_array_index(graph->outputs, TdlOutput, index - graph->inputs->len).value;
 }
 
+static void note_stored(TdlClGenerator *self, const TdlNode *node) {
+  for (guint i = 0; i < node->n_outputs; i++) {
+    const TdlValue *value = node->outputs[i];
+    const TdlSlot *slot = &self->layout.slots[value->id];
+    const TdlClStored stored = {value, slot->view, self->code->launches->len};
+    if (slot->has_view && !slot->written && value->users->len + value->output_uses > 0)
+      g_array_append_val(self->code->stored, stored);
+  }
+}
+
 static void add_launches(TdlClGenerator *self) {
   const TdlGraph *graph = self->layout.graph;
   g_autofree Link *links = fuse(graph, self->layout.slots);
   for (const TdlNode *node = graph->first; node != NULL && self->error == NULL; node = node->next) {
+    const guint earlier = self->code->launches->len;
     self->origin = node->name;
     if (tdl_cl_method(node) == TDL_METHOD_VIEW)
       tdl_layout_make_view(&self->layout, node);
@@ -130,6 +141,8 @@ static void add_launches(TdlClGenerator *self) {
       tdl_layout_fill_concat(&self->layout, node);
     else if (!self->layout.slots[node->outputs[0]->id].written)
       add_kernel(self, links, node);
+    if (self->code->launches->len > earlier)
+      note_stored(self, node);
   }
 }
 
@@ -171,6 +184,10 @@ static void plan_memory(TdlClGenerator *self) {
   code->frame_bytes = (gsize)tdl_cl_round_up(MAX(bytes, 1), TDL_CL_ALIGNMENT);
   for (guint i = 0; i < code->ports->len; i++)
     g_array_index(code->ports, TdlClPort, i).offset = (gsize)lifetimes[i].offset;
+  for (guint i = 0; i < code->stored->len; i++) {
+    TdlView *view = &g_array_index(code->stored, TdlClStored, i).view;
+    view->offset += (gssize)lifetimes[view->buffer].offset;
+  }
   for (guint i = 0; i < code->numbers->len; i++) {
     const int buffer = g_array_index(self->number_buffers, int, i);
     if (buffer != TDL_CL_CONSTANTS)
@@ -191,6 +208,7 @@ static TdlClCode *new_code(TdlClStyle style, guint n_ports) {
                       g_array_new(FALSE, FALSE, sizeof(gint32)),
                       g_array_set_size(g_array_new(FALSE, TRUE, sizeof(TdlClPort)), n_ports),
                       .names = g_string_chunk_new(1024),
+                      .stored = g_array_new(FALSE, FALSE, sizeof(TdlClStored)),
                       .variants = g_array_new(FALSE, FALSE, sizeof(TdlClVariant))};
   return code;
 }
@@ -243,6 +261,7 @@ void tdl_cl_code_free(TdlClCode *code) {
   g_array_unref(code->launches);
   g_array_unref(code->numbers);
   g_array_unref(code->ports);
+  g_array_unref(code->stored);
   g_string_chunk_free(code->names);
   g_array_unref(code->variants);
   g_free(code);

@@ -1,7 +1,9 @@
 lib_sources += files(
+  'agreement.c',
   'arithmetic.c',
   'backend.c',
   'binding.c',
+  'bounds.c',
   'build.c',
   'cache.c',
   'cells.c',
@@ -11,6 +13,7 @@ lib_sources += files(
   'executable.c',
   'generate.c',
   'generator.c',
+  'host_node.c',
   'job.c',
   'kernel.c',
   'kernels/attention.c',
@@ -38,5 +41,6 @@ lib_sources += files(
   'short_forms.c',
   'timing.c',
   'variants.c',
+  'verdict.c',
   'warm_up.c',
 )

@@ -8,6 +8,8 @@
 #define TDL_CL_CONTEXTS 2
 #define TDL_CL_LARGEST_BATCH 64
 
+typedef struct _TdlClVerdicts TdlClVerdicts;
+
 typedef enum { TDL_CL_KERNELS_AUTO, TDL_CL_KERNELS_TILED, TDL_CL_KERNELS_VECTOR } TdlClKernels;
 typedef enum { TDL_CL_MEMORY_AUTO, TDL_CL_MEMORY_SHARED, TDL_CL_MEMORY_SEPARATE } TdlClMemoryKind;
 
@@ -30,7 +32,10 @@ typedef struct {
   int load_deadline_ms;
   char *cache_folder; /* NULL for no cache. */
   TdlClCode *code;    /* For the device that it was compiled for. */
-  TdlGraph *graph;    /* After the passes, for a device that wants another style. */
+  /* After the passes, for checking a device and for one that wants another style. NULL once every
+   * device has been checked with the program's own code. */
+  TdlGraph *graph;
+  TdlClVerdicts *verdicts;
 } TdlClProgram;
 
 /* `device` may be NULL. */
