@@ -120,6 +120,13 @@ tidlinfer_lib = shared_library('tidlinfer', link_whole: engine_lib, dependencies
 tidlinfer_dep = declare_dependency(link_with: tidlinfer_lib, include_directories: public_include,
                                    dependencies: gio_dep)
 
+# lib/device/helper.c looks for it beside the library, and in the library's private folder.
+helper_source = files('device/helper_main.c')
+if have_opencl
+  helper = executable('tidlinfer-prepare', helper_source, c_args: lib_args, dependencies: engine_dep,
+                      install: true, install_dir: get_option('libdir') / 'tidlinfer')
+endif
+
 install_subdir('include/tidlinfer', install_dir: get_option('includedir') / 'tidlinfer-1.0')
 import('pkgconfig').generate(tidlinfer_lib, filebase: 'tidlinfer-1.0', subdirs: 'tidlinfer-1.0',
   description: 'Runs vision models on a pool of devices', requires: 'gobject-2.0')

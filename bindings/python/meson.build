@@ -6,6 +6,8 @@ package_dir = interpreter.get_install_dir(pure: false) / 'tidlinfer'
 shared_module('engine', link_whole: engine_lib, dependencies: lib_deps,
   link_args: '-Wl,-soname,libtidlinfer.so.0',
   install: true, install_dir: package_dir, install_tag: 'python-runtime')
+executable('tidlinfer-prepare', helper_source, c_args: lib_args, dependencies: engine_dep,
+  install: true, install_dir: package_dir, install_tag: 'python-runtime')
 interpreter.install_sources(
   'tidlinfer/__init__.py',
   'tidlinfer/_library.py',

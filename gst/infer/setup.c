@@ -26,7 +26,6 @@ TdlEngine *tdl_engine_new(const TdlSettings *settings, const TdlEngine *replaced
       .settings = tdl_settings_copy(settings),
       .model = g_steal_pointer(&model),
       .pool = pool,
-      .capacity = tidlinfer_pool_get_capacity(pool),
       .batch_size = g_value_get_uint(&settings->values[TDL_PROP_BATCH_SIZE]),
       .batch_timeout = g_value_get_uint(&settings->values[TDL_PROP_BATCH_TIMEOUT]) * GST_MSECOND,
   };

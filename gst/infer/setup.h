@@ -12,7 +12,6 @@ typedef struct {
   const char *name;
   TidlInferModel *model;
   TidlInferPool *pool;
-  guint capacity; /* The requests in flight that keep the pool busy. */
   guint batch_size;
   GstClockTime batch_timeout;
 } TdlEngine;

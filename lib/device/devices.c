@@ -51,11 +51,19 @@ static TdlDeviceChoice *choose(GPtrArray *choices, const TdlDevice *device) {
   return choice;
 }
 
-static void choose_automatic(GPtrArray *choices, gint64 timeout) {
+static gboolean is_among(const TdlBackend *backend, TdlKinds kinds) {
+  return kinds == TDL_KINDS_ALL ||
+         (backend->joins_late != NULL && backend->joins_late()) == (kinds == TDL_KINDS_LATE);
+}
+
+static gboolean is_automatic(const TdlBackend *backend) {
+  return backend->worth_listing == NULL || backend->worth_listing();
+}
+
+static void choose_automatic(GPtrArray *choices, TdlKinds kinds, gint64 timeout) {
   const TdlBackend *backend;
   for (guint b = 0; (backend = tdl_backend_at(b)) != NULL; b++) {
-    const GArray *devices = backend->worth_listing == NULL || backend->worth_listing()
-                                ? tdl_discover(backend, timeout, NULL)
+    const GArray *devices = is_among(backend, kinds) && is_automatic(backend) ? tdl_discover(backend, timeout, NULL)
                                 : NULL;
     for (guint i = 0; devices != NULL && i < devices->len; i++)
       if (g_array_index(devices, TdlDevice, i).automatic)
@@ -88,7 +96,7 @@ static gboolean parse_range(const char *text, guint64 *first, guint64 *last, GEr
 }
 
 /* "cpu", "cpu.1" or "cpu.0-3", in lower case. A kind that has no device is `absent`. */
-static gboolean choose_item(GPtrArray *choices, const char *item, gint64 timeout, GError **absent,
+static gboolean choose_item(GPtrArray *choices, const char *item, TdlKinds kinds, gint64 timeout, GError **absent,
                             GError **error) {
   const char *dot = strchr(item, '.');
   g_autofree char *kind = g_strndup(item, strcspn(item, "."));
@@ -98,7 +106,7 @@ static gboolean choose_item(GPtrArray *choices, const char *item, gint64 timeout
   guint64 first = 0, last = 0;
   if (dot != NULL && !parse_range(dot + 1, &first, &last, error))
     return FALSE;
-  const GArray *devices = tdl_discover(backend, timeout, absent);
+  const GArray *devices = is_among(backend, kinds) ? tdl_discover(backend, timeout, absent) : NULL;
   if (devices == NULL)
     return TRUE;
   if (last >= devices->len) {
@@ -117,7 +125,24 @@ static gboolean choose_item(GPtrArray *choices, const char *item, gint64 timeout
   return TRUE;
 }
 
-GPtrArray *tdl_devices_choose(const char *option, gint64 timeout, GPtrArray *left_out,
+gboolean tdl_devices_join_late(const char *option) {
+  g_autofree char *lower = g_ascii_strdown(option ? option : "auto", -1);
+  g_auto(GStrv) items = g_strsplit(lower, ",", -1);
+  gboolean has_host = FALSE, has_late = FALSE;
+  for (char **item = items; *item != NULL; item++) {
+    const char *kind = g_strdelimit(g_strstrip(*item), ".", '\0');
+    const TdlBackend *backend;
+    for (guint i = 0; (backend = tdl_backend_at(i)) != NULL; i++) {
+      const gboolean is_late = is_among(backend, TDL_KINDS_LATE);
+      if ((backend->is_host || is_late) &&
+          (strcmp(kind, "auto") == 0 ? is_automatic(backend) : strcmp(kind, backend->kind) == 0))
+        *(is_late ? &has_late : &has_host) = TRUE;
+    }
+  }
+  return has_host && has_late;
+}
+
+GPtrArray *tdl_devices_choose(const char *option, TdlKinds kinds, gint64 timeout, GPtrArray *left_out,
                               GError **error) {
   g_autoptr(GPtrArray) choices = g_ptr_array_new_with_free_func(free_choice);
   g_autofree char *text = g_utf8_make_valid(option ? option : "auto", -1);
@@ -126,8 +151,8 @@ GPtrArray *tdl_devices_choose(const char *option, gint64 timeout, GPtrArray *lef
   for (char **item = items; *item != NULL; item++) {
     GError *absent = NULL;
     if (strcmp(g_strstrip(*item), "auto") == 0) {
-      choose_automatic(choices, timeout);
-    } else if (**item != '\0' && !choose_item(choices, *item, timeout, &absent, error)) {
+      choose_automatic(choices, kinds, timeout);
+    } else if (**item != '\0' && !choose_item(choices, *item, kinds, timeout, &absent, error)) {
       g_prefix_error(error, "cannot use device \"%s\": ", *item);
       return NULL;
     } else if (absent != NULL) {
@@ -135,7 +160,7 @@ GPtrArray *tdl_devices_choose(const char *option, gint64 timeout, GPtrArray *lef
       g_ptr_array_add(left_out, absent);
     }
   }
-  if (choices->len > 0)
+  if (choices->len > 0 || kinds == TDL_KINDS_LATE)
     return g_steal_pointer(&choices);
   if (left_out->len > 0)
     g_propagate_error(error, g_error_copy(left_out->pdata[0]));
@@ -153,7 +178,7 @@ const TdlDeviceChoice *tdl_devices_find(const GPtrArray *choices, const char *ki
 }
 
 const TdlDeviceChoice *tdl_devices_add_host(GPtrArray *choices) {
-  choose_item(choices, tdl_backend_host()->kind, 0, NULL, NULL);
+  choose_item(choices, tdl_backend_host()->kind, TDL_KINDS_ALL, 0, NULL, NULL);
   return choices->pdata[choices->len - 1];
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "device/helper.h"
 
 /* Without a `deadline`, a job has this long, and so many times what such a job has taken. */
 #define LEAST_DEADLINE (5 * G_TIME_SPAN_SECOND)
@@ -20,6 +21,8 @@
 
 GMutex tdl_instances_lock;
 GCond tdl_instances_changed;
+/* Under the lock. One runs at a time, and may do the next one's work. */
+static gboolean helper_is_running;
 
 TdlExecutable *tdl_group_load(const TdlGroup *group, const TdlDevice *const *devices,
                               GError **error) {
@@ -91,6 +94,7 @@ void tdl_instance_free(TdlInstance *instance) {
   g_free(instance->claims);
   g_free(instance->executables);
   g_free(instance->name);
+  g_strfreev(instance->helper_command);
   g_free(instance);
 }
 
@@ -205,7 +209,47 @@ static void leave_driver(TdlInstance *instance, TdlDriverCall *call) {
   instance->load_due = 0;
 }
 
+static gboolean needs_preparing(TdlInstance *instance) {
+  if (instance->helper_command == NULL || instance->backend->needs_preparing == NULL ||
+      instance->lease.withdrawn)
+    return FALSE;
+  TdlDriverCall call;
+  enter_driver(instance, &call);
+  gboolean needs = FALSE;
+  for (guint i = 0; i < instance->loaded_plan->groups->len && !needs; i++) {
+    const TdlGroup *group = tdl_plan_group(instance->loaded_plan, i);
+    needs = group->backend == instance->backend &&
+            group->backend->needs_preparing(group->program, instance->devices[0]);
+  }
+  leave_driver(instance, &call);
+  return needs;
+}
+
+static TdlHelp prepare(TdlInstance *instance, GError **error) {
+  gboolean needs;
+  while ((needs = needs_preparing(instance)) && helper_is_running)
+    while (helper_is_running && !instance->lease.withdrawn)
+      g_cond_wait(&tdl_instances_changed, &tdl_instances_lock);
+  if (!needs)
+    return TDL_HELP_OVER;
+  helper_is_running = TRUE;
+  g_mutex_unlock(&tdl_instances_lock);
+  const TdlHelp help = tdl_helper_run(instance->helper_command, instance->deadlines.load,
+                                      &instance->is_stopping, error);
+  g_mutex_lock(&tdl_instances_lock);
+  helper_is_running = FALSE;
+  g_cond_broadcast(&tdl_instances_changed);
+  return help;
+}
+
 static TdlVerdict load_and_verify(TdlInstance *instance, GError **error) {
+  const TdlHelp help = prepare(instance, error);
+  if (help != TDL_HELP_OVER)
+    return help == TDL_HELP_LOST ? TDL_VERDICT_WRONG : TDL_VERDICT_NONE;
+  if (instance->is_late && instance->lease.withdrawn) {
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, "its pool has stopped");
+    return TDL_VERDICT_NONE;
+  }
   TdlDriverCall call;
   enter_driver(instance, &call);
   const gboolean loaded = load_groups(instance, error);

@@ -72,6 +72,8 @@ struct _TdlInstance {
   guint gang;
   char *name; /* Of its first device. */
   TdlDeadlines deadlines;
+  gboolean is_late;      /* It joined a pool at work, which never waits for it to load. */
+  char **helper_command; /* NULL, or what prepares its loads in another process. */
   /* Called with the lock held, after `state` has changed. */
   void (*changed)(TdlInstance *instance, gpointer user_data);
   gpointer user_data;

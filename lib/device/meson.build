@@ -3,6 +3,7 @@ lib_sources += files(
   'discovery.c',
   'dump.c',
   'exit_wait.c',
+  'helper.c',
   'instance.c',
   'leases.c',
   'planning.c',

@@ -42,8 +42,9 @@ static gboolean compile_plan(TdlPlanning *self, TdlPlan *plan, GError **error) {
 static TdlPlan *make_plan(TdlPlanning *self, const TdlBackend *const *accelerators, guint count,
                           const TdlLayerMap *pins, GError **error) {
   const TdlBackend *host = tdl_backend_host();
-  const TdlPartitionOptions options = {host, accelerators, count, pins,
-                                       tdl_devices_find(self->choices, host->kind) == NULL};
+  const gboolean has_host =
+      self->kinds == TDL_KINDS_LATE || tdl_devices_find(self->choices, host->kind) != NULL;
+  const TdlPartitionOptions options = {host, accelerators, count, pins, !has_host};
   g_autoptr(TdlPlan) plan = tdl_partition(self->graph, &options, error);
   /* No plan follows that of a host alone, so it can free each layer's weights as it packs them. */
   if (self->choices->len == 1 && choice_at(self, 0)->backend->is_host)
@@ -130,7 +131,7 @@ static gboolean add_own_plans(TdlPlanning *self, const TdlLayerMap *pins, GError
     }
     const gboolean is_mistake = g_error_matches(reason, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING) &&
                                 self->host_role != TDL_HOST_SPARE;
-    if (is_mistake || self->choices->len == 1) {
+    if (is_mistake || (self->choices->len == 1 && self->kinds != TDL_KINDS_LATE)) {
       g_propagate_error(error, g_steal_pointer(&reason));
       return FALSE;
     }
@@ -153,14 +154,14 @@ static gboolean take_graph(TdlPlanning *self, const TidlInferOptions *options, G
   return self->graph != NULL && tdl_model_apply_precision(self->model, options, self->graph, error);
 }
 
-TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options,
-                              const TdlCompileOptions *dumping, GError **error) {
+TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options, TdlKinds kinds, const TdlCompileOptions *dumping, GError **error) {
   g_autoptr(TdlPlanning) self = g_new(TdlPlanning, 1);
   *self = (TdlPlanning){
       model,
       .plans = g_ptr_array_new_with_free_func((GDestroyNotify)tdl_plan_free),
       .takeover_plans = g_ptr_array_new_with_free_func((GDestroyNotify)tdl_plan_free),
       .left_out = g_ptr_array_new_with_free_func((GDestroyNotify)g_error_free),
+      .kinds = kinds,
       .compile = *dumping,
       .for_latency = strcmp(tdl_options_word(options, "performance-hint", ""), "latency") == 0};
   self->compile.batch = (guint)tdl_options_int(options, "batch-size", 0);
@@ -172,12 +173,12 @@ TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *opt
   g_autoptr(TdlLayerMap) pins = map != NULL ? tdl_layer_map_parse(map, error) : NULL;
   if (map != NULL && pins == NULL)
     return NULL;
-  self->choices = tdl_devices_choose(tidlinfer_options_get(options, "device"), self->deadlines.load,
+  self->choices = tdl_devices_choose(tidlinfer_options_get(options, "device"), kinds, self->deadlines.load,
                                      self->left_out, error);
   if (self->choices == NULL)
     return NULL;
-  if (take_graph(self, options, error) && add_chain(self, pins, error) &&
-      add_own_plans(self, pins, error))
+  if (self->choices->len == 0 || (take_graph(self, options, error) && add_chain(self, pins, error) &&
+      add_own_plans(self, pins, error)))
     return g_steal_pointer(&self);
   g_prefix_error(error, "%s: ", tdl_model_name(model));
   return NULL;

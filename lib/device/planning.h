@@ -22,6 +22,7 @@ typedef struct {
   GPtrArray *plans;          /* TdlPlan */
   GPtrArray *takeover_plans; /* TdlPlan */
   GPtrArray *left_out;       /* A GError for each kind that was listed and has no part. */
+  TdlKinds kinds;
   TdlHostRole host_role;
   TdlDeadlines deadlines;
   TdlCompileOptions compile; /* It owns the settings. */
@@ -29,9 +30,8 @@ typedef struct {
 } TdlPlanning;
 
 /* Of `dumping`, only the dump functions and their data are read. The model must outlive the
- * result. */
-TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options,
-                              const TdlCompileOptions *dumping, GError **error);
+ * result. The late kinds are planned as beside the host, and may all be left out. */
+TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options, TdlKinds kinds, const TdlCompileOptions *dumping, GError **error);
 void tdl_planning_free(TdlPlanning *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlPlanning, tdl_planning_free)
 

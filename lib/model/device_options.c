@@ -6,12 +6,14 @@
 
 #define DEFAULT_LOAD_DEADLINE (120 * G_TIME_SPAN_SECOND)
 #define DEFAULT_RETRY G_TIME_SPAN_SECOND
+#define DEFAULT_JOIN_AFTER (10 * G_TIME_SPAN_SECOND)
 
 static GPtrArray *list_names(void) {
   GPtrArray *names = g_ptr_array_new();
   g_ptr_array_add(names, "deadline");
   g_ptr_array_add(names, "load-deadline");
   g_ptr_array_add(names, "retry");
+  g_ptr_array_add(names, "join-after");
   const TdlBackend *backend;
   for (guint i = 0; (backend = tdl_backend_at(i)) != NULL; i++)
     for (const char *const *name = backend->settings; name != NULL && *name != NULL; name++)
@@ -69,17 +71,17 @@ static gboolean add_item(GHashTable *settings, char *item, gboolean may_be_title
   return TRUE;
 }
 
-static gboolean read_time(GHashTable *settings, const char *name, gint64 *time, GError **error) {
+static gboolean read_time(GHashTable *settings, const char *name, guint least, gint64 *time, GError **error) {
   const char *text = g_hash_table_lookup(settings, name);
   guint64 milliseconds;
   if (text == NULL)
     return TRUE;
-  if (g_ascii_string_to_unsigned(text, 10, 1, G_MAXINT, &milliseconds, NULL)) {
+  if (g_ascii_string_to_unsigned(text, 10, least, G_MAXINT, &milliseconds, NULL)) {
     *time = (gint64)milliseconds * G_TIME_SPAN_MILLISECOND;
     return TRUE;
   }
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-              "%s in device-options must be a whole number of milliseconds, 1 or more", name);
+              "%s in device-options must be a whole number of milliseconds, %u or more", name, least);
   return FALSE;
 }
 
@@ -91,10 +93,11 @@ GHashTable *tdl_device_options_parse(const char *text, TdlDeadlines *deadlines, 
     if (!add_item(settings, item, is_first && *rest != '\0', error))
       return NULL;
   }
-  *deadlines = (TdlDeadlines){0, DEFAULT_LOAD_DEADLINE, DEFAULT_RETRY};
-  if (!read_time(settings, "deadline", &deadlines->job, error) ||
-      !read_time(settings, "load-deadline", &deadlines->load, error) ||
-      !read_time(settings, "retry", &deadlines->retry, error))
+  *deadlines = (TdlDeadlines){0, DEFAULT_LOAD_DEADLINE, DEFAULT_RETRY, DEFAULT_JOIN_AFTER};
+  if (!read_time(settings, "deadline", 1, &deadlines->job, error) ||
+      !read_time(settings, "load-deadline", 1, &deadlines->load, error) ||
+      !read_time(settings, "retry", 1, &deadlines->retry, error) ||
+ !read_time(settings, "join-after", 0, &deadlines->join, error))
     return NULL;
   return g_steal_pointer(&settings);
 }

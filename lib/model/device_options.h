@@ -9,6 +9,7 @@ typedef struct {
   gint64 job; /* 0: from the time that the device's jobs have taken. */
   gint64 load;
   gint64 retry; /* After a first failure; it doubles with each that follows. */
+  gint64 join;  /* The work that a pool does before it looks for the kinds that join late. */
 } TdlDeadlines;
 
 /* Parses "name=value,name=value", which may start with a name and have quotes and types as a

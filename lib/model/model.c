@@ -21,6 +21,7 @@
 struct _TidlInferModel {
   GObject parent;
   char *name;
+  char **origin;
   TdlImported *imported;
   TdlWeightFiles *weights; /* NULL if the imported graph is whole. */
   TdlModelSources sources;
@@ -46,6 +47,7 @@ static void source_clear(TdlModelSource *source) {
 static void tidlinfer_model_finalize(GObject *object) {
   TidlInferModel *model = TIDLINFER_MODEL(object);
   g_free(model->name);
+  g_strfreev(model->origin);
   g_clear_pointer(&model->sources.modelinfo_file, g_key_file_unref);
   g_clear_pointer(&model->weights, tdl_weight_files_free);
   g_clear_pointer(&model->tuning, tdl_loaded_tuning_free);
@@ -330,10 +332,21 @@ static gboolean load_file_or_entry(TidlInferModel *model, const char *path,
   return FALSE;
 }
 
+static char **describe_origin(const char *path, const TidlInferOptions *options) {
+  GPtrArray *words = g_ptr_array_new();
+  const gboolean is_file = g_file_test(path, G_FILE_TEST_IS_REGULAR);
+  g_autofree char *here = is_file && !g_path_is_absolute(path) ? g_get_current_dir() : NULL;
+  g_ptr_array_add(words, here != NULL ? g_build_filename(here, path, NULL) : g_strdup(path));
+  tdl_options_append_for_devices(options, words);
+  g_ptr_array_add(words, NULL);
+  return (char **)g_ptr_array_free(words, FALSE);
+}
+
 TidlInferModel *tdl_model_load_to_tune(const char *path, const TidlInferOptions *options,
                                        TdlModelIdentity *identity, GError **error) {
   g_autoptr(TidlInferModel) model = g_object_new(TIDLINFER_TYPE_MODEL, NULL);
   model->name = g_filename_display_name(path);
+  model->origin = describe_origin(path, options);
   model->identity = identity;
   const gboolean is_loaded = load_file_or_entry(model, path, options, error);
   model->identity = NULL;
@@ -375,6 +388,10 @@ TidlInferModel *tdl_model_new_from_graph(const char *name, TdlGraph *graph) {
 
 const char *tdl_model_name(TidlInferModel *model) {
   return model->name;
+}
+
+char *const *tdl_model_origin(TidlInferModel *model) {
+  return model->origin;
 }
 
 const TdlGraph *tdl_model_graph(TidlInferModel *model) {

@@ -25,6 +25,9 @@ TdlLoadedTuning *tdl_model_tuning(TidlInferModel *model, const TidlInferOptions 
 
 /* The path or name as the user gave it, in UTF-8, for messages. */
 const char *tdl_model_name(TidlInferModel *model);
+/* What another process needs to load it: its path or name, and a "name=value" for each option. NULL
+ * if it was made from a graph. */
+char *const *tdl_model_origin(TidlInferModel *model);
 /* It may be an outline, without the layers' weights. */
 const TdlGraph *tdl_model_graph(TidlInferModel *model);
 /* A whole graph, for the caller to free. All calls but the first may read the file again. The graph

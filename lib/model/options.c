@@ -239,3 +239,13 @@ const char *tdl_described_option(guint index) {
       return table[i].name;
   return NULL;
 }
+
+void tdl_options_append_for_devices(const TidlInferOptions *options, GPtrArray *words) {
+  static const char *const names[] = {"device",     "device-options", "performance-hint", "precision",
+                                      "batch-size", "input-size",     "input-shapes"};
+  for (gsize i = 0; i < G_N_ELEMENTS(names); i++) {
+    const char *value = tidlinfer_options_get(options, names[i]);
+    if (value != NULL)
+      g_ptr_array_add(words, g_strconcat(names[i], "=", value, NULL));
+  }
+}

@@ -16,5 +16,8 @@ guint tdl_options_channels(const TidlInferOptions *options, const char *name, fl
 /* An array of TdlShape, empty if the option is not set. */
 GArray *tdl_options_shapes(const TidlInferOptions *options, const char *name);
 
+/* Appends a new "name=value" for each option that is set and can change a device's programs. */
+void tdl_options_append_for_devices(const TidlInferOptions *options, GPtrArray *words);
+
 /* The options that say how to feed and decode a model, in turn; NULL past the last. */
 const char *tdl_described_option(guint index);

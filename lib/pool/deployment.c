@@ -1,6 +1,7 @@
 #include "pool/deployment.h"
 
 #include "backend/backends.h"
+#include "device/helper.h"
 #include "model/model.h"
 
 /* The oldest go when nobody reads them. */
@@ -10,6 +11,8 @@ void tdl_deployment_free(TdlDeployment *self) {
   g_ptr_array_unref(self->instances);
   g_clear_pointer(&self->trace, tdl_trace_free);
   tdl_planning_free(self->planning);
+  g_clear_pointer(&self->late_planning, tdl_planning_free);
+  tidlinfer_options_free(self->late_options);
   g_async_queue_unref(self->warnings);
   g_object_unref(self->model);
   g_free(self);
@@ -42,13 +45,20 @@ static gboolean add_instances(TdlDeployment *self, const TdlDeviceChoice *choice
 
 TdlDeployment *tdl_deployment_new(TidlInferModel *model, const TidlInferOptions *options,
                                   GError **error) {
-  TdlPlanning *planning = tdl_planning_new(model, options, &(TdlCompileOptions){0}, error);
+  /* A map makes the host a spare, so its frames wait for the accelerators. */
+  const gboolean has_late = tidlinfer_options_get(options, "layer-map") == NULL &&
+                            tdl_devices_join_late(tidlinfer_options_get(options, "device"));
+  TdlPlanning *planning = tdl_planning_new(model, options, has_late ? TDL_KINDS_EARLY : TDL_KINDS_ALL, &(TdlCompileOptions){0}, error);
   if (planning == NULL)
     return NULL;
   g_autoptr(TdlDeployment) self = g_new(TdlDeployment, 1);
   *self = (TdlDeployment){g_object_ref(model), planning,
-                          g_ptr_array_new_with_free_func((GDestroyNotify)tdl_instance_free),
-                          .warnings = g_async_queue_new_full((GDestroyNotify)g_error_free)};
+.warnings = g_async_queue_new_full((GDestroyNotify)g_error_free),
+.instances = g_ptr_array_new_with_free_func((GDestroyNotify)tdl_instance_free)};
+  if (has_late && tdl_devices_find(planning->choices, tdl_backend_host()->kind) != NULL) {
+    self->late_options = options != NULL ? tidlinfer_options_copy(options) : tidlinfer_options_new();
+    self->join = TDL_JOIN_WAITING;
+  }
   for (guint i = 0; i < planning->left_out->len; i++)
     tdl_deployment_warn(self, planning->left_out->pdata[i]);
   tdl_planning_add_takeover_plans(planning);
@@ -66,4 +76,34 @@ gboolean tdl_deployment_add_fallback(TdlDeployment *self, GError **error) {
     return TRUE;
   const TdlDeviceChoice *choice = tdl_planning_add_fallback(self->planning, error);
   return choice != NULL && add_instances(self, choice, error);
+}
+
+TdlPlanning *tdl_deployment_plan_late(const TdlDeployment *self) {
+  g_autoptr(GError) error = NULL;
+  TdlPlanning *planning = tdl_planning_new(self->model, self->late_options, TDL_KINDS_LATE,
+                                           &(TdlCompileOptions){0}, &error);
+  if (planning == NULL) {
+    /* Other codes would mean that the pool cannot go on as it was asked to. */
+    g_autoptr(GError) warning = g_error_new(TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
+                                            "no further device is added: %s", error->message);
+    tdl_deployment_warn(self, warning);
+    return NULL;
+  }
+  for (guint i = 0; i < planning->left_out->len; i++)
+    tdl_deployment_warn(self, planning->left_out->pdata[i]);
+  tdl_planning_finish(planning);
+  return planning;
+}
+
+void tdl_deployment_add_late(TdlDeployment *self, TdlPlanning *planning) {
+  const guint first = self->instances->len;
+  self->late_planning = planning;
+  /* Only a host's instance can fail to be made. */
+  for (guint i = 0; i < planning->choices->len; i++)
+    add_instances(self, planning->choices->pdata[i], NULL);
+  for (guint i = first; i < self->instances->len; i++) {
+    TdlInstance *instance = self->instances->pdata[i];
+    instance->is_late = TRUE;
+    instance->helper_command = tdl_helper_command(instance->name, self->model, self->late_options);
+  }
 }

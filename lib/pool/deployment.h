@@ -7,12 +7,19 @@
 #include "device/planning.h"
 #include "pool/trace.h"
 
+typedef enum { TDL_JOIN_OVER, TDL_JOIN_WAITING, TDL_JOIN_PLANNING } TdlJoinState;
+
 typedef struct {
   TidlInferModel *model;
   TdlPlanning *planning;
-  GPtrArray *instances; /* TdlInstance */
   TdlTrace *trace;      /* May be NULL. */
   GAsyncQueue *warnings;
+  TidlInferOptions *late_options; /* NULL unless some kinds join late. */
+
+  /* Under tdl_instances_lock, once the pool's threads have started. */
+  GPtrArray *instances; /* TdlInstance. Those that join late come last. */
+  TdlJoinState join;
+  TdlPlanning *late_planning; /* May be NULL. */
 } TdlDeployment;
 
 /* Only the host's instances are loaded, and no lease is requested. Errors name the model. */
@@ -23,6 +30,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlDeployment, tdl_deployment_free)
 
 /* Adds the host's plan and instances as a fallback, unless the host has a plan. */
 gboolean tdl_deployment_add_fallback(TdlDeployment *self, GError **error);
+
+/* Finds and plans the kinds that join late, which takes long. Returns NULL after a warning. */
+TdlPlanning *tdl_deployment_plan_late(const TdlDeployment *self);
+/* Takes such a planning, and adds its instances. The caller holds tdl_instances_lock. */
+void tdl_deployment_add_late(TdlDeployment *self, TdlPlanning *planning);
 
 /* Queues a copy for tidlinfer_pool_pop_warning(). Any thread may call it. */
 void tdl_deployment_warn(const TdlDeployment *self, const GError *warning);

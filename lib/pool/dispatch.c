@@ -99,7 +99,59 @@ static void fill_slot(TdlScheduler *self, TdlWorkerSlot *slot, TdlWorkShare shar
   g_cond_signal(&slot->woken);
 }
 
+void tdl_note_work(TdlScheduler *self) {
+  if (self->late->len == 0)
+    return;
+  guint unfinished = self->n_waiting + self->batch.length;
+  for (guint i = 0; i < self->rates->len; i++)
+    unfinished += g_array_index(self->rates, TdlRateEstimate, i).in_flight;
+  tdl_work_meter_note(&self->meter, unfinished, self->now());
+}
+
+static gboolean one_is_on_trial(const TdlScheduler *self) {
+  for (guint i = 0; i < self->late->len; i++)
+    if (tdl_gain_is_on_trial(&g_array_index(self->late, TdlLateInstance, i).gain))
+      return TRUE;
+  return FALSE;
+}
+
+static void review(TdlScheduler *self, TdlLateInstance *late) {
+  TdlRateEstimate *rate = &g_array_index(self->rates, TdlRateEstimate, late->instance);
+  if (!late->is_ready)
+    late->gain = (TdlGain){0};
+  else if (late->is_optional)
+    tdl_gain_update(&late->gain, &self->meter.work, rate->in_flight > 0, !one_is_on_trial(self));
+  const gboolean enabled =
+      late->is_ready && (!late->is_optional || tdl_gain_takes_work(&late->gain));
+  if (enabled == rate->enabled)
+    return;
+  rate->enabled = enabled;
+  self->timer_slot = NULL;
+  /* It is taken for the fastest until it has had a request, or a light load would give it none. */
+  if (enabled && late->gain.rounds == 0) {
+    rate->measured = FALSE;
+    rate->interval = 0;
+    rate->probes = 0;
+  }
+}
+
+void tdl_review_instances(TdlScheduler *self) {
+  tdl_note_work(self);
+  for (guint i = 0; i < self->late->len; i++)
+    review(self, &g_array_index(self->late, TdlLateInstance, i));
+  guint late_capacity = 0;
+  self->has_accelerators = FALSE;
+  for (guint i = 0; i < self->slots->len; i++) {
+    const TdlWorkerSlot *slot = self->slots->pdata[i];
+    const TdlRateEstimate *rate = rate_of(slot);
+    self->has_accelerators |= rate->enabled && !rate->is_host;
+    late_capacity += rate->enabled && rate->is_late ? slot->capacity : 0;
+  }
+  g_atomic_int_set(&self->late_capacity, (gint)late_capacity);
+}
+
 void tdl_dispatch(TdlScheduler *self) {
+  tdl_note_work(self);
   for (guint i = 0; self->has_accelerators && i < self->slots->len; i++)
     ((TdlWorkerSlot *)self->slots->pdata[i])->declined = FALSE;
   for (TdlWorkerSlot *slot;

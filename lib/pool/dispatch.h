@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "pool/gain.h"
 #include "pool/rate.h"
 #include "pool/scheduler.h"
 
@@ -55,11 +56,20 @@ struct _TdlWorkerSlot {
   gint cancelled;
 };
 
+/* An instance that joined late. */
+typedef struct {
+  guint instance;
+  gboolean is_optional;
+  gboolean is_ready; /* As tdl_scheduler_enable() last said. */
+  TdlGain gain;
+} TdlLateInstance;
+
 struct _TdlScheduler {
   guint batch_size;
   gint64 timeout;
   gint64 (*now)(void);
   gint n_queues; /* Ever made. Atomic. */
+  gint late_capacity; /* Atomic. */
 
   GMutex lock;
   GPtrArray *slots;
@@ -70,6 +80,8 @@ struct _TdlScheduler {
   GQueue batch; /* What is left of the last batch, when EOPs take less than all of it. */
   TdlWorkerSlot *timer_slot; /* The one idle slot that wakes for tdl_next_dispatch(). */
   GArray *batch_sizes;
+  GArray *late; /* TdlLateInstance */
+  TdlWorkMeter meter; /* It runs only once there is one of those. */
   gboolean stopped;
 };
 
@@ -81,6 +93,11 @@ static inline TdlDeviceStats *stats_of(const TdlWorkerSlot *slot) {
   return &g_array_index(slot->scheduler->stats, TdlDeviceStats, slot->instance);
 }
 
+/* Brings the meter up to date. */
+void tdl_note_work(TdlScheduler *self);
+/* Decides which late instances get work. Call it when requests have finished, or the enabled
+ * instances have changed. */
+void tdl_review_instances(TdlScheduler *self);
 /* Hands out what can go now. Call it whenever there may be new work or a newly idle slot. */
 void tdl_dispatch(TdlScheduler *self);
 /* When it should be called even if nothing has happened. */

@@ -3,6 +3,8 @@ lib_sources += files(
   'dispatch.c',
   'eop.c',
   'feed.c',
+  'gain.c',
+  'joining.c',
   'pool.c',
   'profile.c',
   'rate.c',

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "device/devices.h"
 #include "model/options.h"
+#include "pool/joining.h"
 #include "simd/isa.h"
 
 #define DEFAULT_BATCH_TIMEOUT_MS 100
@@ -78,9 +79,16 @@ static GVariant *report_plan(const TdlPlan *plan) {
                     {"groups", g_variant_builder_end(&groups)});
 }
 
+static void add_plans(GVariantBuilder *plans, const TdlPlanning *planning) {
+  for (guint i = 0; planning != NULL && i < planning->plans->len; i++)
+    g_variant_builder_add_value(plans, report_plan(planning->plans->pdata[i]));
+}
+
 GVariant *tidlinfer_pool_inspect(TidlInferPool *pool) {
   g_return_val_if_fail(TIDLINFER_IS_POOL(pool), NULL);
   const TdlDeployment *deployment = pool->deployment;
+  tdl_joining_hurry(pool->deployment);
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
   GVariantBuilder devices = G_VARIANT_BUILDER_INIT((const GVariantType *)"as");
   for (guint i = 0; i < deployment->instances->len; i++) {
     const TdlInstance *instance = deployment->instances->pdata[i];
@@ -89,8 +97,8 @@ GVariant *tidlinfer_pool_inspect(TidlInferPool *pool) {
                                   g_variant_new_take_string(tdl_device_name(instance->devices[d])));
   }
   GVariantBuilder plans = G_VARIANT_BUILDER_INIT((const GVariantType *)"aa{sv}");
-  for (guint i = 0; i < deployment->planning->plans->len; i++)
-    g_variant_builder_add_value(&plans, report_plan(deployment->planning->plans->pdata[i]));
+  add_plans(&plans, deployment->planning);
+  add_plans(&plans, deployment->late_planning);
   return g_variant_ref_sink(
       TDL_REPORT({"isa", tdl_report_text(pool->isa)}, {"devices", g_variant_builder_end(&devices)},
                  {"precision", tdl_report_text(deployment->planning->precision)},
@@ -103,14 +111,12 @@ static const char *name_state(const TdlInstance *instance) {
                                       [TDL_INSTANCE_LOADING] = "loading",
                                       [TDL_INSTANCE_READY] = "ready",
                                       [TDL_INSTANCE_FAILED] = "failed"};
-  TDL_LOCK_SCOPE(&tdl_instances_lock);
   return names[instance->state];
 }
 
 /* The scheduler does not see the work of an instance that follows. */
 static TdlDeviceStats stats_of(TidlInferPool *pool, guint index) {
   const TdlInstance *instance = pool->deployment->instances->pdata[index];
-  TDL_LOCK_SCOPE(&tdl_instances_lock);
   return instance->backend == instance->plan->backend ? tdl_scheduler_stats(pool->scheduler, index)
                                                       : instance->stats;
 }
@@ -123,6 +129,7 @@ GError *tidlinfer_pool_pop_warning(TidlInferPool *pool) {
 GVariant *tidlinfer_pool_get_stats(TidlInferPool *pool) {
   g_return_val_if_fail(TIDLINFER_IS_POOL(pool), NULL);
   GVariantBuilder devices = G_VARIANT_BUILDER_INIT((const GVariantType *)"aa{sv}");
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
   for (guint i = 0; i < pool->deployment->instances->len; i++) {
     const TdlInstance *instance = pool->deployment->instances->pdata[i];
     const TdlDeviceStats stats = stats_of(pool, i);

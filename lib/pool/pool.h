@@ -8,7 +8,7 @@
 struct _TidlInferPool {
   GObject parent;
   TdlPoolThreads *threads; /* It owns the next two. */
-  const TdlDeployment *deployment;
+  TdlDeployment *deployment;
   TdlScheduler *scheduler;
   const char *isa;
   gint64 start_time;

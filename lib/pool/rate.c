@@ -49,6 +49,8 @@ static gboolean probe_is_due(const TdlRateEstimate *rate, gint64 now) {
  * which comes as their results are popped. It takes the newest, which is needed last. */
 TdlWorkShare tdl_rate_share(TdlRateEstimate *rate, const GArray *all, guint waiting, guint slots,
                             gint64 now) {
+  if (rate->is_late && !rate->measured)
+    return (TdlWorkShare){rate->in_flight == 0, TRUE};
   double faster_rate = 0, in_flight = 0;
   for (guint i = 0; rate->measured && i < all->len; i++) {
     const TdlRateEstimate *other = &g_array_index(all, TdlRateEstimate, i);

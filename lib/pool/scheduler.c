@@ -29,6 +29,7 @@ TdlScheduler *tdl_scheduler_new(guint batch_size, guint timeout_ms, gint64 (*now
   self->stats = g_array_new(FALSE, TRUE, sizeof(TdlDeviceStats));
   self->rates = g_array_new(FALSE, TRUE, sizeof(TdlRateEstimate));
   self->batch_sizes = g_array_new(FALSE, TRUE, sizeof(guint64));
+  self->late = g_array_new(FALSE, FALSE, sizeof(TdlLateInstance));
   return self;
 }
 
@@ -37,6 +38,7 @@ void tdl_scheduler_free(TdlScheduler *self) {
   g_array_unref(self->stats);
   g_array_unref(self->rates);
   g_array_unref(self->batch_sizes);
+  g_array_unref(self->late);
   g_mutex_clear(&self->lock);
   g_free(self);
 }
@@ -46,6 +48,19 @@ void tdl_scheduler_add_instance(TdlScheduler *self, double seconds, gboolean is_
   const TdlRateEstimate rate = {.interval = seconds * G_TIME_SPAN_SECOND, .is_host = is_host};
   g_array_append_val(self->rates, rate);
   g_array_set_size(self->stats, self->rates->len);
+}
+
+void tdl_scheduler_add_late_instance(TdlScheduler *self, gboolean optional) {
+  TDL_LOCK_SCOPE(&self->lock);
+  const TdlLateInstance late = {self->rates->len, optional};
+  const TdlRateEstimate rate = {.is_late = TRUE};
+  g_array_append_val(self->late, late);
+  g_array_append_val(self->rates, rate);
+  g_array_set_size(self->stats, self->rates->len);
+}
+
+guint tdl_scheduler_late_capacity(TdlScheduler *self) {
+  return (guint)g_atomic_int_get(&self->late_capacity);
 }
 
 TdlWorkerSlot *tdl_scheduler_add_slot(TdlScheduler *self, guint instance, guint capacity) {
@@ -66,12 +81,14 @@ TdlWorkerSlot *tdl_scheduler_add_backup(TdlScheduler *self, guint instance, guin
 
 void tdl_scheduler_enable(TdlScheduler *self, const gboolean *enabled) {
   TDL_LOCK_SCOPE(&self->lock);
-  self->has_accelerators = FALSE;
-  for (guint i = 0; i < self->rates->len; i++) {
+  for (guint i = 0, late = 0; i < self->rates->len; i++) {
     TdlRateEstimate *rate = &g_array_index(self->rates, TdlRateEstimate, i);
-    rate->enabled = enabled[i];
-    self->has_accelerators |= rate->enabled && !rate->is_host;
+    if (rate->is_late)
+      g_array_index(self->late, TdlLateInstance, late++).is_ready = enabled[i];
+    else
+      rate->enabled = enabled[i];
   }
+  tdl_review_instances(self);
   self->timer_slot = NULL;
   tdl_dispatch(self);
 }
@@ -234,6 +251,7 @@ void tdl_request_queue_cancel(TdlRequestQueue *queue) {
   while (queue->entries.length > 0)
     g_ptr_array_add(dropped, withdraw(self, g_queue_pop_head_link(&queue->entries)->data));
   g_cond_broadcast(&queue->changed);
+  tdl_note_work(self);
   /* Freeing `dropped` comes last, since a release callback may free the queue and the scheduler. */
   g_mutex_unlock(&self->lock);
 }
@@ -315,6 +333,10 @@ const gint *tdl_slot_cancelled(TdlWorkerSlot *slot) {
 static void release_slot(TdlWorkerSlot *slot, gboolean measure) {
   tdl_rate_finish(rate_of(slot), slot->n_entries, measure, slot->scheduler->now());
   tdl_device_stats_end(stats_of(slot), g_get_monotonic_time());
+  if (measure && slot->scheduler->late->len > 0) {
+    slot->scheduler->meter.work.finished += slot->n_entries;
+    tdl_review_instances(slot->scheduler);
+  }
   slot->n_entries = 0;
   tdl_dispatch(slot->scheduler);
 }

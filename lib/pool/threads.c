@@ -6,6 +6,7 @@
 #include "base/lock.h"
 #include "device/exit_wait.h"
 #include "model/model.h"
+#include "pool/joining.h"
 #include "pool/worker.h"
 
 #define LOAD_TIMEOUT (5 * G_TIME_SPAN_SECOND)
@@ -30,9 +31,13 @@ struct _TdlPoolThreads {
   gint references; /* The pool's, and one for each thread. */
   TdlDeployment *deployment;
   TdlScheduler *scheduler;
-  GPtrArray *workers, *threads;
-  guint batch_size, n_eops, slots;
-  gboolean started, stopping; /* Under tdl_instances_lock. */
+  GPtrArray *workers;
+  guint batch_size, slots;
+
+  /* Under tdl_instances_lock. No thread is added once it is stopping. */
+  GPtrArray *threads;
+  guint n_eops;
+  gboolean has_watchdog, started, stopping;
 };
 
 static void unref_threads(TdlPoolThreads *self) {
@@ -125,7 +130,7 @@ static gboolean none_is_left(const TdlPoolThreads *self, const StateCounts *coun
          !reserve_is_needed(self, counts);
 }
 
-/* The scheduler has one instance more, whose worker refuses requests. */
+/* If it can run out of devices, the scheduler has one instance more, which refuses requests. */
 static void enable_instances(TdlPoolThreads *self) {
   choose_plans(self);
   const StateCounts counts = count_states(self);
@@ -184,8 +189,11 @@ static gpointer run_thread(gpointer data) {
   return NULL;
 }
 
+/* The lock is held. */
 static gboolean add_thread(TdlPoolThreads *self, const char *role, Task task, gpointer data,
                            GError **error) {
+  if (self->stopping)
+    return TRUE;
   g_autofree Thread *thread = g_new(Thread, 1);
   *thread = (Thread){self, task, data};
   g_autofree char *name = g_strdup_printf("tdl:%.11s", role);
@@ -218,6 +226,8 @@ static gboolean add_worker(TdlPoolThreads *self, guint index, guint slots, gbool
   if (worker == NULL)
     return FALSE;
   g_ptr_array_add(self->workers, worker);
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
+  self->n_eops += instance != NULL && leads(instance) && !is_backup;
   return add_thread(self, instance ? instance->name : "refuse", (Task)tdl_worker_work, worker,
                     error);
 }
@@ -229,14 +239,17 @@ static guint eops_on(const TdlInstance *instance) {
   return instance->backend->is_host ? 1 : MAX(instance->backend->contexts, 2);
 }
 
+static guint slots_for(const TdlPoolThreads *self, const TdlPlan *plan) {
+  return MIN(tdl_plan_max_batch(plan), self->batch_size ? self->batch_size : G_MAXUINT);
+}
+
 static gboolean add_workers(TdlPoolThreads *self, GError **error) {
   guint slots[2] = {0}; /* In regular use, and in reserve. */
   gboolean can_run_out = TRUE;
   for (guint i = 0; i < count_instances(self); i++) {
     const TdlInstance *instance = instance_at(self, i);
     const TdlPlan *plan = instance->takeover_plan ? instance->takeover_plan : instance->plan;
-    const guint own =
-        MIN(tdl_plan_max_batch(plan), self->batch_size ? self->batch_size : G_MAXUINT);
+    const guint own = slots_for(self, plan);
     tdl_scheduler_add_instance(self->scheduler, tdl_plan_seconds(plan) / instance->gang,
                                instance->backend->is_host);
     for (guint n = eops_on(instance); n > 0; n--)
@@ -246,14 +259,15 @@ static gboolean add_workers(TdlPoolThreads *self, GError **error) {
     if (leads(instance) && instance->plan->without_followers != NULL &&
         !add_worker(self, i, own, TRUE, error))
       return FALSE;
-    self->n_eops += leads(instance) ? eops_on(instance) : 0;
     slots[is_in_reserve(self, instance)] += leads(instance) ? eops_on(instance) * own : 0;
     can_run_out &=
         !instance->backend->is_host || self->deployment->planning->host_role == TDL_HOST_FALLBACK;
   }
   self->slots = MAX(slots[0], slots[1]);
+  if (!can_run_out)
+    return TRUE;
   tdl_scheduler_add_instance(self->scheduler, 0, FALSE);
-  return !can_run_out || add_worker(self, count_instances(self), 1, FALSE, error);
+  return add_worker(self, count_instances(self), 1, FALSE, error);
 }
 
 /* Accelerators. */
@@ -287,15 +301,20 @@ static gboolean request_leases(TdlPoolThreads *self, const TdlDeployment *replac
   return has_lead;
 }
 
+/* The lock is held. */
+static gboolean add_loader(TdlPoolThreads *self, TdlInstance *instance, GError **error) {
+  if (!self->has_watchdog)
+    self->has_watchdog = add_thread(self, "watchdog", run_watchdog, self, error);
+  return self->has_watchdog &&
+         add_thread(self, "loader", (Task)tdl_instance_run_loader, instance, error);
+}
+
 static gboolean add_loaders(TdlPoolThreads *self, GError **error) {
-  const guint earlier = self->threads->len;
-  for (guint i = 0; i < count_instances(self); i++) {
-    TdlInstance *instance = instance_at(self, i);
-    if (!instance->backend->is_host &&
-        !add_thread(self, "loader", (Task)tdl_instance_run_loader, instance, error))
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
+  for (guint i = 0; i < count_instances(self); i++)
+    if (!instance_at(self, i)->backend->is_host && !add_loader(self, instance_at(self, i), error))
       return FALSE;
-  }
-  return self->threads->len == earlier || add_thread(self, "watchdog", run_watchdog, self, error);
+  return TRUE;
 }
 
 static gboolean is_loading(const TdlPoolThreads *self) {
@@ -323,6 +342,61 @@ static gboolean wait_for_loads(TdlPoolThreads *self, GError **error) {
   return TRUE;
 }
 
+/* Kinds that join late. */
+
+static void add_late_instances(TdlPoolThreads *self, TdlPlanning *planning) {
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
+  const guint first = count_instances(self);
+  tdl_deployment_add_late(self->deployment, planning);
+  for (guint i = first; i < count_instances(self); i++) {
+    const char *kind = instance_at(self, i)->backend->kind;
+    tdl_scheduler_add_late_instance(self->scheduler,
+                                    tdl_devices_find(planning->choices, kind)->automatic);
+  }
+}
+
+static gboolean start_late_instance(TdlPoolThreads *self, guint index, GError **error) {
+  TdlInstance *instance = instance_at(self, index);
+  for (guint n = eops_on(instance); n > 0; n--)
+    if (!add_worker(self, index, slots_for(self, instance->plan), FALSE, error))
+      return FALSE;
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
+  if (self->stopping || !add_loader(self, instance, error))
+    return self->stopping;
+  instance->changed = on_instance_changed;
+  instance->user_data = self;
+  tdl_lease_request(&instance->lease);
+  tdl_leases_share_out();
+  tdl_instance_take_device(instance);
+  return TRUE;
+}
+
+static void run_joiner(gpointer data) {
+  TdlDeployment *deployment = ((TdlPoolThreads *)data)->deployment;
+  TdlPoolThreads *self = data;
+  if (!tdl_joining_wait_until_due(deployment, self->scheduler))
+    return;
+  const guint first = count_instances(self);
+  TdlPlanning *planning = tdl_deployment_plan_late(deployment);
+  if (planning != NULL)
+    add_late_instances(self, planning);
+  for (guint i = first; i < count_instances(self); i++) {
+    g_autoptr(GError) error = NULL;
+    if (start_late_instance(self, i, &error))
+      continue;
+    g_prefix_error(&error, "%s is left out: ", instance_at(self, i)->name);
+    tdl_deployment_warn(deployment, error);
+  }
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
+  deployment->join = TDL_JOIN_OVER;
+  g_cond_broadcast(&tdl_instances_changed);
+}
+
+static gboolean add_joiner(TdlPoolThreads *self, GError **error) {
+  TDL_LOCK_SCOPE(&tdl_instances_lock);
+  return self->deployment->join == TDL_JOIN_OVER || add_thread(self, "joiner", run_joiner, self, error);
+}
+
 TdlPoolThreads *tdl_threads_start(TdlDeployment *deployment, const TdlDeployment *replaced,
                                   TdlScheduler *scheduler, guint batch_size, GError **error) {
   TdlPoolThreads *self = g_new(TdlPoolThreads, 1);
@@ -330,10 +404,9 @@ TdlPoolThreads *tdl_threads_start(TdlDeployment *deployment, const TdlDeployment
                            deployment,
                            scheduler,
                            g_ptr_array_new_with_free_func((GDestroyNotify)tdl_worker_free),
-                           g_ptr_array_new_with_free_func(g_free),
-                           batch_size};
+batch_size, .threads = g_ptr_array_new_with_free_func(g_free)};
   if ((request_leases(self, replaced) || tdl_deployment_add_fallback(deployment, error)) &&
-      add_loaders(self, error) && add_workers(self, error) && wait_for_loads(self, error))
+      add_loaders(self, error) && add_workers(self, error) && wait_for_loads(self, error) && add_joiner(self, error))
     return self;
   g_prefix_error(error, "%s: ", tdl_model_name(deployment->model));
   tdl_threads_stop(self);
@@ -352,6 +425,8 @@ static gint64 give_devices_back(TdlPoolThreads *self) {
   TDL_LOCK_SCOPE(&tdl_instances_lock);
   gint64 timeout = STOP_TIMEOUT;
   self->stopping = TRUE;
+  if (self->deployment->join == TDL_JOIN_WAITING)
+    self->deployment->join = TDL_JOIN_OVER;
   for (guint i = 0; i < count_instances(self); i++) {
     TdlInstance *instance = instance_at(self, i);
     tdl_lease_withdraw(&instance->lease);
@@ -366,9 +441,17 @@ static gint64 give_devices_back(TdlPoolThreads *self) {
   return tdl_clock_now() + timeout;
 }
 
+/* Whether it is finding or loading a device that no request has waited for. The lock is held. */
+static gboolean is_joining(const Thread *thread) {
+  if (thread->task == run_joiner)
+    return thread->owner->deployment->join == TDL_JOIN_PLANNING;
+  const TdlInstance *instance = thread->task == (Task)tdl_instance_run_loader ? thread->data : NULL;
+  return instance != NULL && instance->is_late && instance->ready_since == 0 && instance->lease.held;
+}
+
 static gboolean wait_for_end(const Thread *thread, gint64 deadline) {
   TDL_LOCK_SCOPE(&tdl_instances_lock);
-  for (gboolean in_time = TRUE; !thread->ended && in_time;)
+  for (gboolean in_time = !is_joining(thread); !thread->ended && in_time;)
     in_time = tdl_clock_wait_until(&tdl_instances_changed, &tdl_instances_lock, deadline);
   if (!thread->ended)
     tdl_exit_wait_renew();
@@ -396,5 +479,5 @@ guint tdl_threads_count_eops(const TdlPoolThreads *self) {
 
 /* Every slot is running, as many results wait to be popped in order, and a batch is nearly full. */
 guint tdl_threads_capacity(const TdlPoolThreads *self) {
-  return 2 * self->slots + MAX(self->batch_size, 1) - 1;
+  return 2 * (self->slots + tdl_scheduler_late_capacity(self->scheduler)) + MAX(self->batch_size, 1) - 1;
 }

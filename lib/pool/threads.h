@@ -16,6 +16,7 @@ TdlPoolThreads *tdl_threads_start(TdlDeployment *deployment, const TdlDeployment
  * calling one or its device does not answer, does the freeing when it ends. No queue is left. */
 void tdl_threads_stop(TdlPoolThreads *self);
 
+/* The caller holds tdl_instances_lock. */
 guint tdl_threads_count_eops(const TdlPoolThreads *self);
 /* As tidlinfer_pool_get_capacity(). */
 guint tdl_threads_capacity(const TdlPoolThreads *self);

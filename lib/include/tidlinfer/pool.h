@@ -19,7 +19,8 @@ G_DECLARE_FINAL_TYPE(TidlInferPool, tidlinfer_pool, TIDLINFER, POOL, GObject)
  * @options: (nullable): `device`, `device-options`, `layer-map`, `trace-file`, `performance-hint`,
  *   `precision`, `batch-size` and `batch-timeout` are read
  *
- * An accelerator that takes more than a few seconds to load the model joins the pool later.
+ * An accelerator that takes more than a few seconds to load the model joins the pool later. Beside
+ * the CPU, GPUs are looked for only once the pool has done some work.
  *
  * Returns: (transfer full):
  */
@@ -42,12 +43,16 @@ TIDLINFER_API TidlInferPool *tidlinfer_pool_new_replacing(TidlInferPool *old, Ti
 /**
  * tidlinfer_pool_get_capacity:
  *
+ * It changes as a GPU joins or is left idle, and is quick to ask again.
+ *
  * Returns: how many requests must be in flight to fill a batch and keep every device busy
  */
 TIDLINFER_API guint tidlinfer_pool_get_capacity(TidlInferPool *pool);
 
 /**
  * tidlinfer_pool_inspect:
+ *
+ * If the pool has yet to look for GPUs, it does so now. This waits for their plans, not their loads.
  *
  * Returns: (transfer full): an `a{sv}` with `isa` (s), `devices` (as), `eops` (u), and `plans`
  *   (aa{sv}), each with its layer `groups` and their costs
