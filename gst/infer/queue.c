@@ -532,7 +532,8 @@ void tdl_queue_set_setup(TdlInferQueue *self, TdlSetup *setup) {
   if (setup)
     GST_INFO_OBJECT(self->element,
                     "new frames go to %s, with batch-size %u and room for %u requests",
-                    setup->engine->name, setup->engine->batch_size, tidlinfer_pool_get_capacity(setup->engine->pool));
+                    setup->engine->name, setup->engine->batch_size,
+                    tidlinfer_pool_get_capacity(setup->engine->pool));
   g_mutex_lock(&self->lock);
   TdlSetup *old = self->setup;
   self->setup = setup;

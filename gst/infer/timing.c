@@ -88,7 +88,9 @@ static GstClockTime follow(GstClockTime estimate, GstClockTime sample) {
 
 /* With recurrent state one request runs at a time, however many devices there are. */
 static guint capacity_of(const TdlSetup *setup) {
-  return setup->is_recurrent && !setup->on_objects ? 2 : tidlinfer_pool_get_capacity(setup->engine->pool);
+  return setup->is_recurrent && !setup->on_objects
+             ? 2
+             : tidlinfer_pool_get_capacity(setup->engine->pool);
 }
 
 /* A pool's capacity is twice what it runs at once, and a batch that is nearly full. */

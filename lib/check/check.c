@@ -191,7 +191,8 @@ static gboolean check_listed(Check *check, const char *listed, GError **error) {
   g_autofree char *kinds = listed != NULL ? g_strdup(listed) : list_every_kind();
   g_autoptr(GPtrArray) absent = g_ptr_array_new_with_free_func((GDestroyNotify)g_error_free);
   g_autoptr(GError) failure = NULL;
-  g_autoptr(GPtrArray) choices = tdl_devices_choose(kinds, TDL_KINDS_ALL, G_MAXINT64, absent, &failure);
+  g_autoptr(GPtrArray) choices =
+      tdl_devices_choose(kinds, TDL_KINDS_ALL, G_MAXINT64, absent, &failure);
   if (choices == NULL && (absent->len == 0 || failure->code == TIDLINFER_ERROR_SETTING)) {
     g_propagate_error(error, g_steal_pointer(&failure));
     return FALSE;

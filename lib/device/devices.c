@@ -63,7 +63,8 @@ static gboolean is_automatic(const TdlBackend *backend) {
 static void choose_automatic(GPtrArray *choices, TdlKinds kinds, gint64 timeout) {
   const TdlBackend *backend;
   for (guint b = 0; (backend = tdl_backend_at(b)) != NULL; b++) {
-    const GArray *devices = is_among(backend, kinds) && is_automatic(backend) ? tdl_discover(backend, timeout, NULL)
+    const GArray *devices = is_among(backend, kinds) && is_automatic(backend)
+                                ? tdl_discover(backend, timeout, NULL)
                                 : NULL;
     for (guint i = 0; devices != NULL && i < devices->len; i++)
       if (g_array_index(devices, TdlDevice, i).automatic)
@@ -96,8 +97,8 @@ static gboolean parse_range(const char *text, guint64 *first, guint64 *last, GEr
 }
 
 /* "cpu", "cpu.1" or "cpu.0-3", in lower case. A kind that has no device is `absent`. */
-static gboolean choose_item(GPtrArray *choices, const char *item, TdlKinds kinds, gint64 timeout, GError **absent,
-                            GError **error) {
+static gboolean choose_item(GPtrArray *choices, const char *item, TdlKinds kinds, gint64 timeout,
+                            GError **absent, GError **error) {
   const char *dot = strchr(item, '.');
   g_autofree char *kind = g_strndup(item, strcspn(item, "."));
   const TdlBackend *backend = find_backend(kind);
@@ -142,8 +143,8 @@ gboolean tdl_devices_join_late(const char *option) {
   return has_host && has_late;
 }
 
-GPtrArray *tdl_devices_choose(const char *option, TdlKinds kinds, gint64 timeout, GPtrArray *left_out,
-                              GError **error) {
+GPtrArray *tdl_devices_choose(const char *option, TdlKinds kinds, gint64 timeout,
+                              GPtrArray *left_out, GError **error) {
   g_autoptr(GPtrArray) choices = g_ptr_array_new_with_free_func(free_choice);
   g_autofree char *text = g_utf8_make_valid(option ? option : "auto", -1);
   g_autofree char *lower = g_ascii_strdown(text, -1);

@@ -22,8 +22,8 @@ gboolean tdl_devices_join_late(const char *option);
 /* Parses a `device` option; NULL is "auto". Returns at least one TdlDeviceChoice, in the order of
  * the list. While another is left, a kind that has no device only adds a GError to `left_out`.
  * Of the late kinds there may be none. `timeout` is tdl_discover()'s. */
-GPtrArray *tdl_devices_choose(const char *option, TdlKinds kinds, gint64 timeout, GPtrArray *left_out,
-                              GError **error);
+GPtrArray *tdl_devices_choose(const char *option, TdlKinds kinds, gint64 timeout,
+                              GPtrArray *left_out, GError **error);
 /* May return NULL. */
 const TdlDeviceChoice *tdl_devices_find(const GPtrArray *choices, const char *kind);
 /* Adds the choice of all the host's devices, to choices that lack the host. */

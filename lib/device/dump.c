@@ -45,7 +45,8 @@ char *tidlinfer_model_dump(TidlInferModel *model, const TidlInferOptions *option
   if (graphs->len == 0) {
     const TdlCompileOptions dumping = {
         .dump = dump_stage, .dump_text = dump_text, .user_data = &dump};
-    g_autoptr(TdlPlanning) planning = tdl_planning_new(model, options, TDL_KINDS_ALL, &dumping, error);
+    g_autoptr(TdlPlanning) planning =
+        tdl_planning_new(model, options, TDL_KINDS_ALL, &dumping, error);
     if (planning == NULL)
       return NULL;
   }

@@ -111,10 +111,9 @@ int main(int argc, char **argv) {
   TidlInferOptions *model_options = read_options(&words), *options = read_options(&words);
   give_way(options);
   TidlInferModel *model = tidlinfer_model_load(argv[2], model_options, NULL);
-  const TdlPlanning *planning =
-      model != NULL
-          ? tdl_planning_new(model, options, TDL_KINDS_LATE, &(TdlCompileOptions){0}, NULL)
-          : NULL;
+  const TdlPlanning *planning = model != NULL ? tdl_planning_new(model, options, TDL_KINDS_LATE,
+                                                                 &(TdlCompileOptions){0}, NULL)
+                                              : NULL;
   for (guint c = 0; planning != NULL && c < planning->choices->len; c++) {
     const TdlDeviceChoice *choice = planning->choices->pdata[c];
     for (guint d = 0; d < choice->devices->len; d++) {

@@ -154,7 +154,8 @@ static gboolean take_graph(TdlPlanning *self, const TidlInferOptions *options, G
   return self->graph != NULL && tdl_model_apply_precision(self->model, options, self->graph, error);
 }
 
-TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options, TdlKinds kinds, const TdlCompileOptions *dumping, GError **error) {
+TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options,
+                              TdlKinds kinds, const TdlCompileOptions *dumping, GError **error) {
   g_autoptr(TdlPlanning) self = g_new(TdlPlanning, 1);
   *self = (TdlPlanning){
       model,
@@ -173,12 +174,12 @@ TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *opt
   g_autoptr(TdlLayerMap) pins = map != NULL ? tdl_layer_map_parse(map, error) : NULL;
   if (map != NULL && pins == NULL)
     return NULL;
-  self->choices = tdl_devices_choose(tidlinfer_options_get(options, "device"), kinds, self->deadlines.load,
-                                     self->left_out, error);
+  self->choices = tdl_devices_choose(tidlinfer_options_get(options, "device"), kinds,
+                                     self->deadlines.load, self->left_out, error);
   if (self->choices == NULL)
     return NULL;
-  if (self->choices->len == 0 || (take_graph(self, options, error) && add_chain(self, pins, error) &&
-      add_own_plans(self, pins, error)))
+  if (self->choices->len == 0 || (take_graph(self, options, error) &&
+                                  add_chain(self, pins, error) && add_own_plans(self, pins, error)))
     return g_steal_pointer(&self);
   g_prefix_error(error, "%s: ", tdl_model_name(model));
   return NULL;

@@ -31,7 +31,8 @@ typedef struct {
 
 /* Of `dumping`, only the dump functions and their data are read. The model must outlive the
  * result. The late kinds are planned as beside the host, and may all be left out. */
-TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options, TdlKinds kinds, const TdlCompileOptions *dumping, GError **error);
+TdlPlanning *tdl_planning_new(TidlInferModel *model, const TidlInferOptions *options,
+                              TdlKinds kinds, const TdlCompileOptions *dumping, GError **error);
 void tdl_planning_free(TdlPlanning *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TdlPlanning, tdl_planning_free)
 

@@ -71,7 +71,8 @@ static gboolean add_item(GHashTable *settings, char *item, gboolean may_be_title
   return TRUE;
 }
 
-static gboolean read_time(GHashTable *settings, const char *name, guint least, gint64 *time, GError **error) {
+static gboolean read_time(GHashTable *settings, const char *name, guint least, gint64 *time,
+                          GError **error) {
   const char *text = g_hash_table_lookup(settings, name);
   guint64 milliseconds;
   if (text == NULL)
@@ -81,7 +82,8 @@ static gboolean read_time(GHashTable *settings, const char *name, guint least, g
     return TRUE;
   }
   g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-              "%s in device-options must be a whole number of milliseconds, %u or more", name, least);
+              "%s in device-options must be a whole number of milliseconds, %u or more", name,
+              least);
   return FALSE;
 }
 
@@ -97,7 +99,7 @@ GHashTable *tdl_device_options_parse(const char *text, TdlDeadlines *deadlines, 
   if (!read_time(settings, "deadline", 1, &deadlines->job, error) ||
       !read_time(settings, "load-deadline", 1, &deadlines->load, error) ||
       !read_time(settings, "retry", 1, &deadlines->retry, error) ||
- !read_time(settings, "join-after", 0, &deadlines->join, error))
+      !read_time(settings, "join-after", 0, &deadlines->join, error))
     return NULL;
   return g_steal_pointer(&settings);
 }

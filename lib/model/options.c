@@ -241,8 +241,9 @@ const char *tdl_described_option(guint index) {
 }
 
 void tdl_options_append_for_devices(const TidlInferOptions *options, GPtrArray *words) {
-  static const char *const names[] = {"device",     "device-options", "performance-hint", "precision",
-                                      "batch-size", "input-size",     "input-shapes"};
+  static const char *const names[] = {"device",      "device-options", "performance-hint",
+                                      "precision",   "batch-size",     "input-size",
+                                      "input-shapes"};
   for (gsize i = 0; i < G_N_ELEMENTS(names); i++) {
     const char *value = tidlinfer_options_get(options, names[i]);
     if (value != NULL)

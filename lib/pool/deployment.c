@@ -48,15 +48,18 @@ TdlDeployment *tdl_deployment_new(TidlInferModel *model, const TidlInferOptions 
   /* A map makes the host a spare, so its frames wait for the accelerators. */
   const gboolean has_late = tidlinfer_options_get(options, "layer-map") == NULL &&
                             tdl_devices_join_late(tidlinfer_options_get(options, "device"));
-  TdlPlanning *planning = tdl_planning_new(model, options, has_late ? TDL_KINDS_EARLY : TDL_KINDS_ALL, &(TdlCompileOptions){0}, error);
+  TdlPlanning *planning = tdl_planning_new(
+      model, options, has_late ? TDL_KINDS_EARLY : TDL_KINDS_ALL, &(TdlCompileOptions){0}, error);
   if (planning == NULL)
     return NULL;
   g_autoptr(TdlDeployment) self = g_new(TdlDeployment, 1);
   *self = (TdlDeployment){g_object_ref(model), planning,
-.warnings = g_async_queue_new_full((GDestroyNotify)g_error_free),
-.instances = g_ptr_array_new_with_free_func((GDestroyNotify)tdl_instance_free)};
+                          .warnings = g_async_queue_new_full((GDestroyNotify)g_error_free),
+                          .instances =
+                              g_ptr_array_new_with_free_func((GDestroyNotify)tdl_instance_free)};
   if (has_late && tdl_devices_find(planning->choices, tdl_backend_host()->kind) != NULL) {
-    self->late_options = options != NULL ? tidlinfer_options_copy(options) : tidlinfer_options_new();
+    self->late_options =
+        options != NULL ? tidlinfer_options_copy(options) : tidlinfer_options_new();
     self->join = TDL_JOIN_WAITING;
   }
   for (guint i = 0; i < planning->left_out->len; i++)

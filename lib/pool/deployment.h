@@ -12,7 +12,7 @@ typedef enum { TDL_JOIN_OVER, TDL_JOIN_WAITING, TDL_JOIN_PLANNING } TdlJoinState
 typedef struct {
   TidlInferModel *model;
   TdlPlanning *planning;
-  TdlTrace *trace;      /* May be NULL. */
+  TdlTrace *trace; /* May be NULL. */
   GAsyncQueue *warnings;
   TidlInferOptions *late_options; /* NULL unless some kinds join late. */
 

@@ -68,7 +68,7 @@ struct _TdlScheduler {
   guint batch_size;
   gint64 timeout;
   gint64 (*now)(void);
-  gint n_queues; /* Ever made. Atomic. */
+  gint n_queues;      /* Ever made. Atomic. */
   gint late_capacity; /* Atomic. */
 
   GMutex lock;
@@ -80,7 +80,7 @@ struct _TdlScheduler {
   GQueue batch; /* What is left of the last batch, when EOPs take less than all of it. */
   TdlWorkerSlot *timer_slot; /* The one idle slot that wakes for tdl_next_dispatch(). */
   GArray *batch_sizes;
-  GArray *late; /* TdlLateInstance */
+  GArray *late;       /* TdlLateInstance */
   TdlWorkMeter meter; /* It runs only once there is one of those. */
   gboolean stopped;
 };

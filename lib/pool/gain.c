@@ -7,7 +7,8 @@
  * makes them. */
 #define LEAST_RATE 0.95
 
-/* The rest between trials is also so many times their length, and doubles while they agree. */
+/* The rest between trials is also so many times their length and the delay that they cause, and
+ * doubles while they agree. */
 #define LEAST_REST (60.0 * G_TIME_SPAN_SECOND)
 #define REST_FACTOR 50
 #define LONGEST_REST (1800.0 * G_TIME_SPAN_SECOND)
@@ -46,7 +47,8 @@ static Finding judge(const TdlGain *gain, double margin) {
   const double promptness = speed_up(gain, gain->with.request_time, gain->without.request_time);
   if (busy_rate < 1 - margin || rate < MIN(1 - margin, LEAST_RATE))
     return LOSS;
-  const gboolean is_faster = busy_rate > 1 + margin || (busy_rate > 0.99 && promptness > 1 + margin);
+  const gboolean is_faster =
+      busy_rate > 1 + margin || (busy_rate > 0.99 && promptness > 1 + margin);
   return is_faster && rate >= LEAST_RATE ? GAIN : UNCLEAR;
 }
 
@@ -59,7 +61,10 @@ static TdlGainPhase end_round(TdlGain *gain, double now) {
   if (finding == UNCLEAR && gain->rounds < G_N_ELEMENTS(margins))
     return TDL_GAIN_WITHOUT;
   const double longer = gain->was_used == (finding == GAIN) ? MIN(2 * gain->rest, LONGEST_REST) : 0;
-  gain->rest = MAX(MAX(longer, LEAST_REST), REST_FACTOR * trial_time(gain));
+  const double delay =
+      gain->with.request_time / MAX(gain->without.request_time, 1) * gain->without.time;
+  const double cost = MAX(REST_FACTOR * trial_time(gain), MIN(REST_FACTOR * delay, LONGEST_REST));
+  gain->rest = MAX(MAX(longer, LEAST_REST), cost);
   gain->ended = now;
   gain->was_used = finding == GAIN;
   return gain->was_used ? TDL_GAIN_USED : TDL_GAIN_IDLE;
@@ -74,6 +79,13 @@ static gboolean is_due(const TdlGain *gain, const TdlWork *recent, double now) {
          (load > OTHER_LOAD * old || old > OTHER_LOAD * load);
 }
 
+/* A span with the device is cut short if the pool falls far behind. */
+static gboolean is_over(const TdlGain *gain, const TdlWork *span) {
+  const double usual = gain->without.finished / gain->without.time * span->time;
+  return span->time >= gain->span ||
+         (span->time >= gain->span / 4 && span->finished < (1 - margins[0]) * usual);
+}
+
 void tdl_gain_update(TdlGain *gain, const TdlWork *work, gboolean is_busy, gboolean may_start) {
   const TdlWork span = add(*work, &gain->mark, -1);
   const gboolean is_whole = span.time >= LEAST_SPAN && span.finished >= LEAST_REQUESTS;
@@ -85,7 +97,7 @@ void tdl_gain_update(TdlGain *gain, const TdlWork *work, gboolean is_busy, gbool
     gain->with = gain->without = (TdlWork){0};
     gain->rounds = 0;
   }
-  if (gain->phase == TDL_GAIN_WITH && span.time >= gain->span)
+  if (gain->phase == TDL_GAIN_WITH && is_over(gain, &span))
     gain->phase = TDL_GAIN_DRAINING;
 
   if (gain->phase == TDL_GAIN_LEAVING && !is_busy) {

@@ -1,6 +1,6 @@
-/* Whether a device adds anything to its pool. Its own rate does not say: its driver may spin, and it
- * may share memory bandwidth and power with the cores. So the whole pool is measured without it and
- * with it, in turn, and then it is used or left idle until the next trial.
+/* Whether a device adds anything to its pool. Its own rate does not say: its driver may spin, and
+ * it may share memory bandwidth and power with the cores. So the whole pool is measured without it
+ * and with it, in turn, and then it is used or left idle until the next trial.
  *
  * Times are microseconds. Nothing here locks, or reads a clock. */
 #pragma once

@@ -11,7 +11,8 @@ typedef struct {
   /* The host's cores are one kind, and threads move between them: none is slower than another. */
   gboolean is_host;
   gboolean enabled;
-  /* It joined a pool at work, which it must not hold up: it gets one request until it is measured. */
+  /* It joined a pool at work, which it must not hold up: it gets one request until it is measured.
+   */
   gboolean is_late;
   guint in_flight;
   gint64 last_progress; /* When it last finished something, or got work while it had none. */

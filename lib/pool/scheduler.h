@@ -22,7 +22,8 @@ TdlScheduler *tdl_scheduler_new(guint batch_size, guint timeout_ms, gint64 (*now
 void tdl_scheduler_free(TdlScheduler *self);
 /* Instances are numbered from 0. `seconds` is an estimate for one request. */
 void tdl_scheduler_add_instance(TdlScheduler *self, double seconds, gboolean is_host);
-/* Adds one to a pool that is at work. If it is `optional`, it gets work only while that is a gain. */
+/* Adds one to a pool that is at work. If it is `optional`, it gets work only while that is a gain.
+ */
 void tdl_scheduler_add_late_instance(TdlScheduler *self, gboolean optional);
 /* How many requests the late instances that now get work take at once. It does not lock. */
 guint tdl_scheduler_late_capacity(TdlScheduler *self);

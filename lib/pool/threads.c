@@ -394,19 +394,20 @@ static void run_joiner(gpointer data) {
 
 static gboolean add_joiner(TdlPoolThreads *self, GError **error) {
   TDL_LOCK_SCOPE(&tdl_instances_lock);
-  return self->deployment->join == TDL_JOIN_OVER || add_thread(self, "joiner", run_joiner, self, error);
+  return self->deployment->join == TDL_JOIN_OVER ||
+         add_thread(self, "joiner", run_joiner, self, error);
 }
 
 TdlPoolThreads *tdl_threads_start(TdlDeployment *deployment, const TdlDeployment *replaced,
                                   TdlScheduler *scheduler, guint batch_size, GError **error) {
   TdlPoolThreads *self = g_new(TdlPoolThreads, 1);
-  *self = (TdlPoolThreads){1,
-                           deployment,
-                           scheduler,
-                           g_ptr_array_new_with_free_func((GDestroyNotify)tdl_worker_free),
-batch_size, .threads = g_ptr_array_new_with_free_func(g_free)};
+  *self =
+      (TdlPoolThreads){1,          deployment,
+                       scheduler,  g_ptr_array_new_with_free_func((GDestroyNotify)tdl_worker_free),
+                       batch_size, .threads = g_ptr_array_new_with_free_func(g_free)};
   if ((request_leases(self, replaced) || tdl_deployment_add_fallback(deployment, error)) &&
-      add_loaders(self, error) && add_workers(self, error) && wait_for_loads(self, error) && add_joiner(self, error))
+      add_loaders(self, error) && add_workers(self, error) && wait_for_loads(self, error) &&
+      add_joiner(self, error))
     return self;
   g_prefix_error(error, "%s: ", tdl_model_name(deployment->model));
   tdl_threads_stop(self);
@@ -446,7 +447,8 @@ static gboolean is_joining(const Thread *thread) {
   if (thread->task == run_joiner)
     return thread->owner->deployment->join == TDL_JOIN_PLANNING;
   const TdlInstance *instance = thread->task == (Task)tdl_instance_run_loader ? thread->data : NULL;
-  return instance != NULL && instance->is_late && instance->ready_since == 0 && instance->lease.held;
+  return instance != NULL && instance->is_late && instance->ready_since == 0 &&
+         instance->lease.held;
 }
 
 static gboolean wait_for_end(const Thread *thread, gint64 deadline) {
@@ -479,5 +481,6 @@ guint tdl_threads_count_eops(const TdlPoolThreads *self) {
 
 /* Every slot is running, as many results wait to be popped in order, and a batch is nearly full. */
 guint tdl_threads_capacity(const TdlPoolThreads *self) {
-  return 2 * (self->slots + tdl_scheduler_late_capacity(self->scheduler)) + MAX(self->batch_size, 1) - 1;
+  return 2 * (self->slots + tdl_scheduler_late_capacity(self->scheduler)) +
+         MAX(self->batch_size, 1) - 1;
 }

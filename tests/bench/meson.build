@@ -8,3 +8,6 @@ executable('bench-decode', 'decode.c', dependencies: support_dep)
 executable('bench-objects', 'objects.c', dependencies: [engine_dep, vision_dep])
 executable('bench-tracks', 'tracks.c', dependencies: [engine_dep, vision_dep])
 executable('bench-devices', 'devices.c', dependencies: emulator_dep)
+if have_opencl
+  executable('bench-agreement', 'agreement.c', '../opencl/breaking.c', dependencies: support_dep)
+endif

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "emulators/icd_habits.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define POCL "libpocl.so.2"
@@ -190,8 +191,6 @@ FORWARD(clBuildProgram,
         (cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
          void (*notify)(cl_program, void *), void *data),
         (program, count, devices, options, notify, data))
-FORWARD(clSetKernelArg, (cl_kernel kernel, cl_uint index, size_t size, const void *value),
-        (kernel, index, size, value))
 FORWARD(clFlush, (cl_command_queue queue), (queue))
 
 CREATE(cl_context, clCreateContext,
@@ -219,6 +218,13 @@ RELEASE(clReleaseProgram, cl_program)
 RELEASE(clReleaseKernel, cl_kernel)
 RELEASE(clReleaseEvent, cl_event)
 
+static cl_int emulated_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size,
+                                      const void *value) {
+  icd_habits_note_argument(kernel, index, size, value);
+  return fails("clSetKernelArg") ? CL_OUT_OF_RESOURCES
+                                 : real.clSetKernelArg(kernel, index, size, value);
+}
+
 static gboolean is_embedded(void) {
   return g_getenv("ICD_EMBEDDED_PROFILE") != NULL;
 }
@@ -226,6 +232,7 @@ static gboolean is_embedded(void) {
 static cl_program emulated_clCreateProgramWithSource(cl_context context, cl_uint count,
                                                      const char **texts, const size_t *sizes,
                                                      cl_int *status) {
+  icd_habits_build();
   /* The types, the functions named after them, and their literals. */
   if (fails("clCreateProgramWithSource") ||
       (is_embedded() &&
@@ -391,7 +398,7 @@ static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel 
                          ? pretence->group_ns * (global[0] / local[0]) * global[1]
                          : 0;
   const cl_int status = ns > 0 ? real.clEnqueueMarkerWithWaitList(queue, n_events, events, event)
-                               : real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, global,
+                               : icd_habits_launch(&real, queue, kernel, rank, offset, global,
                                                              local, n_events, events, event);
   if (status == CL_SUCCESS && event != NULL) {
     make_up_time(adopt(*event, TRUE), ns);
@@ -506,6 +513,7 @@ static cl_icd_dispatch table = {
 };
 
 static gpointer open_pocl(gpointer unused) {
+  claims_gpu = icd_habits().gpu;
   history = g_ptr_array_new();
   mappings = g_hash_table_new(NULL, NULL);
   void *pocl = dlopen(POCL, RTLD_NOW | RTLD_LOCAL);

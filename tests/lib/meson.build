@@ -11,6 +11,7 @@ lib_tests = [
   'publishers',
   'assignment',
   'box_index',
+  'gain',
   'geometry',
   'image',
   'preprocess',

@@ -55,7 +55,7 @@ if test_json_dep.found()
   endforeach
 endif
 
-icd = shared_module('faulty-icd', '../emulators/icd.c',
+icd = shared_module('faulty-icd', '../emulators/icd.c', '../emulators/icd_habits.c',
                     include_directories: [support_include, internal_include],
                     dependencies: lib_deps, gnu_symbol_visibility: 'hidden')
 on_icd = {'OCL_ICD_VENDORS': icd.full_path()}

@@ -50,6 +50,14 @@ static TdlProgram *compile(TdlGraph *graph, const TdlCompileOptions *options, GE
   return find_opencl()->compile(graph, &own, error);
 }
 
+static TdlExecutable *load_and_verify(const TdlProgram *program, const TdlDevice *const *devices,
+                                      GError **error) {
+  TdlExecutable *executable = find_opencl()->load(program, devices, error);
+  if (executable != NULL && find_opencl()->verify(executable, NULL, error) != TDL_VERDICT_RIGHT)
+    g_clear_pointer(&executable, find_opencl()->unload);
+  return executable;
+}
+
 const TdlBackend *test_opencl_with_kernels(const char *kernels) {
   return test_opencl_with_features(kernels, "auto");
 }
@@ -59,6 +67,8 @@ const TdlBackend *test_opencl_with_features(const char *kernels, const char *fea
   forced_kernels = kernels;
   forced = *find_opencl();
   forced.compile = compile;
+  if (g_getenv("TIDLINFER_TEST_VERIFY") != NULL)
+    forced.load = load_and_verify;
   return &forced;
 }
 

@@ -104,13 +104,13 @@ class Model:
         A recurrent model carries its state from each picture to the next.
         """
         with self._open_stream() as stream:
-            capacity, in_flight = c.tidlinfer_pool_get_capacity(self._pool), 0
+            in_flight = 0
             for picture in pictures:
                 with make_image(picture, order) as image:
                     check(c.tidlinfer_stream_push_image, stream, self._description, image, None)
-                if in_flight + 1 < capacity:
-                    in_flight += 1
-                else:
+                in_flight += 1
+                while in_flight >= c.tidlinfer_pool_get_capacity(self._pool):
+                    in_flight -= 1
                     yield self._pop(stream)
             c.tidlinfer_stream_drain(stream)
             for _ in range(in_flight):

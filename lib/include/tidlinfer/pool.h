@@ -52,7 +52,8 @@ TIDLINFER_API guint tidlinfer_pool_get_capacity(TidlInferPool *pool);
 /**
  * tidlinfer_pool_inspect:
  *
- * If the pool has yet to look for GPUs, it does so now. This waits for their plans, not their loads.
+ * If the pool has yet to look for GPUs, it does so now. This waits for their plans, not their
+ * loads.
  *
  * Returns: (transfer full): an `a{sv}` with `isa` (s), `devices` (as), `eops` (u), and `plans`
  *   (aa{sv}), each with its layer `groups` and their costs

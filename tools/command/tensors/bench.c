@@ -111,12 +111,11 @@ static gboolean measure_latency(Engine *engine, GPtrArray *inputs, double second
 /* Keeps the pool full for `seconds`, then lets it run empty; all of that time counts. */
 static gboolean measure_throughput(Engine *engine, GPtrArray *inputs, double seconds, double *fps,
                                    GError **error) {
-  guint capacity = tidlinfer_pool_get_capacity(engine->pool);
   guint64 pushed = 0, popped = 0;
   double start = now_ms();
   do {
     gboolean is_over = pushed > 0 && now_ms() - start >= seconds * 1e3;
-    for (; !is_over && pushed - popped < capacity; pushed++) {
+    for (; !is_over && pushed - popped < tidlinfer_pool_get_capacity(engine->pool); pushed++) {
       if (!engine_push(engine, inputs, error))
         return FALSE;
     }
@@ -197,7 +196,8 @@ gboolean command_bench(char **argv, GError **error) {
   double start = now_ms();
   g_autoptr(Engine) engine = engine_open(arguments->model, options, error);
   Figures figures = {.load_ms = now_ms() - start};
-  if (!engine || !measure(engine, seconds, &figures, error))
+  if (!engine || !engine_wait_for_devices(engine->pool, error) ||
+      !measure(engine, seconds, &figures, error))
     return FALSE;
   g_autoptr(GVariant) profile =
       wants_profile ? tidlinfer_pool_profile(engine->pool, seconds / 2, error) : NULL;

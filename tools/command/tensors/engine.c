@@ -34,16 +34,22 @@ static gboolean tell_warnings(TidlInferPool *pool, GError **error) {
   return TRUE;
 }
 
-gboolean engine_wait_for_devices(TidlInferPool *pool, GError **error) {
+static gboolean wait_for_loads(TidlInferPool *pool, GError **error) {
   while (is_loading(pool))
     g_usleep(LOAD_POLL);
   return tell_warnings(pool, error);
 }
 
+gboolean engine_wait_for_devices(TidlInferPool *pool, GError **error) {
+  /* This makes it look for GPUs. */
+  g_variant_unref(tidlinfer_pool_inspect(pool));
+  return wait_for_loads(pool, error);
+}
+
 Engine *engine_open(const char *model, const TidlInferOptions *options, GError **error) {
   g_autoptr(TidlInferModel) loaded = tidlinfer_model_load(model, options, error);
   g_autoptr(TidlInferPool) pool = loaded ? tidlinfer_pool_new(loaded, options, error) : NULL;
-  if (!pool || !engine_wait_for_devices(pool, error))
+  if (!pool || !wait_for_loads(pool, error))
     return NULL;
   Engine *engine = g_new(Engine, 1);
   *engine = (Engine){g_object_ref(loaded), g_object_ref(pool), tidlinfer_stream_new(pool)};
