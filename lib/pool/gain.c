@@ -12,9 +12,9 @@
 #define LEAST_REST (60.0 * G_TIME_SPAN_SECOND)
 #define REST_FACTOR 50
 #define LONGEST_REST (1800.0 * G_TIME_SPAN_SECOND)
-/* A load that has changed by this factor ends it sooner. */
+/* It ends sooner if the load changes by this factor, or the pool falls below its rate without. */
 #define OTHER_LOAD 3
-#define SHORT_REST_FACTOR 20
+#define SHORT_REST_SPANS 30
 
 /* How clear a gain or a loss must be after each round. */
 static const double margins[] = {0.25, 0.12, 0.06, 0.03};
@@ -75,8 +75,11 @@ static gboolean is_due(const TdlGain *gain, const TdlWork *recent, double now) {
     return TRUE;
   const TdlWork *then = gain->was_used ? &gain->with : &gain->without;
   const double load = recent->request_time / recent->time, old = then->request_time / then->time;
-  return now - gain->ended >= SHORT_REST_FACTOR * trial_time(gain) &&
-         (load > OTHER_LOAD * old || old > OTHER_LOAD * load);
+  const gboolean is_slower =
+      gain->was_used && recent->finished * gain->without.busy_time <
+                            LEAST_RATE * gain->without.finished * recent->busy_time;
+  return now - gain->ended >= SHORT_REST_SPANS * recent->time &&
+         (is_slower || load > OTHER_LOAD * old || old > OTHER_LOAD * load);
 }
 
 /* A span with the device is cut short if the pool falls far behind. */

@@ -217,7 +217,7 @@ static void test_a_gain_that_ends(void) {
   begin(&s);
   play(&s, 10);
   s.gpu = spinning;
-  play(&s, 60);
+  play(&s, 10);
   g_assert_cmpfloat(play(&s, 60).rate, >, 0.98 * 200);
   end(&s);
 }

@@ -3,7 +3,8 @@
 #include "elements/infer/rig.h"
 #include "emulators/icd.h"
 
-#define UNCACHED "device-options=\"opencl-cache=off,load-deadline=300\""
+#define UNCACHED "device-options=\"opencl-cache=off,load-deadline=300,join-after=0\""
+#define AT_ONCE "device=auto device-options=\"opencl-cache=off,join-after=0\""
 
 static const IcdControl *emulate_gpu(IcdFault fault, const char *calls) {
   const IcdControl *icd = icd_control();
@@ -27,7 +28,7 @@ GST_START_TEST(auto_works_without_a_platform) {
   const char *const vendors[] = {test_scratch_path("nothing"), test_scratch_path("junk.icd")};
   fail_unless(g_file_set_contents(vendors[1], "libm.so.6\n", -1, NULL));
   g_setenv("OCL_ICD_VENDORS", vendors[__i__], TRUE);
-  g_autoptr(Rig) rig = rig_new("colours", "device=auto");
+  g_autoptr(Rig) rig = rig_new("colours", AT_ONCE);
   expect_frames(rig);
   fail_if(gst_bus_pop_filtered(rig->bus, GST_MESSAGE_ERROR | GST_MESSAGE_WARNING) != NULL);
   g_autoptr(GstElement) element = infer_new("colours", "device=opencl");
@@ -38,9 +39,9 @@ GST_END_TEST
 GST_START_TEST(auto_works_with_a_broken_platform) {
   const char *const calls[] = {"*", "clGetDeviceIDs", "clGetDeviceInfo", "clCreateContext"};
   const IcdControl *icd = emulate_gpu(ICD_FAILS, calls[__i__]);
-  g_autoptr(Rig) rig = rig_new("colours", "device=auto");
+  g_autoptr(Rig) rig = rig_new("colours", AT_ONCE);
+  wait_until(icd->count_hits() > 0);
   expect_frames(rig);
-  fail_unless(icd->count_hits() > 0);
   fail_if(gst_bus_pop_filtered(rig->bus, GST_MESSAGE_ERROR) != NULL);
 }
 GST_END_TEST
@@ -50,9 +51,9 @@ GST_START_TEST(auto_takes_a_gpu_and_no_other_opencl_device) {
   icd->disguise(__i__, NULL);
   g_autoptr(GstElement) element = infer_new("colours", "device=auto");
   assert_equals_int(icd->count_calls("*"), 0);
-  g_autoptr(Rig) rig = rig_new("colours", "device=auto");
+  g_autoptr(Rig) rig = rig_new("colours", AT_ONCE);
+  wait_until(icd->count_calls(__i__ ? "clCreateContext" : "clGetDeviceIDs") > 0);
   expect_frames(rig);
-  fail_unless(icd->count_calls("clGetDeviceIDs") > 0);
   assert_equals_int(icd->count_calls("clCreateContext"), __i__);
 }
 GST_END_TEST
@@ -60,7 +61,10 @@ GST_END_TEST
 GST_START_TEST(a_gpu_that_cannot_load_is_named_and_the_cpu_takes_its_work) {
   emulate_gpu(__i__ ? ICD_HANGS : ICD_FAILS, "clCreateProgramWithSource");
   g_autoptr(Rig) rig = rig_new("colours", "device=gpu,cpu " UNCACHED);
-  expect_frames(rig);
+  /* The element posts the pool's warnings as frames leave. */
+  g_autoptr(GstMessage) warning = NULL;
+  wait_until((expect_frames(rig), warning = gst_bus_pop_filtered(rig->bus, GST_MESSAGE_WARNING)));
+  gst_bus_post(rig->bus, g_steal_pointer(&warning));
   expect_message(rig->bus, GST_MESSAGE_WARNING, "gpu.0", NULL);
   expect_frames(rig);
   expect_prompt_stop(rig);

@@ -5,6 +5,7 @@
  * of itself, all at once: one for each call that finds devices, and a few for the other calls. */
 #include <gio/gio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "emulators/icd.h"
 #include "support/opencl.h"
@@ -15,7 +16,7 @@
 #define FRAMES 3
 /* The runtime waits two seconds for a device. The rest is for a loaded machine. */
 #define PROMPT (30 * G_TIME_SPAN_SECOND)
-#define BOTH "device=opencl,cpu.0 batch-size=1 device-options=retry=1"
+#define BOTH "device=opencl,cpu.0 batch-size=1 device-options=join-after=0,retry=1"
 
 static const IcdControl *icd;
 static TidlInferModel *model;
@@ -66,10 +67,11 @@ static void hit_while_playing(IcdFault fault, const char *calls, guint nth, cons
 /* A stream whose device has loaded, however long that takes. */
 static TidlInferStream *open_loaded(const char *options) {
   g_autoptr(TidlInferPool) pool = test_pool_new(model, options);
+  g_variant_unref(tidlinfer_pool_inspect(pool));
   for (;; g_usleep(1000)) {
     g_autoptr(GVariant) stats = tidlinfer_pool_get_stats(pool);
-    g_autofree char *state = test_report_text(stats, "devices/0/state");
-    if (!g_str_equal(state, "'loading'"))
+    g_autofree char *text = g_variant_print(stats, FALSE);
+    if (strstr(text, "'loading'") == NULL)
       return tidlinfer_stream_new(pool);
   }
 }
@@ -137,11 +139,21 @@ static void hit_share(IcdFault fault, guint share) {
   g_autofree char *uncached = g_strdup_printf("%s,opencl-cache=%s/cold-%u-%u", options,
                                               g_get_user_cache_dir(), fault, share);
   hit_while_playing(fault, building[share].calls, building[share].nth, uncached);
+
+  /* The check against cpu comes after the calls of any load. */
+  static const char *const checking[] = {"clEnqueueWriteBuffer", "clEnqueueNDRangeKernel",
+                                         "clWaitForEvents", "clEnqueueReadBuffer"};
+  if (share < G_N_ELEMENTS(checking)) {
+    g_autofree char *unchecked = g_strconcat(options, ",opencl-cache=off", NULL);
+    hit_while_playing(fault, checking[share], 4, unchecked);
+  }
 }
 
 static void hit_listing(IcdFault fault, guint nth) {
   icd->request(fault, "*", nth);
   TidlInferStream *stream = test_stream_new(model, BOTH);
+  while (icd->count_hits() == 0)
+    run_frames(stream);
   run_frames(stream);
   close_stream(stream);
   g_assert_cmpuint(icd->count_hits(), ==, 1);

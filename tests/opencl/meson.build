@@ -68,6 +68,12 @@ foreach name : test_json_dep.found() ? ['faults', 'pools'] : ['faults']
        env: opencl_variables + on_icd, depends: icd, protocol: 'tap', suite: 'opencl', timeout: 900)
 endforeach
 
+test('opencl-agreement', executable('test-agreement', 'agreement.c', 'breaking.c', dependencies: support_dep),
+     env: opencl_variables + on_icd, depends: icd, protocol: 'tap', suite: 'opencl', timeout: 900)
+test('opencl-joining', executable('test-joining', 'joining.c', dependencies: support_dep),
+     env: opencl_variables + on_icd + {'TIDLINFER_PREPARE': helper.full_path()},
+     depends: [icd, helper], protocol: 'tap', suite: 'opencl', timeout: 900)
+
 test('opencl-choices', executable('test-choices', 'choices.c', dependencies: support_dep),
      env: opencl_variables + on_icd + {'POCL_WORK_GROUP_METHOD': 'loops'}, depends: icd,
      protocol: 'tap', suite: 'opencl', timeout: 900)

@@ -6,6 +6,7 @@
 #include "backend/opencl/build.h"
 #include "backend/opencl/choices.h"
 #include "backend/opencl/memory.h"
+#include "backend/opencl/verdict.h"
 
 typedef struct {
   TdlClExecutable *executable;
@@ -156,8 +157,10 @@ static TdlExecutable *load_in_style(const TdlClProgram *program, const TdlClDevi
                                     TdlClStyle style, gboolean smallest, GError **error) {
   TdlClExecutable *self = g_new(TdlClExecutable, 1);
   *self = (TdlClExecutable){{&program->base}, device, device->cl, program->code};
-  if (memcmp(&style, &self->code->style, sizeof style) != 0)
-    self->code = self->own_code = tdl_cl_generate(program->graph, style, error);
+  if (memcmp(&style, &self->code->style, sizeof style) != 0) {
+    const TdlGraph *graph = tdl_cl_keep_graph(program, error);
+    self->code = self->own_code = graph != NULL ? tdl_cl_generate(graph, style, error) : NULL;
+  }
   if (self->code != NULL && make_contexts(self, error)) {
     g_autofree gsize *limits = g_new(gsize, self->code->launches->len);
     Load load = {self, limits};

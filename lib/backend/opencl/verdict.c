@@ -36,6 +36,19 @@ void tdl_cl_verdicts_free(TdlClVerdicts *self) {
   g_free(self);
 }
 
+static gboolean is_there(const TdlGraph *graph, GError **error) {
+  if (graph == NULL)
+    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
+                "it no longer takes the kernels that were checked; load the model again");
+  return graph != NULL;
+}
+
+const TdlGraph *tdl_cl_keep_graph(const TdlClProgram *program, GError **error) {
+  TDL_LOCK_SCOPE(&program->verdicts->lock);
+  program->verdicts->graph_is_needed = TRUE;
+  return is_there(program->graph, error) ? program->graph : NULL;
+}
+
 static guint64 add_text(guint64 sum, const char *text) {
   return tdl_checksum(text, strlen(text) + 1, sum);
 }
@@ -90,11 +103,8 @@ TdlVerdict tdl_cl_verdict_parse(GBytes *entry, const char *fingerprint, GError *
 
 static GBytes *check(TdlClExecutable *self, const TdlGraph *graph, const char *fingerprint,
                      const gint *cancelled, GError **error) {
-  if (graph == NULL) {
-    g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE,
-                "its kernels are no longer those that were checked; load the model again");
+  if (!is_there(graph, error))
     return NULL;
-  }
   g_autoptr(GError) reason = NULL;
   if (tdl_cl_check_agreement(self, graph, cancelled, &reason) == TDL_VERDICT_NONE) {
     g_propagate_prefixed_error(error, g_steal_pointer(&reason), "cannot compare it with cpu: ");
@@ -109,7 +119,6 @@ static GBytes *begin(TdlClProgram *program, const TdlClExecutable *self, const T
   TdlClVerdicts *verdicts = program->verdicts;
   TDL_LOCK_SCOPE(&verdicts->lock);
   verdicts->checks++;
-  verdicts->graph_is_needed |= self->own_code != NULL;
   *graph = program->graph;
   GBytes *entry = g_hash_table_lookup(verdicts->entries, self->device);
   return entry != NULL ? g_bytes_ref(entry) : NULL;

@@ -8,6 +8,9 @@
 TdlClVerdicts *tdl_cl_verdicts_new(guint n_devices);
 void tdl_cl_verdicts_free(TdlClVerdicts *self);
 
+/* The program's graph, which then stays for as long as the program. Fails if it is gone. */
+const TdlGraph *tdl_cl_keep_graph(const TdlClProgram *program, GError **error);
+
 /* The back end's hooks. */
 gboolean tdl_cl_needs_preparing(const TdlProgram *base, const TdlDevice *device);
 TdlVerdict tdl_cl_verify(TdlExecutable *executable, const gint *cancelled, GError **error);
