@@ -4,6 +4,7 @@ if gst_video_dep.found()
   executable('bench-pipeline', 'pipeline.c', dependencies: gst_video_dep)
 endif
 executable('bench-start', 'start.c', dependencies: tidlinfer_dep)
+executable('bench-auto', 'auto.c', dependencies: [tidlinfer_dep, cc.find_library('m', required: false)])
 executable('bench-decode', 'decode.c', dependencies: support_dep)
 executable('bench-objects', 'objects.c', dependencies: [engine_dep, vision_dep])
 executable('bench-tracks', 'tracks.c', dependencies: [engine_dep, vision_dep])

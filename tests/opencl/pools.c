@@ -78,15 +78,23 @@ static guint count_builds(const char *cache) {
   return icd->count_calls("clCreateProgramWithSource");
 }
 
-static void damage_only_file(const char *folder) {
-  g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
-  g_autofree char *path = g_build_filename(folder, g_dir_read_name(dir), NULL);
-  g_assert_null(g_dir_read_name(dir));
+static void damage_file(const char *folder, const char *name) {
+  g_autofree char *path = g_build_filename(folder, name, NULL);
   g_autofree char *contents = NULL;
   gsize size;
   g_assert_true(g_file_get_contents(path, &contents, &size, NULL));
   contents[size / 2] ^= 1;
   g_assert_true(g_file_set_contents(path, contents, (gssize)size, NULL));
+}
+
+/* The program and its verdict. */
+static void damage_both_files(const char *folder) {
+  g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+  g_autofree char *first = g_strdup(g_dir_read_name(dir));
+  g_autofree char *second = g_strdup(g_dir_read_name(dir));
+  g_assert_null(g_dir_read_name(dir));
+  damage_file(folder, first);
+  damage_file(folder, second);
 }
 
 static void test_cache(void) {
@@ -96,7 +104,7 @@ static void test_cache(void) {
   g_assert_cmpuint(count_builds("off"), ==, 1);
   g_assert_cmpuint(icd->count_calls("clGetProgramInfo"), ==, 0);
 
-  damage_only_file(folder);
+  damage_both_files(folder);
   g_assert_cmpuint(count_builds(folder), ==, 1);
   g_assert_cmpuint(icd->count_calls("clCreateProgramWithBinary"), ==, 0);
   g_assert_cmpuint(count_builds(folder), ==, 0);
