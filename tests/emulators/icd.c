@@ -399,7 +399,7 @@ static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel 
                          : 0;
   const cl_int status = ns > 0 ? real.clEnqueueMarkerWithWaitList(queue, n_events, events, event)
                                : icd_habits_launch(&real, queue, kernel, rank, offset, global,
-                                                             local, n_events, events, event);
+                                                   local, n_events, events, event);
   if (status == CL_SUCCESS && event != NULL) {
     make_up_time(adopt(*event, TRUE), ns);
     note_launch(*event, failed);

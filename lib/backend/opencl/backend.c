@@ -191,13 +191,12 @@ static gboolean never(void) {
   return FALSE;
 }
 
-#define IN_COMMON                                                                        \
-  .contexts = TDL_CL_CONTEXTS, .launch_seconds = 2e-4, .transfer_bytes_per_second = 5e9, \
-  .settings = settings, .refuses = tdl_cl_refuses, .free_program = free_program,         \
-  .load = tdl_cl_load_program, .unload = tdl_cl_unload, .run = tdl_cl_run,               \
-  .borrow = tdl_cl_borrow, .give_back = tdl_cl_give_back, \
-  .joins_late = tdl_cl_may_have_gpu, .needs_preparing = tdl_cl_needs_preparing,          \
-  .verify = tdl_cl_verify
+#define IN_COMMON                                                                            \
+  .contexts = TDL_CL_CONTEXTS, .launch_seconds = 2e-4, .transfer_bytes_per_second = 5e9,     \
+  .settings = settings, .refuses = tdl_cl_refuses, .free_program = free_program,             \
+  .load = tdl_cl_load_program, .unload = tdl_cl_unload, .run = tdl_cl_run,                   \
+  .borrow = tdl_cl_borrow, .give_back = tdl_cl_give_back, .joins_late = tdl_cl_may_have_gpu, \
+  .needs_preparing = tdl_cl_needs_preparing, .verify = tdl_cl_verify
 
 const TdlBackend tdl_opencl_backend = {
     .kind = "opencl",
