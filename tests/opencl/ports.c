@@ -239,7 +239,8 @@ static void test_pixels(gconstpointer data) {
   assert_count(traffic.up, <=, STREAMS * (bytes + 256));
   assert_count(traffic.down, ==, STREAMS * (TABLE_BYTES + sizeof(float)));
   assert_count(traffic.unpinned, ==, setup->is_separate ? 0 : STREAMS * TABLE_BYTES);
-  assert_count(traffic.blocking, ==, 0);
+  if (setup->is_gpu)
+    assert_count(traffic.blocking, ==, 0);
   assert_count(icd->count_calls("clFlush"), ==, 1);
   assert_count(icd->count_calls("clWaitForEvents"), ==, 1);
   /* One for each port. With shared memory, each result gets its table straight from the device. */
@@ -339,13 +340,17 @@ static void end_job(TdlJob *job, GError *error) {
 
 static void test_ends_of_jobs(gconstpointer setup) {
   g_autoptr(TidlInferModel) model = new_model(setup);
+  icd->disguise(((const Setup *)setup)->is_gpu, NULL);
   const TdlBackend *backend = &tdl_opencl_backend;
   g_autoptr(GArray) devices = g_array_new(FALSE, FALSE, sizeof(TdlDevice));
   g_assert_true(backend->list_devices(devices, NULL));
   const TdlDevice *device = &g_array_index(devices, TdlDevice, 0);
   g_free(device->description);
-  TdlProgram *program = backend->compile(tdl_graph_copy(tdl_model_graph(model)),
-                                         &(TdlCompileOptions){1, .device = device}, NULL);
+  g_autoptr(GHashTable) settings = g_hash_table_new(g_str_hash, g_str_equal);
+  g_hash_table_insert(settings, "opencl-tuning", "0");
+  TdlProgram *program =
+      backend->compile(tdl_graph_copy(tdl_model_graph(model)),
+                       &(TdlCompileOptions){1, .device = device, .settings = settings}, NULL);
   TdlExecutable *executable = backend->load(program, &device, NULL);
   g_autofree float *in = g_new0(float, CELLS), *out = g_new0(float, CELLS + 1);
   GError *error = NULL;
@@ -383,18 +388,18 @@ static void add(const char *name, const Setup *setup, GTestDataFunc test) {
 }
 
 int main(int argc, char **argv) {
-  static const Setup setups[] = {{"accelerator", TRUE, FALSE, TRUE},
+  static const Setup setups[] = {{"separate-processor", TRUE, FALSE, TRUE},
                                  {"processor", TRUE, FALSE, FALSE},
                                  {"discrete-gpu", FALSE, TRUE, TRUE},
                                  {"integrated-gpu", FALSE, TRUE, FALSE}};
   test_describing_init(&argc, &argv);
   const char *driver = g_getenv("OCL_ICD_VENDORS");
   icd = driver != NULL && strstr(driver, "faulty-icd") != NULL ? icd_control() : NULL;
-  if (icd != NULL)
-    add("ends-of-jobs", &setups[0], test_ends_of_jobs);
   for (const Setup *setup = setups; setup < setups + G_N_ELEMENTS(setups); setup++) {
     add("pixels", setup, test_pixels);
     add("rows", setup, test_rows);
+    if (icd != NULL && !setup->is_separate)
+      add("ends-of-jobs", setup, test_ends_of_jobs);
     if (icd != NULL && setup->is_gpu)
       add("faults", setup, test_faults);
   }

@@ -77,6 +77,7 @@ typedef struct {
     gboolean many_registers;  /* A work-item may have 255. */
     gsize largest_group;
     guint64 local_bytes, global_bytes, largest_buffer;
+    gboolean is_processor; /* It is the host's own. */
   } traits;
 } TdlClDevice;
 

@@ -1,7 +1,11 @@
 /* NVIDIA's and Intel's drivers spin in every call that waits, which would take a core from the
  * host's share of the frames. So the thread sleeps and asks, ever more often as the end nears.
- * A callback would come through a thread of the driver's, which may itself spin or be late. */
+ * A callback would come through a thread of the driver's, which may itself spin or be late.
+ *
+ * A runtime for the host's processor gets the thread instead, since it may put it to work. */
 #include "backend/opencl/commands.h"
+
+#include <sys/prctl.h>
 
 #include "compile/backend.h"
 
@@ -9,11 +13,14 @@
 #define SHORTEST_NAP 20
 #define FIRST_NAP 1000
 #define RETRY_NAP 10000
+/* Linux usually adds up to 50 microseconds to a nap. */
+#define SLACK_NS 2000UL
 /* Near and past the usual end, a nap is this share of the wait so far. */
 #define LATENESS 64
 
-TdlClCommands tdl_cl_commands_new(const TdlClLibrary *cl, cl_command_queue queue) {
-  return (TdlClCommands){cl, queue, g_array_new(FALSE, FALSE, sizeof(cl_event))};
+TdlClCommands tdl_cl_commands_new(const TdlClDevice *device, cl_command_queue queue) {
+  return (TdlClCommands){device->cl, !device->traits.is_processor, queue,
+                         g_array_new(FALSE, FALSE, sizeof(cl_event))};
 }
 
 gboolean tdl_cl_commands_add(TdlClCommands *commands, cl_int status, const cl_event *event,
@@ -71,28 +78,29 @@ static gint64 next_nap(gint64 waited, gint64 usual) {
   return MAX(half, MAX(waited / LATENESS, SHORTEST_NAP));
 }
 
+static gboolean sleep_until_ended(const TdlClCommands *commands, gint64 *usual, GError **error) {
+  const gint64 start = tdl_now_ns();
+  cl_int state = CL_QUEUED, status;
+  prctl(PR_SET_TIMERSLACK, SLACK_NS);
+  while ((status = ask_last(commands, &state)) == CL_SUCCESS && state > CL_COMPLETE)
+    g_usleep((gulong)next_nap((tdl_now_ns() - start) / 1000, *usual));
+  prctl(PR_SET_TIMERSLACK, 0UL); /* What the thread started with. */
+  /* It errs on the short side, which costs a few questions and no time. */
+  const gint64 waited = (tdl_now_ns() - start) / 1000;
+  *usual = *usual > 0 ? MIN(waited, *usual + *usual / 8 + 1) : waited;
+  return tdl_cl_check(status, "clGetEventInfo", error) && tdl_cl_check(state, "the queue", error);
+}
+
 gboolean tdl_cl_commands_wait(TdlClCommands *commands, gint64 *usual, GError **error) {
   const TdlClLibrary *cl = commands->cl;
   const guint count = commands->events->len - commands->n_ended;
   if (count == 0)
     return TRUE;
-  if (!tdl_cl_check(cl->clFlush(commands->queue), "clFlush", error))
+  if (!tdl_cl_check(cl->clFlush(commands->queue), "clFlush", error) ||
+      (commands->sleeps && !sleep_until_ended(commands, usual, error)))
     return FALSE;
-  const gint64 start = tdl_now_ns();
-  gint64 waited = 0;
-  for (cl_int state = CL_QUEUED;; g_usleep((gulong)next_nap(waited, *usual))) {
-    if (!tdl_cl_check(ask_last(commands, &state), "clGetEventInfo", error) ||
-        !tdl_cl_check(MIN(state, CL_SUCCESS), "the queue", error))
-      return FALSE;
-    waited = (tdl_now_ns() - start) / 1000;
-    if (state == CL_COMPLETE)
-      break;
-  }
-  /* It errs on the short side, which costs a few questions and no time. */
-  *usual = *usual > 0 ? MIN(waited, *usual + *usual / 8 + 1) : waited;
-
-  /* This returns at once. Only it makes the results visible, and a read need not report that a
-   * kernel before it failed. */
+  /* Even after the sleep, when it returns at once: only it makes the results visible, and a read
+   * need not report that a kernel before it failed. */
   const cl_event *events = &g_array_index(commands->events, cl_event, commands->n_ended);
   if (!tdl_cl_check(cl->clWaitForEvents(count, events), "clWaitForEvents", error))
     return FALSE;

@@ -6,12 +6,13 @@
 
 typedef struct {
   const TdlClLibrary *cl;
+  gboolean sleeps;
   cl_command_queue queue;
   GArray *events; /* The last command has one. They live as long as this does. */
   guint n_ended;  /* Of the events. */
 } TdlClCommands;
 
-TdlClCommands tdl_cl_commands_new(const TdlClLibrary *cl, cl_command_queue queue);
+TdlClCommands tdl_cl_commands_new(const TdlClDevice *device, cl_command_queue queue);
 /* After this the driver touches no memory of theirs, even if they failed half way. */
 void tdl_cl_commands_clear(TdlClCommands *commands);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TdlClCommands, tdl_cl_commands_clear)
@@ -33,6 +34,6 @@ typedef struct {
 gboolean tdl_cl_upload(TdlClCommands *commands, const TdlClTransfer *transfer, GError **error);
 gboolean tdl_cl_download(TdlClCommands *commands, const TdlClTransfer *transfer, GError **error);
 
-/* Sleeps until the commands have ended, and fails if one has. `usual` is how many microseconds such
+/* Waits until the commands have ended, and fails if one has. `usual` is how many microseconds such
  * a wait takes, or 0; it is brought up to date. */
 gboolean tdl_cl_commands_wait(TdlClCommands *commands, gint64 *usual, GError **error);

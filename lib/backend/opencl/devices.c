@@ -79,6 +79,8 @@ static void find_traits(TdlClDevice *device) {
   cl_ulong local_bytes = 0, global_bytes = 0, largest_buffer = 0;
   cl_uint lanes = 0, vendor = 0;
   cl_device_fp_config floats = 0;
+  cl_device_type type = 0;
+  ASK(device, CL_DEVICE_TYPE, type);
   ASK(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
   ASK(device, CL_DEVICE_LOCAL_MEM_SIZE, local_bytes);
   ASK(device, CL_DEVICE_VENDOR_ID, vendor);
@@ -88,6 +90,7 @@ static void find_traits(TdlClDevice *device) {
   ASK(device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
   device->traits.is_gpu = is_real_gpu(device) && group_size >= 128 && local_bytes >= 16384;
   device->traits.many_registers = vendor == NVIDIA || vendor == AMD;
+  device->traits.is_processor = (type & CL_DEVICE_TYPE_CPU) != 0;
   device->traits.largest_group = group_size;
   device->traits.local_bytes = local_bytes;
   device->traits.global_bytes = global_bytes;

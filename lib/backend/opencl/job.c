@@ -130,7 +130,7 @@ gboolean tdl_cl_run_job(TdlClExecutable *self, TdlJob *job, gint64 *usual_wait, 
     return FALSE;
   g_autofree cl_event *events = is_traced ? g_new(cl_event, self->code->launches->len + 1) : NULL;
   g_auto(TdlClCommands) commands =
-      tdl_cl_commands_new(self->cl, is_traced ? context->timed_queue : context->queue);
+      tdl_cl_commands_new(self->device, is_traced ? context->timed_queue : context->queue);
   if (!upload_all(&commands, self, job, error))
     return FALSE;
   const gint64 start = tdl_now_ns();

@@ -21,7 +21,7 @@ static gboolean expect(gboolean is_right, const char *what, GError **error) {
 }
 
 static TdlClCommands commands_of(const Trial *trial) {
-  return tdl_cl_commands_new(trial->self->cl, trial->self->contexts[trial->job.context].queue);
+  return tdl_cl_commands_new(trial->self->device, trial->self->contexts[trial->job.context].queue);
 }
 
 static TdlClTransfer transfer_of(const Trial *trial, guint port) {
