@@ -105,7 +105,8 @@ static Rig *rig_new(const Setup *setup, const char *devices) {
   }
   /* A driver's traits are read once, so GPUs are listed as a kind of their own. */
   g_autofree char *options = g_strdup_printf(
-      "device=%s.0%s batch-size=%d batch-timeout=3600000 device-options=retry=1,opencl-tuning=0,"
+      "device=%s.0%s batch-size=%d batch-timeout=3600000 device-options=retry=1,deadline=600000,"
+      "opencl-tuning=0,"
       "opencl-kernels=%s,opencl-memory=%s",
       icd != NULL && setup->is_gpu ? "gpu" : "opencl", devices, STREAMS,
       setup->is_gpu ? "tiled" : "vector",
@@ -160,24 +161,13 @@ static void push(Rig *rig, int stream, const char *settings, int passing) {
         tidlinfer_stream_push_image(rig->streams[i][stream], description, image, region, NULL));
 }
 
-static guint assert_same_objects(const GArray *got, const GArray *wanted) {
-  g_assert_cmpuint(got != NULL ? got->len : 0, ==, wanted != NULL ? wanted->len : 0);
-  for (guint i = 0; got != NULL && i < got->len; i++) {
-    const TidlInferObject *a = &g_array_index(got, TidlInferObject, i);
-    const TidlInferObject *b = &g_array_index(wanted, TidlInferObject, i);
-    g_assert_cmpint(a->class_id, ==, b->class_id);
-    g_assert_cmpfloat(a->score, ==, b->score);
-    g_assert_cmpmem(&a->box, sizeof a->box, &b->box, sizeof b->box);
-  }
-  return got != NULL ? got->len : 0;
-}
-
 static void compare_last(Rig *rig) {
   const TidlInferResult *got = rig->last[0], *wanted = rig->last[1];
   g_assert_no_error(wanted->error);
   g_assert_no_error(got->error);
-  rig->objects += assert_same_objects(got->findings.objects, wanted->findings.objects) +
-                  assert_same_objects(got->findings.weak_objects, wanted->findings.weak_objects);
+  rig->objects +=
+      test_assert_same_objects(got->findings.objects, wanted->findings.objects) +
+      test_assert_same_objects(got->findings.weak_objects, wanted->findings.weak_objects);
   g_assert_true((got->tensors != NULL) == (wanted->tensors != NULL));
   for (guint output = 0; got->tensors != NULL && output < 2; output++) {
     const TdlTensor a = test_result_tensor(got, output), b = test_result_tensor(wanted, output);
@@ -303,6 +293,44 @@ static void test_rows(gconstpointer data) {
     g_assert_cmpint(tries, <, 70);
 }
 
+/* The CPU's group writes into the pinned memory of the device's. */
+static void test_cut(gconstpointer setup) {
+  g_autoptr(Rig) rig = rig_new(setup, " layer-map=0-1=cpu,2-=opencl");
+  run_batch(rig, ALL_PLAIN, 1);
+  const IcdTraffic traffic = run_batch(rig, ALL_PLAIN, 30);
+  g_assert_cmpuint(rig->objects, >, 50);
+  g_assert_cmpuint(traffic.up, ==, STREAMS * (TABLE_BYTES + sizeof(float)));
+  g_assert_cmpuint(traffic.down, <, STREAMS * TABLE_BYTES / 4);
+  g_assert_cmpuint(traffic.unpinned, ==, 0);
+}
+
+static void test_gray(gconstpointer setup) {
+  g_autoptr(TestOnnx) onnx = test_onnx_new(13);
+  test_onnx_input(onnx, "x", TDL_F32, TDL_SHAPE(1, 1, HEIGHT, WIDTH));
+  test_onnx_node(onnx, "y = Neg(x)");
+  test_onnx_output(onnx, "y");
+  g_autoptr(TidlInferModel) model = test_model_load(onnx);
+  g_autoptr(TidlInferOptions) options = test_options("decoder=none;mean=33.3;std=77.7");
+  g_autoptr(TidlInferDescription) description = tidlinfer_description_new(model, options, NULL);
+  static guint8 pixels[WIDTH * HEIGHT];
+  for (gsize i = 0; i < sizeof pixels; i++)
+    pixels[i] = (guint8)(i * 7);
+  g_autoptr(GBytes) bytes = g_bytes_new_static(pixels, sizeof pixels);
+  g_autoptr(TidlInferImage) image =
+      tidlinfer_image_new_from_bytes("GRAY8", WIDTH, HEIGHT, bytes, NULL);
+  icd->separate_memory(TRUE);
+  g_autoptr(TidlInferStream) stream = test_stream_new(model, "device=opencl.0");
+  for (int frame = 0; frame < 2; frame++) {
+    icd->request(ICD_WORKS, "*", 0);
+    g_assert_true(tidlinfer_stream_push_image(stream, description, image, NULL, NULL));
+    g_autoptr(TidlInferResult) result = tidlinfer_stream_pop(stream);
+    const float *reals = test_result_tensor(result, 0).data;
+    for (gsize i = 0; i < sizeof pixels; i++)
+      g_assert_cmpfloat(reals[i], ==, (33.3f - (float)pixels[i]) / 77.7f);
+  }
+  g_assert_cmpuint(icd->count_traffic().up, <, 2 * sizeof pixels);
+}
+
 /* The device is loaded afresh after each fault, and the CPU takes the batch meanwhile. */
 static void test_faults(gconstpointer data) {
   static const struct {
@@ -398,6 +426,10 @@ int main(int argc, char **argv) {
   for (const Setup *setup = setups; setup < setups + G_N_ELEMENTS(setups); setup++) {
     add("pixels", setup, test_pixels);
     add("rows", setup, test_rows);
+    if (icd != NULL && setup->is_separate && !setup->is_gpu) {
+      add("gray", setup, test_gray);
+      add("cut", setup, test_cut);
+    }
     if (icd != NULL && !setup->is_separate)
       add("ends-of-jobs", setup, test_ends_of_jobs);
     if (icd != NULL && setup->is_gpu)

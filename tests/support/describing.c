@@ -212,6 +212,55 @@ static void check_objects(const GArray *objects, TdlRect region) {
   }
 }
 
+guint test_assert_same_objects(const GArray *got, const GArray *wanted) {
+  g_assert_cmpuint(got != NULL ? got->len : 0, ==, wanted != NULL ? wanted->len : 0);
+  for (guint i = 0; got != NULL && wanted != NULL && i < got->len; i++) {
+    const TidlInferObject *a = &g_array_index(got, TidlInferObject, i);
+    const TidlInferObject *b = &g_array_index(wanted, TidlInferObject, i);
+    g_assert_cmpint(a->class_id, ==, b->class_id);
+    g_assert_cmpfloat(a->score, ==, b->score);
+    g_assert_cmpmem(&a->box, sizeof a->box, &b->box, sizeof b->box);
+    g_assert_cmpmem(a->keypoints, a->n_keypoints * sizeof *a->keypoints, b->keypoints,
+                    b->n_keypoints * sizeof *b->keypoints);
+    g_assert_true((a->mask != NULL) == (b->mask != NULL));
+    if (a->mask != NULL && b->mask != NULL)
+      g_assert_cmpmem(a->mask->counts, a->mask->n_counts * sizeof(guint32), b->mask->counts,
+                      b->mask->n_counts * sizeof(guint32));
+  }
+  return got != NULL ? got->len : 0;
+}
+
+/* A decoder that says which part of an output it needs finds the same whatever the rest holds. */
+static void check_needs(const TestDecoding *decoding, TdlTensor *outputs,
+                        const TdlPlacement *placement, float rest) {
+  TdlTablePart part;
+  float floor;
+  const int index = tdl_description_needs(decoding->description, &part, &floor);
+  if (index < 0)
+    return;
+  const TdlTensor whole = outputs[index];
+  g_autofree float *cells = g_new(float, tdl_shape_count(&whole.type.shape));
+  g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(int));
+  for (int row = 0; row < part.rows; row++) {
+    const float *from = (const float *)whole.data + (gssize)row * part.row_step;
+    float *to = cells + (gssize)row * part.row_step;
+    gboolean passes = FALSE;
+    for (gssize c = part.first_score; c < part.first_score + part.n_scores; c++)
+      passes |= from[c * part.column_step] >= floor;
+    for (gssize c = 0; c < part.columns; c++)
+      to[c * part.column_step] = passes || c < part.n_whole ? from[c * part.column_step] : rest;
+    g_array_append_vals(rows, &row, passes ? 1 : 0);
+  }
+  outputs[index].data = cells;
+  TdlFindings findings = {0};
+  g_assert_true(tdl_description_decode_part(decoding->description, outputs, rows, placement,
+                                            &findings, NULL) == (decoding->error == NULL));
+  test_assert_same_objects(findings.objects, decoding->findings.objects);
+  test_assert_same_objects(findings.weak_objects, decoding->findings.weak_objects);
+  tdl_findings_clear(&findings);
+  outputs[index] = whole;
+}
+
 void test_decode(TestDecoding *decoding, TdlRect region) {
   const TdlFeed *feed = tdl_description_feed(decoding->description);
   const TdlPlacement placement =
@@ -223,6 +272,8 @@ void test_decode(TestDecoding *decoding, TdlRect region) {
   tdl_findings_clear(findings);
   g_clear_error(&decoding->error);
   tdl_description_decode(decoding->description, outputs, &placement, findings, &decoding->error);
+  check_needs(decoding, outputs, &placement, 0.9f);
+  check_needs(decoding, outputs, &placement, 1e6f);
   g_free(outputs);
   check_objects(findings->objects, region);
   check_objects(findings->weak_objects, region);

@@ -45,6 +45,8 @@ void test_load_outputs(TestDecoding *decoding, const char *folder);
 /* Decodes the outputs as the answer for a region of a frame, and checks what a result promises:
  * finite numbers, boxes inside the region, falling scores and whole masks. */
 void test_decode(TestDecoding *decoding, TdlRect region);
+/* Either may be NULL. Returns how many there are. */
+guint test_assert_same_objects(const GArray *got, const GArray *wanted);
 /* "cat 0.90 [10 20 30 40] (x y score)...; dog ..." with pixels rounded to tenths. The string is
  * never freed. `objects` may be NULL. */
 const char *test_objects_text(const GArray *objects);
