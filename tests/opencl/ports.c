@@ -340,9 +340,10 @@ static void test_faults(gconstpointer data) {
                 {"clEnqueueRead*", 2},  {"clFlush", 1},         {"clGetEventInfo", 1},
                 {"clWaitForEvents", 1}, {"clEnqueueUnmap*", 1}, {"clEnqueueMapBuffer", 1}};
   const Setup *setup = data;
-  g_autoptr(Rig) rig = rig_new(setup, ",cpu.0");
+  g_autoptr(Rig) rig = rig_new(setup, ",cpu.0 layer-map=0-=gpu");
   for (gsize i = 0; i < G_N_ELEMENTS(faults) - (setup->is_separate ? 2 : 0); i++) {
-    for (guint hits = 0; hits == 0;) {
+    for (guint hits = 0, tries = 0; hits == 0; tries++) {
+      g_assert_cmpuint(tries, <, 50);
       g_autofree char *state = NULL;
       for (; g_strcmp0(state, "'ready'") != 0; g_usleep(1000)) {
         g_autoptr(GVariant) stats = tidlinfer_pool_get_stats(rig->pools[0]);
