@@ -54,14 +54,19 @@ static const char *element(const Attention *self, int input, const char *row, co
                                          row, matrix->row_step, column, matrix->column_step));
 }
 
-/* A column of the queries or the bias, for the work-item's queries. Those past the end repeat the
- * last. */
+/* The work-item's first query. The last vector of queries overlaps the one before. */
+static void declare_query(const Attention *self, const char *vector) {
+  tdl_cl_line(self->kernel, "const int query = min((int)(%s) * %d, %d);", vector, self->lanes,
+              MAX(self->n_queries - self->lanes, 0));
+}
+
+/* A column of the queries or the bias, for the work-item's queries. */
 static const char *for_own_queries(const Attention *self, int input, const char *column) {
   TdlClKernel *kernel = self->kernel;
   const char *text = NULL;
   for (int i = 0; i < (self->inputs[input].row_step != 0 ? self->lanes : 1); i++) {
     const char *one = element(
-        self, input, tdl_cl_text(kernel, "min(query + %d, %d)", i, self->n_queries - 1), column);
+        self, input, tdl_cl_text(kernel, "query + %d", MIN(i, self->n_queries - 1)), column);
     text = i > 0 ? tdl_cl_text(kernel, "%s, %s", text, one) : one;
   }
   return tdl_cl_text(kernel, "(%s)(%s)", self->type, text);
@@ -129,8 +134,8 @@ static void write_in_vectors(Attention *self) {
   const int strips = tdl_cl_parts(self->n_queries, self->lanes), width = kernel->inner_cells;
   tdl_cl_for_items(kernel, (gint64)kernel->outer_cells / self->n_queries * strips,
                    (gint64)self->n_keys * (self->depth + width));
-  tdl_cl_line(kernel, "const int head = item / %du * %d, query = item %% %du * %d;", strips,
-              self->n_queries, strips, self->lanes);
+  tdl_cl_line(kernel, "const int head = item / %du * %d;", strips, self->n_queries);
+  declare_query(self, tdl_cl_text(kernel, "item %% %du", strips));
   open_inputs(self);
   tdl_cl_line(kernel, "%s queries[%d], sums[%d], largest = -INFINITY, total = 0.0f;", self->type,
               self->depth, width + 1);
@@ -150,8 +155,8 @@ static void write_in_vectors(Attention *self) {
     take_block(self, rest);
   }
   tdl_cl_line(kernel, "sums[%d] = total;", width);
-  tdl_cl_line(kernel, "for (int i = 0; i < min(%d, %d - query); i++) {", self->lanes,
-              self->n_queries);
+  tdl_cl_line(kernel, "#pragma unroll 1");
+  tdl_cl_line(kernel, "for (int i = 0; i < %d; i++) {", MIN(self->lanes, self->n_queries));
   tdl_cl_line(kernel, "const int p = head + query + i;");
   tdl_cl_line(kernel, "const float *own = (const float *)sums + i;");
   tdl_cl_line(kernel, "#pragma unroll 1");
@@ -179,7 +184,8 @@ static void share_slice(const Attention *self) {
               for_own_queries(self, QUERIES, "slice + d"));
   /* Neighbouring work-items read along whichever axis is adjacent in memory. */
   const gboolean deep = ABS(self->inputs[KEYS].row_step) < ABS(self->inputs[KEYS].column_step);
-  tdl_cl_line(kernel, "#pragma unroll");
+  /* Unrolled, its addresses would spill. */
+  tdl_cl_line(kernel, "#pragma unroll 1");
   tdl_cl_line(kernel, "for (int i = 0; i < %d; i += %d) {", COLUMNS, ROWS);
   tdl_cl_line(kernel, deep ? "const int slot = row + i;" : "const int slot = column; d = row + i;");
   const char *keys[4];
@@ -275,7 +281,8 @@ static void write_in_tiles(Attention *self) {
   tdl_cl_line(kernel, "const int id = get_local_id(0), tile = get_group_id(0);");
   tdl_cl_line(kernel, "const int row = id / %du, column = id %% %du;", COLUMNS, COLUMNS);
   tdl_cl_line(kernel, "const int head = tile / %du * %d;", strips * panels, self->n_queries);
-  tdl_cl_line(kernel, "const int query = (tile %% %du * %d + row) * 4;", strips, ROWS);
+  tdl_cl_line(kernel, "const int four = tile %% %du * %d + row;", strips, ROWS);
+  declare_query(self, "four");
   tdl_cl_line(kernel, "const int vector = tile / %du %% %du * %d + column;", strips, panels,
               COLUMNS);
   tdl_cl_line(kernel, "const int c = min(vector * %d, %d);", kernel->width,
@@ -297,9 +304,9 @@ static void write_in_tiles(Attention *self) {
   tdl_cl_line(kernel, "float4 whole = 0.0f;");
   share_in_row(kernel, "total", "whole", "whole + one");
   tdl_cl_line(kernel, "const float totals[4] = {whole.s0, whole.s1, whole.s2, whole.s3};");
+  tdl_cl_line(kernel, "if (four * 4 < %d && vector < %d) {", self->n_queries, vectors);
   tdl_cl_line(kernel, "#pragma unroll");
-  tdl_cl_line(kernel, "for (int i = 0; i < 4; i++) if (query + i < %d && vector < %d) {",
-              self->n_queries, vectors);
+  tdl_cl_line(kernel, "for (int i = 0; i < %d; i++) {", MIN(4, self->n_queries));
   tdl_cl_line(kernel, "const int p = head + query + i;");
   finish(self, "sums[i]", "totals[i]");
 }
