@@ -16,6 +16,8 @@ static TidlInferModel *awkward_model(void) {
   test_onnx_noise(onnx, "second", TDL_SHAPE(4, 4, 1, 1));
   test_onnx_numbers(onnx, "far_down", TDL_F32, "[-20,-30,5,-25]");
   test_onnx_numbers(onnx, "far_up", TDL_F32, "30000");
+  test_onnx_numbers(onnx, "step", TDL_F32, "0.01");
+  test_onnx_numbers(onnx, "zero", TDL_I8, "3");
   test_onnx_noise(onnx, "gain", TDL_SHAPE(16));
   test_onnx_node(onnx, "roots = Sqrt(x)");
   test_onnx_node(onnx, "mixed = Conv(roots, first)");
@@ -24,6 +26,11 @@ static TidlInferModel *awkward_model(void) {
   test_onnx_node(onnx, "scores = Sigmoid(logits)");
   test_onnx_node(onnx, "offset = Add(x, far_up)");
   test_onnx_node(onnx, "normal = LayerNormalization(offset, gain)");
+  test_onnx_node(onnx, "steps = QuantizeLinear(x, step, zero)");
+  test_onnx_node(onnx, "reals = DequantizeLinear(steps, step, zero)");
+  test_onnx_node(onnx, "bent = Tanh(reals)");
+  test_onnx_node(onnx, "looked_up = QuantizeLinear(bent, step, zero)");
+  test_onnx_output(onnx, "looked_up");
   test_onnx_output(onnx, "best");
   test_onnx_output(onnx, "scores");
   test_onnx_output(onnx, "normal");

@@ -226,6 +226,8 @@ static GPtrArray *take_piece(Check *check, const TdlNode *last) {
 
 static gboolean find_bounds(Check *check, const GPtrArray *piece, gboolean thorough,
                             GError **error) {
+  if (thorough && piece->len > 0)
+    g_debug("looking closer at \"%s\"", ((const TdlNode *)piece->pdata[0])->name);
   const TdlClRounding rounding = {check->self->code->style.halves, thorough};
   for (guint n = 0; n < piece->len; n++)
     if (!tdl_cl_bounds_find(check->graph, piece->pdata[n], rounding, check->bounds, INPUTS, error))

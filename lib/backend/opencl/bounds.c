@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/backends.h"
 #include "backend/opencl/generator.h"
 #include "backend/opencl/host_node.h"
 
@@ -60,7 +61,8 @@ void tdl_cl_bounds_clear(TdlClBounds *bounds) {
 typedef struct {
   const TdlNode *node;
   TdlHostNode *host;
-  TdlClBounds *bounds; /* By value id. */
+  TdlHostNode *reference; /* NULL unless the trial is thorough. */
+  TdlClBounds *bounds;    /* By value id. */
   gboolean is_half;
   const void **inputs;
   void *results[TDL_MAX_OUTPUTS]; /* Of the last run. */
@@ -115,8 +117,8 @@ static void take_in(const Trial *trial, double factor) {
   }
 }
 
-static gboolean run_and_take_in(Trial *trial, double factor, GError **error) {
-  if (!tdl_host_node_run(trial->host, trial->inputs, trial->results, error))
+static gboolean run_and_take_in(Trial *trial, TdlHostNode *host, double factor, GError **error) {
+  if (!tdl_host_node_run(host, trial->inputs, trial->results, error))
     return FALSE;
   take_in(trial, factor);
   return TRUE;
@@ -139,7 +141,7 @@ static gboolean run_shaken(Trial *trial, guint round, GError **error) {
     g_ptr_array_add(copies, copy);
     trial->inputs[n] = copy;
   }
-  return copies->len == 0 || run_and_take_in(trial, SHAKE_FACTOR, error);
+  return copies->len == 0 || run_and_take_in(trial, trial->host, SHAKE_FACTOR, error);
 }
 
 gboolean tdl_cl_only_moves(const TdlNode *node) {
@@ -243,7 +245,7 @@ static gboolean start_bounds(Trial *trial, gboolean is_exact, GError **error) {
   return TRUE;
 }
 
-static gboolean run_trial(Trial *trial, gboolean thorough, GError **error) {
+static gboolean run_trial(Trial *trial, GError **error) {
   const TdlNode *node = trial->node;
   gboolean inputs_are_exact = TRUE;
   for (guint i = 0; i < node->n_inputs; i++)
@@ -252,9 +254,12 @@ static gboolean run_trial(Trial *trial, gboolean thorough, GError **error) {
   gboolean ok = start_bounds(trial, is_exact, error);
   for (int side = -1; ok && side <= 1 && !inputs_are_exact; side += 2) {
     choose_inputs(trial, side);
-    ok = run_and_take_in(trial, 1, error);
+    ok = run_and_take_in(trial, trial->host, 1, error);
   }
-  for (guint round = 0; ok && thorough && !moves && round < SHAKES; round++)
+  const gboolean thorough = trial->reference != NULL && !moves;
+  choose_inputs(trial, 0);
+  ok = ok && (!thorough || run_and_take_in(trial, trial->reference, 1, error));
+  for (guint round = 0; ok && thorough && round < SHAKES; round++)
     ok = run_shaken(trial, round, error);
   for (guint o = 0; ok && !is_exact && o < node->n_outputs; o++) {
     if (!moves)
@@ -266,13 +271,20 @@ static gboolean run_trial(Trial *trial, gboolean thorough, GError **error) {
 
 gboolean tdl_cl_bounds_find(const TdlGraph *graph, const TdlNode *node, TdlClRounding rounding,
                             TdlClBounds *const *sets, guint n_sets, GError **error) {
-  g_autoptr(TdlHostNode) host = tdl_host_node_new(graph, node, error);
+  /* The passes of cpu make tables last, and would change the sign of one's index. */
+  g_autoptr(TdlHostNode) host =
+      node->op != TDL_OP_LOOKUP ? tdl_host_node_new(&tdl_cpu_backend, graph, node, NULL) : NULL;
+  if (host == NULL && (host = tdl_host_node_new(&tdl_ref_backend, graph, node, error)) == NULL)
+    return FALSE;
+  g_autoptr(TdlHostNode) reference =
+      rounding.thorough ? tdl_host_node_new(&tdl_ref_backend, graph, node, error) : NULL;
   g_autofree const void **inputs = g_new0(const void *, node->n_inputs + 1);
-  Trial trial = {node, host, .is_half = rounding.halves && node->allows_half, .inputs = inputs};
-  gboolean ok = host != NULL;
+  Trial trial = {node, host, reference, .is_half = rounding.halves && node->allows_half,
+                 .inputs = inputs};
+  gboolean ok = reference != NULL || !rounding.thorough;
   for (guint i = 0; ok && i < n_sets; i++) {
     trial.bounds = sets[i];
-    ok = run_trial(&trial, rounding.thorough, error);
+    ok = run_trial(&trial, error);
   }
   for (guint o = 0; o < node->n_outputs; o++)
     g_free(trial.results[o]);

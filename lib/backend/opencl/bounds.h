@@ -16,7 +16,8 @@ typedef struct {
 
 typedef struct {
   gboolean halves; /* The device computes in float16 where a node allows it. */
-  /* Also finds out how far the inputs' last bits move each result. It takes ten times as long. */
+  /* Also allows what `ref` gives, and as much as the inputs' last bits move a result. It is slow.
+   */
   gboolean thorough;
 } TdlClRounding;
 

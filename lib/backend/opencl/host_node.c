@@ -1,9 +1,9 @@
 #include "backend/opencl/host_node.h"
 
-#include "backend/backends.h"
 #include "compile/convert.h"
 
 struct _TdlHostNode {
+  TdlDevice device;
   const TdlNode *node;
   GArray *operands; /* guint: for each of the program's inputs, which of the node's it is. */
   TdlProgram *program;
@@ -16,8 +16,8 @@ void tdl_host_node_free(TdlHostNode *self) {
   for (guint i = 0; i < self->n_bindings; i++)
     tdl_aligned_free(self->bindings[i].data);
   g_free(self->bindings);
-  g_clear_pointer(&self->executable, tdl_cpu_backend.unload);
-  g_clear_pointer(&self->program, tdl_cpu_backend.free_program);
+  g_clear_pointer(&self->executable, self->device.backend->unload);
+  g_clear_pointer(&self->program, self->device.backend->free_program);
   g_array_unref(self->operands);
   g_free(self);
 }
@@ -43,14 +43,14 @@ static TdlGraph *extract(TdlHostNode *self, const TdlGraph *graph) {
   return part;
 }
 
-TdlHostNode *tdl_host_node_new(const TdlGraph *graph, const TdlNode *node, GError **error) {
-  static const TdlDevice core = {&tdl_cpu_backend};
-  const TdlDevice *const device = &core;
+TdlHostNode *tdl_host_node_new(const TdlBackend *backend, const TdlGraph *graph,
+                               const TdlNode *node, GError **error) {
   g_autoptr(TdlHostNode) self = g_new(TdlHostNode, 1);
-  *self = (TdlHostNode){node, g_array_new(FALSE, FALSE, sizeof(guint))};
+  *self = (TdlHostNode){{backend}, node, g_array_new(FALSE, FALSE, sizeof(guint))};
+  const TdlDevice *const device = &self->device;
   const TdlProgram *program = self->program =
-      tdl_cpu_backend.compile(extract(self, graph), &(TdlCompileOptions){1, .batch = 1}, error);
-  if (program == NULL || (self->executable = tdl_cpu_backend.load(program, &device, error)) == NULL)
+      backend->compile(extract(self, graph), &(TdlCompileOptions){1, .batch = 1}, error);
+  if (program == NULL || (self->executable = backend->load(program, &device, error)) == NULL)
     return NULL;
   self->n_bindings = program->n_inputs + program->n_outputs;
   self->bindings = g_new0(TdlBinding, self->n_bindings);
@@ -78,8 +78,8 @@ gboolean tdl_host_node_run(TdlHostNode *self, const void *const *inputs, void *c
   }
   GError *failure = NULL;
   TdlBinding *results = self->bindings + program->n_inputs;
-  tdl_cpu_backend.run(self->executable, &(TdlJob){1, self->bindings, results, .done = keep_error,
-                                                  .user_data = &failure});
+  program->backend->run(self->executable, &(TdlJob){1, self->bindings, results, .done = keep_error,
+                                                    .user_data = &failure});
   if (failure != NULL) {
     g_propagate_error(error, failure);
     return FALSE;
