@@ -29,10 +29,17 @@ tiles = executable('test-tiles', 'tiles.c', dependencies: support_dep)
 test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: on_pocl,
      protocol: 'tap', suite: 'opencl', timeout: 900)
 
+halves = executable('test-halves', 'halves.c', dependencies: support_dep)
+# Only Intel's runtime has float16 arithmetic.
+foreach name : ['other-operators', 'growing']
+  test('intel-halves-' + name, halves, args: ['-p', '/tiled' / name], env: on_intel,
+       protocol: 'tap', suite: 'opencl', timeout: 900)
+endforeach
+
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
   foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles,
-                           'transformers': transformers}
+                           'transformers': transformers, 'halves': halves}
     # Oclgrind runs some optimised code on bools wrongly.
     options = name == 'transformers' ? '-cl-opt-disable' : ''
     test('oclgrind-' + name, program, protocol: 'tap', suite: 'opencl', timeout: 900,

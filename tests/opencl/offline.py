@@ -23,8 +23,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 LIBCLC = "/usr/lib/clc/nvptx64--nvidiacl.bc"
 OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-denorms-are-zero"]
+# Older releases of ocloc have the instruction, but not the extension that names it.
+INTEL_DOTS = """int __builtin_IB_dp4a_ss(int, int, int) __attribute__((const));
+#define dot_4x8packed_ss_int(a, b) __builtin_IB_dp4a_ss(0, a, b)
+"""
 FORMS = {
     "plain": ("none", "auto"),
+    "stored": ("none", "half"),
     "half": ("fp16", "half"),
     "dot": ("dot", "auto"),
 }
@@ -63,6 +68,7 @@ def loop_share(assembly: str, jump: str, multiply_add: str) -> float:
 
 
 def for_intel(folder: Path, target: str) -> Usage:
+    (folder / "kernel.cl").write_text(INTEL_DOTS + (folder / "kernel.cl").read_text())
     run(
         [
             "ocloc",
@@ -128,6 +134,9 @@ def kernels_of(
 
 
 def check(arguments: argparse.Namespace, name: str, source: str, target: str) -> bool:
+    # Neither libclc nor Skylake has dot products.
+    if target.startswith(("sm_", "skl")) and "dot_4x8" in source:
+        return True
     with tempfile.TemporaryDirectory() as path:
         folder = Path(path)
         (folder / "kernel.cl").write_text(source)

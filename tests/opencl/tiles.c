@@ -21,6 +21,7 @@ typedef struct {
   TdlDType dtype;
   int inputs, outputs, groups, rows, columns, taps, stride;
   gboolean transposes_x, transposes_w; /* A matrix product's operands lie the other way. */
+  gboolean allows_half;
 } Layer;
 
 /* Between them they pass the edges of the tiles in all three directions, and take inputs one, two
@@ -37,6 +38,9 @@ static const Layer layers[] = {
     {"deep", TDL_OP_CONV, TDL_I8, 512, 8, 1, 1, 1, 1, 1},
     {"depthwise", TDL_OP_CONV, TDL_F32, 1, 1, 6, 4, 9, 3, 1},
     {"byte-depthwise", TDL_OP_CONV, TDL_I8, 1, 1, 8, 5, 14, 5, 2},
+    /* For devices with float16, and with dot products. */
+    {"halves", TDL_OP_CONV, TDL_F32, 76, 6, 1, 2, 3, 3, 1, .allows_half = TRUE},
+    {"byte-words", TDL_OP_CONV, TDL_U8, 12, 7, 2, 3, 4, 3, 1},
 };
 
 static TdlTensor *new_noise(GRand *rand, const TdlType *type) {
@@ -82,6 +86,9 @@ static TdlValue *add_product(TdlGraph *graph, const Layer *layer, GRand *rand) {
   g_autoptr(TdlTensor) noise = new_noise(rand, &filters);
   g_autoptr(GBytes) bytes = g_bytes_new(noise->data, tdl_type_bytes(&filters));
   TdlValue *x = tdl_graph_add_input(graph, "x", &image);
+  if (layer->allows_half)
+    x = tdl_add_unary(graph, (TdlUnary){TDL_UNARY_CLIP, -3, 3}, x);
+  graph->origin_allows_half = layer->allows_half;
   TdlValue *w = tdl_graph_add_constant(graph, "w", &filters, bytes);
   const TdlWindow window = {{layer->stride, layer->stride}, {1, 1}, {pad, pad}, {pad, pad}};
   return tdl_graph_add_node(

@@ -228,7 +228,7 @@ static gboolean find_bounds(Check *check, const GPtrArray *piece, gboolean thoro
                             GError **error) {
   if (thorough && piece->len > 0)
     g_debug("looking closer at \"%s\"", ((const TdlNode *)piece->pdata[0])->name);
-  const TdlClRounding rounding = {check->self->code->style.halves, thorough};
+  const TdlClRounding rounding = {check->self->code->has_halves, thorough};
   for (guint n = 0; n < piece->len; n++)
     if (!tdl_cl_bounds_find(check->graph, piece->pdata[n], rounding, check->bounds, INPUTS, error))
       return FALSE;
@@ -281,16 +281,32 @@ static gboolean is_in_bounds(const Check *check, const TdlClStored *stored, cons
   return TRUE;
 }
 
+/* Reads and clears each context's flag. */
+static gboolean take_overflows(const Check *check, gboolean *overflowed, GError **error) {
+  const Span span = {check->self->code->overflow_offset, sizeof(cl_int)};
+  *overflowed = FALSE;
+  for (guint c = 0; c < TDL_CL_CONTEXTS && check->self->code->has_halves; c++) {
+    cl_int flag;
+    if (!transfer(check, (Lane){c}, span, &flag, FALSE, error) ||
+        (flag != 0 && !transfer(check, (Lane){c}, span, &(cl_int){0}, TRUE, error)))
+      return FALSE;
+    *overflowed |= flag != 0;
+  }
+  return TRUE;
+}
+
 /* Returns what read_lanes() does, if that is right. */
 static GPtrArray *compare(Check *check, const TdlClStored *stored, const GPtrArray *piece,
                           GError **error) {
   g_autoptr(GPtrArray) lanes =
       launch_until(check, stored->launches, error) ? read_lanes(check, stored, error) : NULL;
-  if (lanes == NULL)
+  gboolean overflowed;
+  if (lanes == NULL || !take_overflows(check, &overflowed, error))
     return NULL;
   guint lane;
   gssize index;
-  if (!is_in_bounds(check, stored, lanes, &lane, &index) &&
+  /* A job in which a float16 overflows gives the CPU's results, whatever these are. */
+  if (!overflowed && !is_in_bounds(check, stored, lanes, &lane, &index) &&
       (!find_bounds(check, piece, TRUE, error) ||
        (!is_in_bounds(check, stored, lanes, &lane, &index) &&
         !report(check, stored, lane, lanes->pdata[lane], (gsize)index, error))))
@@ -442,7 +458,8 @@ static gboolean check_job(Check *check, GError **error) {
     g_propagate_error(error, failure);
     return FALSE;
   }
-  for (guint i = 0; i < check->batch * n_out && !check->is_wrong; i++)
+  const gboolean was_rerun = check->self->contexts[1].overflowed != 0;
+  for (guint i = 0; i < check->batch * n_out && !check->is_wrong && !was_rerun; i++)
     check->is_wrong = memcmp(outputs[i].data, check->ports[i < n_out]->pdata[n_in + i % n_out],
                              program->outputs[i % n_out].bytes) != 0;
   if (check->is_wrong)
@@ -453,6 +470,8 @@ static gboolean check_job(Check *check, GError **error) {
 
 static gboolean check_all(Check *check, const gint *cancelled, GError **error) {
   const guint n_inputs = check->graph->inputs->len;
+  if (!take_overflows(check, &(gboolean){FALSE}, error))
+    return FALSE;
   for (guint i = 0; i < n_inputs; i++)
     if (!feed_input(check, i, error))
       return FALSE;

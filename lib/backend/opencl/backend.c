@@ -149,6 +149,7 @@ static void free_program(TdlProgram *base) {
   g_clear_pointer(&program->code, tdl_cl_code_free);
   g_clear_pointer(&program->graph, tdl_graph_free);
   tdl_cl_verdicts_free(program->verdicts);
+  g_clear_pointer(&program->rerunner, tdl_cl_rerunner_free);
   g_free(program->cache_folder);
   g_free(base->inputs);
   g_free(program);
@@ -169,6 +170,8 @@ static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
     return NULL;
   }
   describe(program, device, options->batch);
+  if (program->code->has_halves)
+    program->rerunner = tdl_cl_rerunner_new(graph);
   if (options->dump_text != NULL) {
     g_autofree char *launches = tdl_cl_code_list(program->code);
     options->dump_text("launches", launches, options->user_data);

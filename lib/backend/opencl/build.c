@@ -1,14 +1,22 @@
 #include "backend/opencl/build.h"
 
+#include <string.h>
+
 #include "backend/opencl/cache.h"
 
 #define MOST_LOG_BYTES (1 << 20)
 #define LOG_BYTES_SHOWN 600
 
-static const char *options_for(const TdlClDevice *device) {
-  return device->traits.divides_exactly
-             ? "-w -cl-denorms-are-zero -cl-fp32-correctly-rounded-divide-sqrt"
-             : "-w -cl-denorms-are-zero";
+#define OPTIONS "-w -cl-denorms-are-zero"
+#define EXACT_DIVISION " -cl-fp32-correctly-rounded-divide-sqrt"
+#define VERSION_3 " -cl-std=CL3.0"
+
+/* OpenCL C 1.2, which is the default, has no dot products. */
+static const char *options_for(const TdlClBuild *build) {
+  static const char *const options[2][2] = {
+      {OPTIONS, OPTIONS VERSION_3}, {OPTIONS EXACT_DIVISION, OPTIONS EXACT_DIVISION VERSION_3}};
+  return options[build->device->traits.divides_exactly]
+                [strstr(build->source, "dot_4x8packed") != NULL];
 }
 
 char *tdl_cl_build_key(const TdlClBuild *build) {
@@ -23,11 +31,12 @@ char *tdl_cl_build_key(const TdlClBuild *build) {
   if (platform == NULL || name == NULL || version == NULL || driver == NULL)
     return NULL;
   return tdl_cl_cache_key(
-      (const char *[]){build->source, options_for(device), platform, name, version, driver, NULL});
+      (const char *[]){build->source, options_for(build), platform, name, version, driver, NULL});
 }
 
-static cl_int compile(const TdlClDevice *device, cl_program program) {
-  return device->cl->clBuildProgram(program, 1, &device->id, options_for(device), NULL, NULL);
+static cl_int compile(const TdlClBuild *build, cl_program program) {
+  const TdlClDevice *device = build->device;
+  return device->cl->clBuildProgram(program, 1, &device->id, options_for(build), NULL, NULL);
 }
 
 cl_program tdl_cl_build_from_cache(const TdlClBuild *build) {
@@ -40,7 +49,7 @@ cl_program tdl_cl_build_from_cache(const TdlClBuild *build) {
   const guint8 *data = g_bytes_get_data(binary, &size);
   cl_program program = device->cl->clCreateProgramWithBinary(build->context, 1, &device->id, &size,
                                                              &data, NULL, NULL);
-  if (program != NULL && compile(device, program) != CL_SUCCESS)
+  if (program != NULL && compile(build, program) != CL_SUCCESS)
     device->cl->clReleaseProgram(g_steal_pointer(&program));
   return program;
 }
@@ -63,7 +72,7 @@ cl_program tdl_cl_build_from_source(const TdlClBuild *build, GError **error) {
       device->cl->clCreateProgramWithSource(build->context, 1, &source, NULL, &status);
   if (!tdl_cl_check(status, "clCreateProgramWithSource", error))
     return NULL;
-  if (tdl_cl_check(compile(device, program), "clBuildProgram", error))
+  if (tdl_cl_check(compile(build, program), "clBuildProgram", error))
     return program;
   add_log(device, program, error);
   device->cl->clReleaseProgram(program);

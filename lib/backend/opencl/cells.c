@@ -4,6 +4,7 @@
 #define GROUP_SIZE 128
 /* The vector operations that make a work-group worth handing to a core. */
 #define WORK_OF_A_GROUP 8192
+#define LARGEST_HALF "65504.0f"
 
 void tdl_cl_choose_width(TdlClKernel *kernel, int cells, int most_lanes) {
   int width = most_lanes;
@@ -165,6 +166,30 @@ static const char *read_vector(TdlClKernel *kernel, TdlDType dtype, const char *
   return tdl_dtype_size(dtype) < 4 ? tdl_cl_text(kernel, "convert_int$(%s)", text) : text;
 }
 
+const char *tdl_cl_read_halves(TdlClKernel *kernel, const char *type, int count, const char *at,
+                               gboolean aligned) {
+  const char *n = count > 1 ? tdl_cl_text(kernel, "%d", count) : "";
+  aligned &= count != 3;
+  if (!kernel->style.halves)
+    return tdl_cl_text(kernel, "vload%s_half%s(0, %s)", aligned && count > 1 ? "a" : "", n, at);
+  if (aligned || count == 1)
+    return tdl_cl_text(kernel, "convert_%s%s(*(global const half%s *)(%s))", type, n, n, at);
+  return tdl_cl_text(kernel, "convert_%s%s(vload%s(0, %s))", type, n, n, at);
+}
+
+static const char *read_half_vector(TdlClKernel *kernel, const char *at, int stride,
+                                    gboolean aligned) {
+  if (stride == 1)
+    return tdl_cl_read_halves(kernel, "float", kernel->width, at, aligned);
+  const char *lanes = tdl_cl_read_halves(kernel, "float", 1, at, FALSE);
+  for (int lane = 1; stride != 0 && lane < kernel->width; lane++)
+    lanes =
+        tdl_cl_text(kernel, "%s, %s", lanes,
+                    tdl_cl_read_halves(kernel, "float", 1,
+                                       tdl_cl_text(kernel, "%s + %d", at, lane * stride), FALSE));
+  return tdl_cl_text(kernel, "(float$)(%s)", lanes);
+}
+
 const char *tdl_cl_load_word(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer,
                              int word) {
   const char *at =
@@ -179,8 +204,11 @@ const char *tdl_cl_load_text(TdlClKernel *kernel, const TdlClTensor *tensor, con
     return tdl_cl_text(kernel, "(%s >> 31 == %s ? %s : (%s >> 31) ^ INT_MAX)", low, high, low,
                        high);
   }
-  return read_vector(kernel, tensor->dtype, address(kernel, tensor, outer),
-                     lane_stride(kernel, &tensor->view), is_aligned(kernel, &tensor->view));
+  const char *at = address(kernel, tensor, outer);
+  const int stride = lane_stride(kernel, &tensor->view);
+  const gboolean aligned = is_aligned(kernel, &tensor->view);
+  return tdl_cl_holds_halves(tensor) ? read_half_vector(kernel, at, stride, aligned)
+                                     : read_vector(kernel, tensor->dtype, at, stride, aligned);
 }
 
 TdlClValue tdl_cl_load(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer_offset) {
@@ -231,6 +259,23 @@ void tdl_cl_store_words(TdlClKernel *kernel, const char *low, const char *high) 
                 lane_of(kernel, low, lane), lane_of(kernel, high, lane));
 }
 
+static void store_halves(TdlClKernel *kernel, const TdlClTensor *target, const char *floats) {
+  const char *at = address(kernel, target, NULL);
+  const int stride = lane_stride(kernel, &target->view);
+  const gboolean aligned = stride == 1 && is_aligned(kernel, &target->view);
+  floats = tdl_cl_let(kernel, "float$", "%s", floats);
+  tdl_cl_overflows_if(kernel, tdl_cl_text(kernel, "fabs(%s) > " LARGEST_HALF, floats));
+  if (kernel->style.halves && aligned) {
+    tdl_cl_line(kernel, "*(global half$ *)(%s) = convert_half$(%s);", at, floats);
+  } else if (stride == 1 && kernel->width > 1) {
+    tdl_cl_line(kernel, "vstore%s_half$(%s, 0, %s);", aligned ? "a" : "", floats, at);
+  } else {
+    for (int lane = 0; lane < kernel->width; lane++)
+      tdl_cl_line(kernel, "vstore_half(%s, 0, %s + %d);", lane_of(kernel, floats, lane), at,
+                  lane * stride);
+  }
+}
+
 void tdl_cl_store(TdlClKernel *kernel, TdlClValue value) {
   if (value.dtype == TDL_I64) {
     const char *low = tdl_cl_let(kernel, "int$", "%s", value.text);
@@ -238,6 +283,10 @@ void tdl_cl_store(TdlClKernel *kernel, TdlClValue value) {
     return;
   }
   const TdlClTensor target = tdl_cl_tensor(kernel, &kernel->target, &(TdlType){value.dtype});
+  if (tdl_cl_holds_halves(&target)) {
+    store_halves(kernel, &target, value.text);
+    return;
+  }
   const char *type = tdl_cl_element_type(value.dtype), *at = address(kernel, &target, NULL);
   const char *stored = tdl_dtype_size(value.dtype) < 4
                            ? tdl_cl_let(kernel, tdl_cl_text(kernel, "%s$", type), "convert_%s$(%s)",

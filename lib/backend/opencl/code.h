@@ -20,6 +20,7 @@ typedef struct {
   /* What kernels may use: `long`, cl_khr_fp16 and cl_khr_integer_dot_product. */
   gboolean longs, halves, dots;
   gboolean many_registers; /* A work-item may have 255. */
+  gboolean stores_halves;  /* In float16, where the graph allows it. That needs no extension. */
   int frames;              /* The batch that tiles should suit; 0 is 1. */
   int tile; /* If not 0, every product has only this one of tiles.c, counted from 1. */
 } TdlClStyle;
@@ -76,6 +77,9 @@ typedef struct {
   GArray *variants; /* TdlClVariant */
   /* The source has what any kernel may need, then the fixed kernels, and then the variants'. */
   gsize preamble_length, fixed_length;
+  /* Some values are float16. If one overflows, the int at this place in the arena is set. */
+  gboolean has_halves;
+  gsize overflow_offset;
 } TdlClCode;
 
 static inline const TdlClVariant *tdl_cl_variant(const TdlClCode *code, const TdlClLaunch *launch,

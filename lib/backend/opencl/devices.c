@@ -70,8 +70,10 @@ static void find_features(TdlClDevice *device) {
   if (g_strv_contains(extensions, "cl_khr_fp16"))
     ASK(device, HALF_FP_CONFIG, halves);
   device->traits.has_halves = (halves & needed) == needed;
-  device->traits.has_dots =
-      g_strv_contains(extensions, "cl_khr_integer_dot_product") && has_fast_dots(device);
+  g_autofree char *version = tdl_cl_device_text(device, CL_DEVICE_VERSION, NULL);
+  device->traits.has_dots = g_strcmp0(version, "OpenCL 3") >= 0 &&
+                            g_strv_contains(extensions, "cl_khr_integer_dot_product") &&
+                            has_fast_dots(device);
 }
 
 static void find_traits(TdlClDevice *device) {

@@ -12,6 +12,7 @@ typedef struct {
   cl_mem arena;
   cl_kernel *kernels;                       /* For each launch. */
   gint64 usual_waits[TDL_CL_LARGEST_BATCH]; /* For each size of batch. */
+  cl_int overflowed;                        /* A float16 did, in the last job. */
 } TdlClContext;
 
 typedef struct {

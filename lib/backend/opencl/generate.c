@@ -169,6 +169,17 @@ static void add_ports(TdlClGenerator *self) {
   }
 }
 
+static void prepare_for_halves(TdlClGenerator *self) {
+  for (guint id = 0; id < self->layout.graph->values->len; id++)
+    self->code->has_halves |= self->halves[id] != 0;
+  if (!self->code->has_halves)
+    return;
+  if (self->code->style.halves)
+    g_string_append(self->code->source, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n");
+  self->overflow_buffer = (int)self->lifetimes->len;
+  g_array_append_vals(self->lifetimes, &(TdlLifetime){sizeof(gint32), -1, G_MAXINT}, 1);
+}
+
 static void plan_memory(TdlClGenerator *self) {
   TdlClCode *code = self->code;
   TdlLifetime *lifetimes = (TdlLifetime *)(gpointer)self->lifetimes->data;
@@ -188,6 +199,8 @@ static void plan_memory(TdlClGenerator *self) {
     TdlView *view = &g_array_index(code->stored, TdlClStored, i).view;
     view->offset += (gssize)lifetimes[view->buffer].offset;
   }
+  if (code->has_halves)
+    code->overflow_offset = (gsize)lifetimes[self->overflow_buffer].offset;
   for (guint i = 0; i < code->numbers->len; i++) {
     const int buffer = g_array_index(self->number_buffers, int, i);
     if (buffer != TDL_CL_CONSTANTS)
@@ -220,16 +233,19 @@ TdlClCode *tdl_cl_generate(const TdlGraph *graph, TdlClStyle style, GError **err
   g_autoptr(GArray) number_buffers = g_array_new(FALSE, FALSE, sizeof(int));
   g_autoptr(GHashTable) kernels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   g_autoptr(GString) definitions = g_string_new("");
+  g_autofree guint8 *halves = tdl_cl_choose_halves(graph, style);
   TdlClGenerator self = {{graph, slots, tdl_cl_method, place, copy, rearrange, &self},
                          code,
                          lifetimes,
                          number_buffers,
                          kernels,
-                         definitions};
+                         definitions,
+                         .halves = halves};
   /* OpenCL has no empty buffers. */
   tdl_cl_add_constants(&self, TDL_U8, 1, &(TdlView){0});
   for (guint i = 0; i < code->ports->len; i++)
     tdl_cl_new_view(&self, &port_value(graph, i)->type, TDL_ORDER_ROW_MAJOR);
+  prepare_for_halves(&self);
   tdl_lay_out(&self.layout);
   add_launches(&self);
   add_ports(&self);

@@ -44,9 +44,12 @@ static TdlView constant_view(TdlClGenerator *self, const TdlValue *value) {
 
 TdlView tdl_cl_view(TdlClGenerator *self, const TdlValue *value) {
   TdlSlot *slot = &self->layout.slots[value->id];
+  const TdlType stored = self->halves[value->id] & TDL_CL_STORED_IN_HALVES
+                             ? (TdlType){TDL_F16, value->type.shape}
+                             : value->type;
   if (!slot->has_view)
     slot->view = tdl_value_is_constant(value) ? constant_view(self, value)
-                                              : tdl_cl_new_view(self, &value->type, slot->order);
+                                              : tdl_cl_new_view(self, &stored, slot->order);
   slot->has_view = TRUE;
   return slot->view;
 }

@@ -7,6 +7,11 @@
 /* TdlView.buffer of a view of the constants. */
 #define TDL_CL_CONSTANTS (-1)
 
+typedef enum {
+  TDL_CL_STORED_IN_HALVES = 1 << 0, /* Its type is float32, but its view's elements are float16. */
+  TDL_CL_MADE_OF_HALVES = 1 << 1,   /* Its layer may round its operands to float16. */
+} TdlClHalfUse;
+
 typedef struct {
   TdlLayout layout;
   TdlClCode *code;
@@ -16,6 +21,8 @@ typedef struct {
   GString *definitions;   /* Of those kernels. */
   const char *origin;     /* The name of the node whose launches are being added. */
   gboolean has_wide;      /* The source has the functions of kernels/integers.c. */
+  const guint8 *halves;   /* TdlClHalfUse, by value id. */
+  int overflow_buffer;    /* If the code has halves. */
   GError *error;          /* Sticky. */
 } TdlClGenerator;
 
@@ -39,6 +46,8 @@ gboolean tdl_cl_is_integer_arithmetic(const TdlNode *node);
 gboolean tdl_cl_takes_followers(const TdlNode *node);
 /* Whether a convolution or matrix product sums the products of 8-bit operands exactly. */
 gboolean tdl_cl_sums_steps(const TdlNode *node);
+/* A new array for TdlClGenerator.halves. */
+guint8 *tdl_cl_choose_halves(const TdlGraph *graph, TdlClStyle style);
 
 /* A dense buffer in the arena. */
 TdlView tdl_cl_new_view(TdlClGenerator *self, const TdlType *type, TdlOrder order);

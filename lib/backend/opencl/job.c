@@ -86,6 +86,17 @@ gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_propert
   return tdl_cl_check(status, "clCreateCommandQueue", error);
 }
 
+/* Clears the arena's flag before a job's launches, or fetches it after them. */
+static gboolean transfer_overflow(TdlClCommands *commands, TdlClExecutable *self, const TdlJob *job,
+                                  gboolean up, GError **error) {
+  static const cl_int zero;
+  TdlClContext *context = &self->contexts[job->context];
+  const TdlClTransfer flag = {context->arena, self->code->overflow_offset,
+                              .host = up ? (void *)&zero : &context->overflowed,
+                              .bytes = sizeof zero, .frames = 1};
+  return !self->code->has_halves || (up ? tdl_cl_upload : tdl_cl_download)(commands, &flag, error);
+}
+
 static gboolean upload_all(TdlClCommands *commands, const TdlClExecutable *self, const TdlJob *job,
                            GError **error) {
   for (guint i = 0; i < self->base.program->n_inputs; i++)
@@ -131,10 +142,12 @@ gboolean tdl_cl_run_job(TdlClExecutable *self, TdlJob *job, gint64 *usual_wait, 
   g_autofree cl_event *events = is_traced ? g_new(cl_event, self->code->launches->len + 1) : NULL;
   g_auto(TdlClCommands) commands =
       tdl_cl_commands_new(self->device, is_traced ? context->timed_queue : context->queue);
-  if (!upload_all(&commands, self, job, error))
+  if (!transfer_overflow(&commands, self, job, TRUE, error) ||
+      !upload_all(&commands, self, job, error))
     return FALSE;
   const gint64 start = tdl_now_ns();
   if (!launch_all(&commands, self, job, events, error) ||
+      !transfer_overflow(&commands, self, job, FALSE, error) ||
       !download_all(&commands, self, job, error) ||
       !tdl_cl_commands_wait(&commands, usual_wait, error))
     return FALSE;
@@ -147,8 +160,12 @@ void tdl_cl_run(TdlExecutable *executable, TdlJob *job) {
   TdlClExecutable *self = (TdlClExecutable *)executable;
   gint64 *usual_wait = &self->contexts[job->context].usual_waits[job->batch - 1];
   GError *error = NULL;
-  if ((job->cancelled == NULL || !g_atomic_int_get(job->cancelled)) &&
-      !tdl_cl_run_job(self, job, usual_wait, &error) && job->memory != NULL)
+  const gboolean is_wanted = job->cancelled == NULL || !g_atomic_int_get(job->cancelled);
+  const gboolean ran = is_wanted && tdl_cl_run_job(self, job, usual_wait, &error);
+  if (is_wanted && !ran && job->memory != NULL)
     ((TdlClMemory *)job->memory)->is_spoilt = TRUE;
+  if (ran && self->contexts[job->context].overflowed)
+    tdl_cl_rerun(((const TdlClProgram *)executable->program)->rerunner, executable->program, job,
+                 &error);
   job->done(job, error);
 }

@@ -98,15 +98,23 @@ TdlClTensor tdl_cl_tensor(TdlClKernel *kernel, const TdlView *view, const TdlTyp
   const gboolean is_target = view == &kernel->target;
   const char *offset = add_number(kernel, "int", (gint32)view->offset, view->buffer);
   const char *name = tdl_cl_text(kernel, "t%s", offset + 1);
-  const char *pointer = tdl_cl_text(kernel, "global %s%s *", is_target ? "" : "const ",
-                                    tdl_cl_element_type(type->dtype));
+  const TdlClTensor tensor = {name, *view, type->dtype, type->quant};
+  const char *pointer =
+      tdl_cl_text(kernel, "global %s%s *", is_target ? "" : "const ",
+                  tdl_cl_holds_halves(&tensor) ? "half" : tdl_cl_element_type(type->dtype));
   const char *base = view->buffer == TDL_CL_CONSTANTS ? "constants"
                      : is_target                      ? "to + frame"
                                                       : "from + frame";
   g_string_append_printf(kernel->pointers, "  %s%s = (%s)(%s + %s);\n", pointer, name, pointer,
                          base, offset);
   note_use(kernel, view);
-  return (TdlClTensor){name, *view, type->dtype, type->quant};
+  return tensor;
+}
+
+void tdl_cl_overflows_if(TdlClKernel *kernel, const char *comparison) {
+  if (kernel->overflow_offset == NULL)
+    kernel->overflow_offset = add_number(kernel, "int", 0, kernel->generator->overflow_buffer);
+  tdl_cl_line(kernel, "overflows |= %s(%s);", kernel->width > 1 ? "any" : "", comparison);
 }
 
 TdlClTensor tdl_cl_array(TdlClKernel *kernel, TdlDType dtype, gsize count, const void *data) {
@@ -160,6 +168,11 @@ static const char *head_of(TdlClKernel *kernel, gsize group_size) {
 }
 
 static const char *rest_of(TdlClKernel *kernel, const char *body) {
+  /* One branch at the end, since one at each store would keep a GPU's loads apart. */
+  if (kernel->overflow_offset != NULL)
+    body = tdl_cl_text(
+        kernel, "  int overflows = 0;\n%.*s  if (overflows) *(global int *)(to + %s) = 1;\n}\n",
+        (int)(strrchr(body, '}') - body), body, kernel->overflow_offset);
   return tdl_cl_text(kernel,
                      "(global const uchar *restrict from, global uchar *restrict to,\n"
                      "    global const uchar *restrict constants%s) {\n%s%s",
@@ -211,7 +224,7 @@ void tdl_cl_kernel_end(TdlClKernel *kernel, const char *kind) {
   if (kernel->openings->len == 0)
     kernel->launch.kernel = define(kernel, kind);
   kernel->launch.macs = kernel->n_nodes > 0 ? tdl_node_macs(kernel->nodes[0]) : 0;
-  if (kernel->launch.macs > 0)
+  if (kernel->launch.macs > 0 && kernel->launch.arithmetic == NULL)
     kernel->launch.arithmetic = tdl_cl_sums_steps(kernel->nodes[0]) ? "int8" : "float32";
   g_array_append_val(kernel->generator->code->launches, kernel->launch);
   g_string_free(kernel->parameters, TRUE);

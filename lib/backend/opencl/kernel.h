@@ -32,7 +32,8 @@ typedef struct {
   GString *parameters, *pointers, *body;
   GStringChunk *texts;
   int depth, n_variables;
-  GArray *openings; /* What each variant has of its own. */
+  const char *overflow_offset; /* Once it looks for overflows. */
+  GArray *openings;            /* What each variant has of its own. */
   struct {
     gsize length;
     int depth;
@@ -54,6 +55,11 @@ typedef struct {
   TdlDType dtype;
   TdlQuant quant;
 } TdlClTensor;
+
+/* Its pointer is then to halves. */
+static inline gboolean tdl_cl_holds_halves(const TdlClTensor *tensor) {
+  return tensor->dtype == TDL_F32 && tensor->view.element_size == 2;
+}
 
 static inline int tdl_cl_parts(int number, int part) {
   return (number + part - 1) / part;
@@ -86,6 +92,8 @@ const char *tdl_cl_register_type(TdlDType dtype);
 TdlClTensor tdl_cl_tensor(TdlClKernel *kernel, const TdlView *view, const TdlType *type);
 /* Copies an array to the constants. */
 TdlClTensor tdl_cl_array(TdlClKernel *kernel, TdlDType dtype, gsize count, const void *data);
+/* Reports an overflow of float16 if a comparison of vectors holds in any lane. */
+void tdl_cl_overflows_if(TdlClKernel *kernel, const char *comparison);
 
 /* cells.c: which cells a work-item has, and where they lie. */
 
@@ -110,6 +118,9 @@ const char *tdl_cl_inner_offset(TdlClKernel *kernel, const TdlView *view, const 
 const char *tdl_cl_coordinate(TdlClKernel *kernel, const TdlShape *shape, int axis,
                               const char *index);
 
+/* So many adjacent halves at a pointer, as a vector of "float" or "half". */
+const char *tdl_cl_read_halves(TdlClKernel *kernel, const char *type, int count, const char *at,
+                               gboolean aligned);
 /* The vector at `c` of the outer cell at an offset; with NULL, of cell `p`. */
 TdlClValue tdl_cl_load(TdlClKernel *kernel, const TdlClTensor *tensor, const char *outer_offset);
 /* The same as an expression, for a load that a condition guards. */

@@ -171,12 +171,13 @@ gboolean tdl_cl_unmap(TdlClCommands *commands, TdlClShortForm *form, GError **er
   return tdl_cl_commands_add(commands, status, &event, "clEnqueueUnmapMemObject", error);
 }
 
+/* The contents stay, for a batch that must run again on the CPU. */
 gboolean tdl_cl_map_again(TdlClCommands *commands, TdlClShortForm *form, GError **error) {
   cl_event event;
   cl_int status;
   form->area->data = form->host.mapping = commands->cl->clEnqueueMapBuffer(
-      commands->queue, form->host.buffer, CL_FALSE, CL_MAP_WRITE_INVALIDATE_REGION, 0,
-      form->host.bytes, 0, NULL, &event, &status);
+      commands->queue, form->host.buffer, CL_FALSE, CL_MAP_READ | CL_MAP_WRITE, 0, form->host.bytes,
+      0, NULL, &event, &status);
   return tdl_cl_commands_add(commands, status, &event, "clEnqueueMapBuffer", error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "backend/driver/cl_library.h"
 #include "backend/opencl/code.h"
+#include "backend/opencl/overflow.h"
 
 /* One uploads or downloads while the other computes. */
 #define TDL_CL_CONTEXTS 2
@@ -36,6 +37,7 @@ typedef struct {
    * device has been checked with the program's own code. */
   TdlGraph *graph;
   TdlClVerdicts *verdicts;
+  TdlClRerunner *rerunner; /* If the code has halves. */
 } TdlClProgram;
 
 /* `device` may be NULL. */
@@ -45,16 +47,20 @@ static inline TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDe
                              : program->kernels == TDL_CL_KERNELS_TILED;
   const int lanes = device != NULL && !tiled ? device->traits.lanes : 0;
   const gboolean asks = device != NULL && program->features == 0;
+  const gboolean halves =
+      asks ? device->traits.has_halves : (program->features & TDL_CL_FEATURE_HALVES) != 0;
   return (TdlClStyle){
       tiled,
       lanes >= 16  ? 16
       : lanes >= 8 ? 8
                    : 4,
       .longs = asks ? device->traits.has_longs : (program->features & TDL_CL_FEATURE_LONGS) != 0,
-      .halves = asks ? device->traits.has_halves : (program->features & TDL_CL_FEATURE_HALVES) != 0,
+      .halves = halves,
       .dots = asks ? device->traits.has_dots : (program->features & TDL_CL_FEATURE_DOTS) != 0,
       .many_registers = asks ? device->traits.many_registers
                              : (program->features & TDL_CL_FEATURE_REGISTERS) != 0,
+      .stores_halves =
+          (tiled || halves) && (program->code == NULL || program->code->style.stores_halves),
       .frames = program->frames,
       .tile = program->tile};
 }

@@ -22,9 +22,14 @@ typedef struct {
   int lanes; /* Of a register of sums: a vector, or with pairs perhaps half of one. */
 } Block;
 
+/* Whether inputs must be converted before they are multiplied. */
+static gboolean is_staged(const TdlClProduct *product) {
+  return product->in_steps || tdl_cl_holds_halves(&product->x);
+}
+
 /* Whether all of a sum's inputs are staged at once. */
 static gboolean is_shallow(const TdlClProduct *product) {
-  return product->in_steps && product->depth <= MOST_STAGED;
+  return is_staged(product) && product->depth <= MOST_STAGED;
 }
 
 /* A pair spans two taps only if all taps are staged at once. */
@@ -72,6 +77,8 @@ static Block choose_block(const TdlClProduct *product) {
 static void point_at_pixels(const TdlClProduct *product, const Block *block) {
   TdlClKernel *kernel = product->kernel;
   const char *padding = NULL;
+  const char *element =
+      tdl_cl_holds_halves(&product->x) ? "half" : tdl_cl_element_type(product->x.dtype);
   for (int i = 0; i < block->pixels; i++) {
     const char *pixel =
         tdl_cl_let(kernel, "int", "min(pixel + %d, %d)", i, kernel->outer_cells - 1);
@@ -81,9 +88,10 @@ static void point_at_pixels(const TdlClProduct *product, const Block *block) {
     if (cell.inside != NULL && padding == NULL) {
       const gsize bytes = product->inputs * tdl_dtype_size(product->x.dtype);
       g_autofree void *row = memset(g_malloc(bytes), product->x.quant.zero_point, bytes);
-      padding = tdl_cl_array(kernel, product->x.dtype, product->inputs, row).pointer;
+      padding = tdl_cl_text(kernel, "(global const %s *)%s", element,
+                            tdl_cl_array(kernel, product->x.dtype, product->inputs, row).pointer);
     }
-    tdl_cl_line(kernel, "global const %s *x%d = %s;", tdl_cl_element_type(product->x.dtype), i,
+    tdl_cl_line(kernel, "global const %s *x%d = %s;", element, i,
                 cell.inside != NULL ? tdl_cl_text(kernel, "%s ? %s : %s", cell.inside, at, padding)
                                     : at);
   }
@@ -133,6 +141,9 @@ static void stage(const TdlClProduct *product, const Block *block, int count, co
         block->panels.in_pairs
             ? tdl_cl_text(kernel, "convert_short$(%s) - (short)zero", stored)
             : tdl_cl_operand(product, type, tdl_cl_text(kernel, "convert_int$(%s)", stored));
+    if (tdl_cl_holds_halves(&product->x))
+      steps = tdl_cl_read_halves(kernel, "float", kernel->width,
+                                 tdl_cl_text(kernel, "x%d + %s + k", i, from), FALSE);
     const char *at = tdl_cl_text(kernel, "staged[%d].steps + %s + k", i, to);
     if (count % kernel->width == 0 && kernel->width != 3)
       tdl_cl_line(kernel, "*(%s *)(%s) = %s;", type, at, steps);
@@ -150,7 +161,7 @@ static void multiply_singly(const TdlClProduct *product, const Block *block) {
     tdl_cl_line(kernel, "const %s$ w%d = %s;", product->sum, j,
                 tdl_cl_weights_at(product, "w", tdl_cl_text(kernel, "%d", j)));
   for (int i = 0; i < block->pixels; i++) {
-    const char *input = product->in_steps
+    const char *input = is_staged(product)
                             ? tdl_cl_let(kernel, product->sum, "staged[%d].steps[k]", i)
                             : tdl_cl_let(kernel, "float", "x%d[k]", i);
     for (int j = 0; j < across; j++)
@@ -220,14 +231,14 @@ static void sum_at_once(const TdlClProduct *product, const Block *block, const c
 static void sum_by_runs(const TdlClProduct *product, const Block *block, const char *weights) {
   TdlClKernel *kernel = product->kernel;
   const int together = block->panels.in_pairs ? 2 : 1;
-  const int run = product->in_steps ? together * largest_divisor(product->inputs / together,
-                                                                 MOST_STAGED / together)
-                                    : product->inputs;
+  const int run = is_staged(product) ? together * largest_divisor(product->inputs / together,
+                                                                  MOST_STAGED / together)
+                                     : product->inputs;
   tdl_cl_line(kernel, "const int panel = first_panel;");
   declare_sums(product, block);
   open_taps(product, block);
   open_loop(kernel, "run", product->inputs, run);
-  if (product->in_steps) {
+  if (is_staged(product)) {
     declare_stage(product, block, run);
     stage(product, block, run, "run", "0");
   }
@@ -258,7 +269,8 @@ static void finish_block(const TdlClProduct *product, const Block *block) {
   tdl_cl_line(kernel, "for (int i = 0; i < min(%d, %d - pixel); i++) {", block->pixels,
               kernel->outer_cells);
   tdl_cl_line(kernel, "const int p = pixel + i;");
-  tdl_cl_finish_product(kernel, tdl_cl_text(kernel, "sums[i * %d + j]", panels->panel_vectors));
+  const char *sum = tdl_cl_text(kernel, "sums[i * %d + j]", panels->panel_vectors);
+  tdl_cl_finish_product(kernel, tdl_cl_true_sums(product, sum));
 }
 
 void tdl_cl_write_blocked_convolution(TdlClProduct *product) {

@@ -1,11 +1,15 @@
 /* Weights, and the way from a sum of products to a stored result, as in graph/product.c. */
 #include "backend/opencl/kernels/product.h"
 
+#include <float.h>
+
 #include "compile/match.h"
 #include "graph/ops/product.h"
 
 /* Whole numbers up to this one are exact in float32. */
 #define EXACT_IN_FLOAT (1 << 24)
+/* The bytes of a dot product. */
+#define DOT 4
 
 static TdlElements elements_of(const TdlValue *constant) {
   const TdlTensor tensor = tdl_value_tensor(constant);
@@ -37,25 +41,102 @@ void tdl_cl_measure_steps(TdlClProduct *product) {
   }
 }
 
-static void pack_weight(const TdlClProduct *product, const TdlElements *from, gsize channel,
-                        gsize index, const TdlElements *to, gsize place) {
-  index += channel * product->depth;
-  if (product->in_steps)
-    tdl_set_real(to, place,
-                 (double)tdl_get_int(from, index) -
-                     zero_point_of(product->node->inputs[1], channel));
-  else
-    ((float *)to->data)[place] = ((const float *)from->data)[index];
+void tdl_cl_try_halves(TdlClProduct *product) {
+  TdlClKernel *kernel = product->kernel;
+  if (!(kernel->generator->halves[product->node->outputs[0]->id] & TDL_CL_MADE_OF_HALVES))
+    return;
+  product->weight_type = TDL_F16;
+  /* Processors have no float16 products, or none that their OpenCL uses. */
+  product->in_halves = kernel->style.halves && kernel->style.tiled;
+  if (product->in_halves) {
+    product->word = "half";
+    kernel->launch.arithmetic = "float16";
+  }
+}
+
+/* Weights whose steps pass a byte are packed as they are stored, but signed. */
+static gboolean find_weights_offset(TdlClProduct *product) {
+  const TdlValue *weights = product->node->inputs[1];
+  if (product->weight_type == TDL_I8)
+    return TRUE;
+  for (gsize channel = 1; channel < (gsize)weights->type.shape.dims[0]; channel++)
+    if (zero_point_of(weights, channel) != zero_point_of(weights, 0))
+      return FALSE;
+  product->weights_offset = zero_point_of(weights, 0) - (weights->type.dtype == TDL_U8 ? 128 : 0);
+  return TRUE;
+}
+
+void tdl_cl_try_dots(TdlClProduct *product) {
+  TdlClKernel *kernel = product->kernel;
+  TdlView view = product->x.view;
+  gboolean aligned = product->inputs % DOT == 0 && view.offset % DOT == 0;
+  for (int axis = 0; axis < view.shape.rank; axis++) {
+    aligned &= axis == 1 || view.shape.dims[axis] == 1 || view.strides[axis] % DOT == 0;
+    view.strides[axis] = axis == 1 ? 1 : view.strides[axis] / DOT;
+  }
+  if (!product->in_steps || !kernel->style.dots || !kernel->style.tiled || !aligned ||
+      !find_weights_offset(product))
+    return;
+  view.shape.dims[1] /= DOT;
+  view.element_size = DOT;
+  product->x.view = kernel->source = view;
+  product->x.pointer = tdl_cl_text(kernel, "(global const uint *)%s", product->x.pointer);
+  product->inputs /= DOT;
+  product->depth /= DOT;
+  product->in_dots = TRUE;
+  product->word = "uint";
+  product->sum = "int";
+  product->weight_type = TDL_I8;
+  kernel->kind = tdl_cl_text(kernel, "%s_dot", kernel->kind);
+  tdl_cl_line(kernel, "const int signed_zero = zero - %d;", product->x.dtype == TDL_U8 ? 128 : 0);
+}
+
+/* The weights of one output channel. */
+static gsize filter_size(const TdlClProduct *product) {
+  return (gsize)product->depth * (product->in_dots ? DOT : 1);
+}
+
+/* The power of two by which a filter is divided, to bring it to the middle of float16's range. */
+static float filter_scale(const TdlClProduct *product, gsize channel) {
+  const float *weights = elements_of(product->node->inputs[1]).data;
+  float largest = FLT_MIN;
+  for (gsize i = channel * product->depth; i < (channel + 1) * product->depth; i++)
+    largest = MAX(largest, fabsf(weights[i]));
+  return ldexpf(2, ilogbf(largest));
+}
+
+static gint64 packed_steps(const TdlClProduct *product, const TdlElements *from, gsize channel,
+                           gsize index) {
+  return tdl_get_int(from, channel * filter_size(product) + index) -
+         zero_point_of(product->node->inputs[1], channel) + product->weights_offset;
+}
+
+/* A channel's weights go by tap and input channel. So many lie together, and the next a row on. */
+static void pack_filter(const TdlClProduct *product, gsize channel, const TdlElements *to,
+                        gsize first, gsize row, gsize together) {
+  const TdlElements from = elements_of(product->node->inputs[1]);
+  const gsize taps = (gsize)product->taps[0] * product->taps[1], size = filter_size(product);
+  const float scale = to->dtype == TDL_F16 ? filter_scale(product, channel) : 1;
+  for (gsize tap = 0, k = 0; tap < taps; tap++) {
+    for (gsize index = tap; index < size; index += taps, k++) {
+      const gsize place = first + (k - k % together) * row + k % together;
+      if (product->in_steps)
+        tdl_set_real(to, place, (double)packed_steps(product, &from, channel, index));
+      else if (to->dtype == TDL_F16)
+        tdl_set_real(to, place, ((const float *)from.data)[channel * size + index] / scale);
+      else
+        ((float *)to->data)[place] = ((const float *)from.data)[channel * size + index];
+    }
+  }
 }
 
 const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *panels) {
   TdlClKernel *kernel = product->kernel;
   const gsize width = kernel->width, row = panels->panel_vectors * width;
-  const gsize taps = (gsize)product->taps[0] * product->taps[1];
-  const gsize together = panels->in_pairs ? 2 : 1;
-  const guint64 count = (guint64)product->groups * panels->panels * panels->depth * row;
+  const gsize together = product->in_dots ? DOT : panels->in_pairs ? 2 : 1;
+  const gsize depth = (gsize)panels->depth * (product->in_dots ? DOT : 1);
+  const guint64 count = (guint64)product->groups * panels->panels * depth * row;
   TdlView view;
-  const TdlElements from = elements_of(product->node->inputs[1]);
   const TdlElements to = {
       tdl_cl_add_constants(kernel->generator, product->weight_type, count, &view),
       product->weight_type};
@@ -65,11 +146,7 @@ const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *p
       const gsize start = panel % panels->panels * row + column / width * width;
       const gsize channel = panel / panels->panels * product->outputs +
                             MIN(start, product->outputs - width) + column % width;
-      const gsize first = panel * panels->depth * row + column * together;
-      for (gsize tap = 0, k = 0; tap < taps; tap++)
-        for (gsize input = 0; input < (gsize)product->inputs; input++, k++)
-          pack_weight(product, &from, channel, input * taps + tap, &to,
-                      first + (k - k % together) * row + k % together);
+      pack_filter(product, channel, &to, panel * depth * row + column * together, row, together);
     }
   }
   kernel->launch.bytes += count * tdl_dtype_size(product->weight_type);
@@ -78,9 +155,42 @@ const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *p
 
 const char *tdl_cl_weights_at(const TdlClProduct *product, const char *pointer, const char *index) {
   TdlClKernel *kernel = product->kernel;
+  if (product->weight_type == TDL_F16)
+    return tdl_cl_read_halves(
+        kernel, product->word, kernel->width,
+        tdl_cl_text(kernel, "(global const half *)%s + (%s) * %d", pointer, index, kernel->width),
+        TRUE);
+  if (product->in_dots)
+    return tdl_cl_text(kernel, "((global const uint$ *)%s)[%s]", pointer, index);
   const char *stored = tdl_cl_text(kernel, "((global const %s$ *)%s)[%s]",
                                    tdl_cl_element_type(product->weight_type), pointer, index);
   return product->in_steps ? tdl_cl_text(kernel, "convert_%s$(%s)", product->sum, stored) : stored;
+}
+
+/* Dot products are of the stored inputs, and not of their distances from the zero point. */
+static const char *less_zero_point(const TdlClProduct *product, const char *sums) {
+  TdlClKernel *kernel = product->kernel;
+  const TdlElements weights = elements_of(product->node->inputs[1]);
+  g_autofree gint32 *totals = g_new0(gint32, kernel->inner_cells);
+  for (int channel = 0; channel < kernel->inner_cells; channel++)
+    for (gsize i = 0; i < filter_size(product); i++)
+      totals[channel] += (gint32)packed_steps(product, &weights, channel, i);
+  return tdl_cl_let(kernel, "int$", "%s - signed_zero * %s", sums,
+                    tdl_cl_load_array(kernel, TDL_I32, totals));
+}
+
+const char *tdl_cl_true_sums(const TdlClProduct *product, const char *sums) {
+  TdlClKernel *kernel = product->kernel;
+  if (product->in_dots)
+    return less_zero_point(product, sums);
+  if (product->weight_type != TDL_F16)
+    return sums;
+  if (product->in_halves)
+    tdl_cl_overflows_if(kernel, tdl_cl_text(kernel, "!isfinite(%s)", sums));
+  g_autofree float *scales = g_new(float, kernel->inner_cells);
+  for (int channel = 0; channel < kernel->inner_cells; channel++)
+    scales[channel] = filter_scale(product, channel);
+  return tdl_cl_let(kernel, "float$", "%s * %s", sums, tdl_cl_load_array(kernel, TDL_F32, scales));
 }
 
 const char *tdl_cl_matrix_weights(const TdlClProduct *product, const char *offset) {

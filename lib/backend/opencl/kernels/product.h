@@ -17,6 +17,11 @@ typedef struct {
   const char *sum;
   TdlDType weight_type;
   const char *word; /* The type of a tiled kernel's operands, in registers and local memory. */
+  /* Words are halves, and so are the sums of a few products at a time. */
+  gboolean in_halves;
+  /* Words are four signed bytes, and the input, its channels and the depth count in words. */
+  gboolean in_dots;
+  int weights_offset; /* With dots: how many steps each packed weight lies above its true one. */
 
   /* A matrix product has a group for each pair of matrices. Both operands are seen in the result's
    * shape, at the first step of the depth. */
@@ -35,6 +40,9 @@ typedef struct {
 
 /* Chooses the narrowest type that holds the weights' steps, and the type of the sums. */
 void tdl_cl_measure_steps(TdlClProduct *product);
+/* Each makes the words and weights of a convolution narrower, if it can. */
+void tdl_cl_try_halves(TdlClProduct *product);
+void tdl_cl_try_dots(TdlClProduct *product);
 /* Packs the weights by group, panel, tap, input channel and vector, and returns their pointer. */
 const char *tdl_cl_pack_panels(const TdlClProduct *product, const TdlClPanels *panels);
 /* A vector of packed weights, as operands. */
@@ -45,6 +53,8 @@ const char *tdl_cl_matrix_weights(const TdlClProduct *product, const char *offse
 const char *tdl_cl_operand(const TdlClProduct *product, const char *type, const char *stored);
 /* The cell under tap number `tap` of a pixel. */
 TdlClCell tdl_cl_product_cell(const TdlClProduct *product, const char *pixel, const char *tap);
+/* The true sums at `c`, from those of packed weights. */
+const char *tdl_cl_true_sums(const TdlClProduct *product, const char *sums);
 /* Takes the sums at `p` and `c` through bias, scales and activation, and finishes the kernel. */
 void tdl_cl_finish_product(TdlClKernel *kernel, const char *sums);
 

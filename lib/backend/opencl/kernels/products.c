@@ -40,6 +40,8 @@ void tdl_cl_write_convolution(TdlClKernel *kernel) {
     tdl_cl_write_depthwise(&product);
     return;
   }
+  tdl_cl_try_halves(&product);
+  tdl_cl_try_dots(&product);
   tdl_cl_choose_width(kernel, product.outputs, kernel->style.lanes);
   if (kernel->style.tiled)
     tdl_cl_write_tiled_product(&product);

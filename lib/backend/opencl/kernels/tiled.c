@@ -13,6 +13,8 @@
 /* Frames with fewer pixels than this share tiles, which they would leave partly empty. */
 #define FEW_PIXELS 1024
 #define MOST_PIXELS_READ 8
+/* So many products are summed in float16, and then added to a sum in float32. */
+#define MOST_IN_HALVES 32
 
 typedef struct {
   const TdlClProduct *product;
@@ -22,6 +24,7 @@ typedef struct {
   int piece; /* The words of the input that one load takes. */
   TdlClPanels panels;
   const char *weights; /* The packed ones. */
+  const char *weights_offset;
 
   const TdlClTile *tile;
   /* The pixels whose inputs the work-item reads, and the offsets of their frames. */
@@ -70,10 +73,18 @@ static gboolean pieces_are_aligned(const Writer *self) {
 static const char *inputs_at(const Writer *self, const char *offset) {
   const TdlClProduct *product = self->product;
   const char *at = TEXT("%s + (%s)", product->x.pointer, offset);
+  if (tdl_cl_holds_halves(&product->x))
+    return tdl_cl_read_halves(self->kernel, product->word, self->piece, at,
+                              pieces_are_aligned(self));
+  const char *element = product->in_dots ? "uint" : tdl_cl_element_type(product->x.dtype);
   const char *stored = pieces_are_aligned(self)
-                           ? TEXT("*(global const %s *)(%s)",
-                                  piece_of(self, tdl_cl_element_type(product->x.dtype)), at)
+                           ? TEXT("*(global const %s *)(%s)", piece_of(self, element), at)
                            : TEXT("vload%d(0, %s)", self->piece, at);
+  /* Every device that has dot products has those of signed bytes. */
+  if (product->in_dots)
+    return product->x.dtype == TDL_U8 ? TEXT("%s ^ 0x80808080u", stored) : stored;
+  if (product->in_halves)
+    return TEXT("convert_%s(%s)", piece_of(self, "half"), stored);
   if (product->in_steps)
     stored = TEXT("convert_%s(%s)", piece_of(self, "int"), stored);
   return tdl_cl_operand(product, piece_of(self, product->word), stored);
@@ -81,7 +92,8 @@ static const char *inputs_at(const Writer *self, const char *offset) {
 
 /* A piece beyond the image or the depth. */
 static const char *outside(const Writer *self) {
-  return TEXT("(%s)(0)", piece_of(self, self->product->word));
+  return TEXT("(%s)(%s)", piece_of(self, self->product->word),
+              self->product->in_dots ? "(signed_zero & 255) * 0x01010101u" : "0");
 }
 
 /* Declares `name`: the offset of the first weights of a vector of the tile. */
@@ -211,14 +223,76 @@ static void blank_inputs(const Writer *self) {
 
 /* The sums. */
 
+/* Only the packed weights' offset needs the total of a pixel's inputs. */
+static void multiply_run_in_dots(const Writer *self) {
+  const int width = self->kernel->width;
+  for (int step = 0; step < TDL_CL_RUN && self->product->weights_offset != 0; step++)
+    LINE("totals[i] += dot_4x8packed_ss_int(run.s%d, 0x01010101u)%s;", step,
+         step == 0 ? TEXT(" - %d * signed_zero", 4 * TDL_CL_RUN) : "");
+  for_each(self, "j", self->tile->vectors);
+  for (int step = 0; step < TDL_CL_RUN; step++) {
+    for (int i = 0; i < width; i++) {
+      const char *lane = width > 1 ? TEXT(".s%x", (guint)i) : "";
+      LINE("sums[i][j]%s += dot_4x8packed_ss_int(run.s%d, w[%d][j]%s);", lane, step, step, lane);
+    }
+  }
+}
+
 /* `inputs` is the run of pixel `i`, and `w` has the weights by step and vector. */
 static void multiply_run(const Writer *self, const char *inputs) {
   for_each(self, "i", self->tile->pixels);
   LINE("const %s4 run = %s;", self->product->word, inputs);
-  for_each(self, "j", self->tile->vectors);
-  for (int step = 0; step < TDL_CL_RUN; step++)
-    LINE("sums[i][j] += run.s%d * w[%d][j];", step, step);
+  if (self->product->in_dots) {
+    multiply_run_in_dots(self);
+  } else {
+    for_each(self, "j", self->tile->vectors);
+    /* Intel's compiler fuses products of halves only in fma(), and not even in mad(). */
+    for (int step = 0; step < TDL_CL_RUN; step++)
+      if (self->product->in_halves)
+        LINE("lately[i][j] = fma((half$)(run.s%d), w[%d][j], lately[i][j]);", step, step);
+      else
+        LINE("sums[i][j] += run.s%d * w[%d][j];", step, step);
+  }
   LINE("}");
+  LINE("}");
+}
+
+static void declare_sums(const Writer *self) {
+  const TdlClProduct *product = self->product;
+  const TdlClTile *tile = self->tile;
+  LINE("%s$ sums[%d][%d];", product->sum, tile->pixels, tile->vectors);
+  if (product->in_halves)
+    LINE("half$ lately[%d][%d];", tile->pixels, tile->vectors);
+  if (product->weights_offset != 0)
+    LINE("int totals[%d] = {0};", tile->pixels);
+  for (int i = 0; i < tile->pixels; i++)
+    for (int j = 0; j < tile->vectors; j++)
+      LINE("sums[%d][%d] = 0%s;", i, j,
+           product->in_halves ? TEXT(", lately[%d][%d] = 0", i, j) : "");
+}
+
+/* Adds what was kept beside the sums to them. */
+static void carry(const Writer *self) {
+  const TdlClProduct *product = self->product;
+  if (!product->in_halves && product->weights_offset == 0)
+    return;
+  for_each(self, "i", self->tile->pixels);
+  for_each(self, "j", self->tile->vectors);
+  if (product->in_halves)
+    LINE("sums[i][j] += convert_float$(lately[i][j]), lately[i][j] = 0;");
+  else
+    LINE("sums[i][j] -= totals[i] * %s;", self->weights_offset);
+  LINE("}");
+  LINE("}");
+}
+
+/* `done` is within a turn past a multiple of it, and counts the steps of all splits. */
+static void carry_now_and_then(const Writer *self, const char *done, int turn) {
+  const int period = MOST_IN_HALVES * self->tile->splits;
+  if (!self->product->in_halves || self->product->depth <= period)
+    return;
+  LINE("if (%s %% %du < %d) {", done, period, turn);
+  carry(self);
   LINE("}");
 }
 
@@ -241,6 +315,7 @@ static void sum_directly(Writer *self) {
   read_inputs(self, turn);
   blank_inputs(self);
   multiply_run(self, "x[i]");
+  carry_now_and_then(self, "k", turn);
   LINE("}");
 }
 
@@ -321,6 +396,7 @@ static void sum_by_slices(Writer *self) {
   self->may_pass_the_end = FALSE;
   LINE("if (done >= 0) {");
   multiply_slice(self);
+  carry_now_and_then(self, TEXT("(done + %d)", tile->slice), tile->slice);
   LINE("}");
   LINE("barrier(CLK_LOCAL_MEM_FENCE);");
   LINE("if (done + %d >= depth) break;", tile->slice);
@@ -412,11 +488,9 @@ static void write_variant(Writer *self, const TdlClCandidate *candidate) {
   tdl_cl_begin_variant(self->kernel);
   declare_local_memory(self);
   place_tile(self);
-  LINE("%s$ sums[%d][%d];", product->sum, tile->pixels, tile->vectors);
-  for (int i = 0; i < tile->pixels; i++)
-    for (int j = 0; j < tile->vectors; j++)
-      LINE("sums[%d][%d] = 0;", i, j);
+  declare_sums(self);
   (tile->slice > 0 ? sum_by_slices : sum_directly)(self);
+  carry(self);
   (tile->splits > 1 ? for_split_sums : for_own_sums)(self);
   if (self->joins_frames) {
     LINE("const size_t frame = (size_t)(pixel / %du) * %s;", self->pixels, TDL_CL_FRAME_BYTES);
@@ -434,9 +508,10 @@ static void write_variant(Writer *self, const TdlClCandidate *candidate) {
 }
 
 /* The pointers are declared where `frame` is the pixel's. */
-static void finish(TdlClKernel *kernel) {
+static void finish(const TdlClProduct *product) {
+  TdlClKernel *kernel = product->kernel;
   const gsize start = kernel->body->len, declared = kernel->pointers->len;
-  tdl_cl_finish_product(kernel, "sum");
+  tdl_cl_finish_product(kernel, tdl_cl_true_sums(product, "sum"));
   g_string_insert(kernel->body, (gssize)start, kernel->pointers->str + declared);
   g_string_truncate(kernel->pointers, declared);
 }
@@ -463,6 +538,8 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
                             MIN(vectors, PANEL_VECTORS), product->depth + 1}};
   if (!product->is_matmul)
     self.weights = tdl_cl_pack_panels(product, &self.panels);
+  if (product->weights_offset != 0)
+    self.weights_offset = tdl_cl_int(kernel, product->weights_offset);
   const TdlClMatrices matrices = {(gint64)product->groups * (self.joins_frames ? 1 : frames),
                                   (gint64)pixels * (self.joins_frames ? frames : 1), vectors,
                                   product->depth};
@@ -470,5 +547,5 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
   const guint count = tdl_cl_choose_tiles(&matrices, &kernel->style, candidates);
   for (guint i = 0; i < count; i++)
     write_variant(&self, &candidates[i]);
-  finish(kernel);
+  finish(product);
 }
