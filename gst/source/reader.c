@@ -55,6 +55,20 @@ static GstPadProbeReturn drop_headers(GstPad *pad, GstPadProbeInfo *info, gpoint
   return gst_event_has_name(info->data, "http-headers") ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
 }
 
+/* A jitter buffer would end a recording when its length has passed on the clock, and lose the
+ * frames that are late. */
+static GstPadProbeReturn hide_length(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  if (GST_EVENT_TYPE(info->data) != GST_EVENT_CAPS)
+    return GST_PAD_PROBE_OK;
+  g_autoptr(GstEvent) event = info->data;
+  GstCaps *given;
+  gst_event_parse_caps(event, &given);
+  g_autoptr(GstCaps) caps = gst_caps_copy(given);
+  gst_structure_remove_field(gst_caps_get_structure(caps, 0), "npt-stop");
+  info->data = gst_event_new_caps(caps);
+  return GST_PAD_PROBE_OK;
+}
+
 static void on_source_setup(GstElement *plugger, GstElement *source, Reader *reader) {
   const TdlSourceSettings *settings = reader->settings;
   if (settings->user && tdl_part_has_property(source, "user-pw"))
@@ -67,6 +81,10 @@ static void on_source_setup(GstElement *plugger, GstElement *source, Reader *rea
 static void on_element_added(GstBin *bin, GstBin *parent, GstElement *element, Reader *reader) {
   if (strcmp(tdl_part_get_factory_name(element), "multipartdemux") == 0)
     g_atomic_int_set(&reader->is_multipart, TRUE);
+  if (strcmp(tdl_part_get_factory_name(element), "rtpjitterbuffer") == 0) {
+    g_autoptr(GstPad) sink = gst_element_get_static_pad(element, "sink");
+    gst_pad_add_probe(sink, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, hide_length, NULL, NULL);
+  }
   if (tdl_part_is(element, "Adaptive"))
     g_atomic_int_set(&reader->is_playlist, TRUE);
 }

@@ -3,15 +3,16 @@
 import base64
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
-from harness import assert_balls, failure, parse_lines, read_video, run, tidlinfer
+from harness import assert_balls, failure, gst_launch, parse_lines, read_video, run, tidlinfer
 from rtsp_camera import SIZE, filming, lap
 from stand_ins import make_video
 from test_run_inputs import jpeg_of_ball
 from usb_camera import CENTRES, plug_in, unplug
-from watching import CALM, NO_DROPS, free_port, running
+from watching import CALM, NO_DROPS, PATIENCE, free_port, running
 
 PASSWORD = "s3/c r@et#?"
 
@@ -211,3 +212,17 @@ def test_recording_on_an_rtsp_server_is_read_once():
     make_video("short.mp4")
     with filming("--file", "short.mp4") as camera:
         assert len(run("ball", camera.url(), *NO_DROPS, "--camera-timeout", 5)) == 3
+
+
+def test_recording_whose_last_frames_are_late_is_whole():
+    gst_launch(
+        "videotestsrc num-buffers=10 ! video/x-raw,format=I420,framerate=10/1 ! openh264enc",
+        "! h264parse ! mp4mux ! filesink location=second.mp4",
+    )
+    with filming("--file", "second.mp4") as camera, running("ball", camera.url(), *CALM) as service:
+        service.wait_until(lambda: len(service.lines) >= 3)
+        camera.process.send_signal(signal.SIGSTOP)
+        time.sleep(1.5)
+        camera.process.send_signal(signal.SIGCONT)
+        assert service.process.wait(PATIENCE) == 0
+    assert len(service.lines) == 10
