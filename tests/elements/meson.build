@@ -41,7 +41,7 @@ endforeach
 
 foreach name : ['blur', 'events']
   test(name + '-element', as_tap,
-       args: executable('test-' + name, name + '.c', dependencies: element_test_dep),
+       args: executable('test-' + name, name + '.c', dependencies: [element_test_dep, tsan_dep]),
        env: element_env, depends: plugin, protocol: 'tap', suite: ['elements', 'threads'],
        timeout: 600)
 endforeach
