@@ -390,7 +390,7 @@ static cl_int emulated_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel 
   const gboolean failed = fails("clEnqueueNDRangeKernel");
   if ((failed && !fails_later()) || pretence->fails_to_launch)
     return CL_OUT_OF_RESOURCES;
-  if (pretence->group_limit > 0 && local[0] > pretence->group_limit)
+  if (pretence->group_limit > 0 && local[0] > pretence->group_limit && !pretence->ignores_limit)
     return CL_INVALID_WORK_GROUP_SIZE;
   cl_command_queue_properties properties = 0;
   real.clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);

@@ -24,6 +24,7 @@ typedef struct {
   /* If not 0, a launch in a queue with profiling does nothing, and claims to take this long for
    * each of its work-groups. */
   guint64 group_ns;
+  gboolean ignores_limit; /* It launches larger work-groups all the same. */
 } IcdPretence;
 
 /* What has crossed since the request. */

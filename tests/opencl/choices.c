@@ -224,11 +224,11 @@ static void test_falls_back(Fixture *f, gconstpointer unused) {
   f->pretences[0] = (IcdPretence){"*_by*", .fails_to_launch = TRUE};
   load_slower(f, "*vector*clEnqueueNDRangeKernel*");
   g_assert_cmpuint(chosen(f, 0)->group_size, ==, 1);
-  f->pretences[0] = (IcdPretence){"*", 8};
+  f->pretences[0] = (IcdPretence){"conv*", 8};
   load_slower(f, "*vector*no room*");
 
-  /* None of that is remembered. */
-  f->pretences[0] = (IcdPretence){0};
+  /* None of that is remembered, and a limit that every kernel has is not believed. */
+  f->pretences[0] = (IcdPretence){"*", 8, .ignores_limit = TRUE};
   load(f);
   g_assert_cmpstr(chosen(f, 0)->kernel, ==, variant(f, 0, 0)->kernel);
 

@@ -88,10 +88,10 @@ test('opencl-choices', executable('test-choices', 'choices.c', dependencies: sup
 ports = executable('test-ports', 'ports.c', dependencies: support_dep)
 test('opencl-ports', ports, env: opencl_variables + on_icd, depends: icd, protocol: 'tap',
      suite: 'opencl', timeout: 900)
-test('intel-ports', ports, args: ['-p', '/integrated-gpu'], env: on_intel, protocol: 'tap',
-     suite: 'opencl', timeout: 900)
-test('rusticl-ports', ports, args: ['-p', '/separate-processor'], env: on_rusticl, protocol: 'tap',
-     suite: 'opencl', timeout: 900)
+foreach name, driver : {'intel': on_intel, 'rusticl': on_rusticl}
+  test(name + '-ports', ports, args: ['-p', '/integrated-gpu'], env: driver, protocol: 'tap',
+       suite: 'opencl', timeout: 900)
+endforeach
 
 if is_variable('rig_dep')
   test('opencl-element', as_tap, args: executable('test-element', 'element.c', dependencies: rig_dep),

@@ -1,4 +1,5 @@
 /* Makes a launch's kernel, and asks what the driver allows it. */
+#include "backend/opencl/build.h"
 #include "backend/opencl/executable.h"
 
 #define BUFFER_ARGUMENTS 3
@@ -29,4 +30,25 @@ gsize tdl_cl_group_limit(const TdlClExecutable *self, cl_kernel kernel) {
                                      sizeof local_bytes, &local_bytes, NULL);
   const guint64 room = self->device->traits.local_bytes;
   return room > 0 && local_bytes > room ? 0 : limit;
+}
+
+static gsize limit_of_an_empty_kernel(const TdlClExecutable *self) {
+  cl_program program = tdl_cl_build_from_source(
+      &(TdlClBuild){self->device, self->context, "kernel void empty(global int *p) { *p = 0; }"},
+      NULL);
+  cl_kernel kernel = program != NULL ? self->cl->clCreateKernel(program, "empty", NULL) : NULL;
+  const gsize limit = kernel != NULL ? tdl_cl_group_limit(self, kernel) : G_MAXSIZE;
+  g_clear_pointer(&kernel, self->cl->clReleaseKernel);
+  g_clear_pointer(&program, self->cl->clReleaseProgram);
+  return limit;
+}
+
+gsize tdl_cl_true_group_limit(TdlClExecutable *self, cl_kernel kernel, gsize wanted) {
+  const gsize limit = tdl_cl_group_limit(self, kernel);
+  if (limit >= wanted || limit == 0)
+    return limit;
+  /* Mesa 22 gives every kernel the same small limit, and launches larger work-groups. */
+  if (self->empty_limit == 0)
+    self->empty_limit = limit_of_an_empty_kernel(self);
+  return limit < self->empty_limit ? limit : self->device->traits.largest_group;
 }

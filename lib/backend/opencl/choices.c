@@ -170,7 +170,7 @@ static GPtrArray *list_layers(const TdlClExecutable *executable, Layer **of_laun
 /* One thread loads all of a model's layer groups within one deadline, so they share the time. */
 static _Thread_local struct { gint64 since, spent; } searches;
 
-static void find_times(const TdlClExecutable *executable, GPtrArray *layers) {
+static void find_times(TdlClExecutable *executable, GPtrArray *layers) {
   const gint64 start = tdl_now_ns(), ms = 1000000;
   if (start - searches.since > program_of(executable)->load_deadline_ms * ms) {
     searches.since = start;
@@ -211,7 +211,7 @@ gboolean tdl_cl_choose_smaller(const TdlClCode *code, const TdlClLaunch *launch,
   return TRUE;
 }
 
-void tdl_cl_choose_variants(const TdlClExecutable *executable, guint32 *choices) {
+void tdl_cl_choose_variants(TdlClExecutable *executable, guint32 *choices) {
   const TdlClCode *code = executable->code;
   g_autofree char *key = key_of_choices(executable);
   g_autoptr(GBytes) record = read_record(executable, key);

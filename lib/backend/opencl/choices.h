@@ -5,7 +5,7 @@
 #include "backend/opencl/executable.h"
 
 /* The executable has its buffers, and the code from the generator. */
-void tdl_cl_choose_variants(const TdlClExecutable *executable, guint32 *choices);
+void tdl_cl_choose_variants(TdlClExecutable *executable, guint32 *choices);
 /* Makes them those of the next load. */
 void tdl_cl_save_choices(const TdlClExecutable *executable, const guint32 *choices);
 /* Reads them from a cache's record. Returns FALSE unless the code has them all. */

@@ -16,10 +16,11 @@ typedef struct {
 
 /* Notes each kernel's limit in the load, and fails if one is below its launch's work-group. */
 static gboolean check_limits(Load *load, GError **error) {
-  const TdlClExecutable *self = load->executable;
+  TdlClExecutable *self = load->executable;
   const TdlClLaunch *refused = NULL;
   for (guint i = 0; self->code->style.tiled && i < self->code->launches->len; i++) {
-    load->limits[i] = tdl_cl_group_limit(self, self->contexts[0].kernels[i]);
+    load->limits[i] = tdl_cl_true_group_limit(self, self->contexts[0].kernels[i],
+                                              tdl_cl_launch_at(self, i)->group_size);
     if (load->limits[i] < tdl_cl_launch_at(self, i)->group_size)
       refused = tdl_cl_launch_at(self, i);
   }

@@ -25,6 +25,7 @@ typedef struct {
   cl_context context;
   cl_program program;
   cl_mem constants;
+  gsize empty_limit; /* Of the work-groups of a kernel that does nothing; 0 until it is needed. */
   TdlClContext contexts[TDL_CL_CONTEXTS];
   /* To lend, for a job in any context. Each may be NULL. */
   TdlClMemory *memories[TDL_CL_CONTEXTS];
@@ -44,6 +45,8 @@ cl_kernel tdl_cl_make_kernel(const TdlClExecutable *self, cl_program program, co
 /* The kernel's largest work-group, which may be less than the device's. It is 0 if the kernel needs
  * too much local memory, and has no bound if the driver will not say. */
 gsize tdl_cl_group_limit(const TdlClExecutable *self, cl_kernel kernel);
+/* The same, but a limit below `wanted` counts only if the driver has looked at the kernel. */
+gsize tdl_cl_true_group_limit(TdlClExecutable *self, cl_kernel kernel, gsize wanted);
 /* Does nothing if `queue` has been made. */
 gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_properties properties,
                            cl_command_queue *queue, GError **error);

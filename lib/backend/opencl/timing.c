@@ -20,7 +20,7 @@ typedef struct {
 } Trial;
 
 typedef struct {
-  const TdlClExecutable *executable;
+  TdlClExecutable *executable;
   const TdlClLibrary *cl;
   cl_command_queue queue;
   const TdlClLaunch *launch;
@@ -29,7 +29,7 @@ typedef struct {
 
 /* Each has a program of its own, so that one which the compiler refuses costs no other. */
 static void build(const Timer *self, Trial *trial) {
-  const TdlClExecutable *executable = self->executable;
+  TdlClExecutable *executable = self->executable;
   g_autofree char *source = g_strdup_printf("%.*s%s", (int)executable->code->preamble_length,
                                             executable->code->source->str, trial->variant->source);
   trial->program = tdl_cl_build_from_source(
@@ -38,7 +38,8 @@ static void build(const Timer *self, Trial *trial) {
     trial->kernel = tdl_cl_make_kernel(executable, trial->program, trial->variant->kernel,
                                        self->launch, executable->contexts[0].arena, NULL);
   if (trial->kernel != NULL &&
-      tdl_cl_group_limit(executable, trial->kernel) < trial->variant->group_size)
+      tdl_cl_true_group_limit(executable, trial->kernel, trial->variant->group_size) <
+          trial->variant->group_size)
     g_clear_pointer(&trial->kernel, self->cl->clReleaseKernel);
 }
 
@@ -85,7 +86,7 @@ static void find_share(const Timer *self, Trial *trial) {
   }
 }
 
-gboolean tdl_cl_time_variants(const TdlClExecutable *executable, cl_command_queue queue,
+gboolean tdl_cl_time_variants(TdlClExecutable *executable, cl_command_queue queue,
                               const TdlClLaunch *launch, guint frames, gint64 end, guint32 *times) {
   const Timer self = {executable, executable->cl, queue, launch, frames};
   g_autofree Trial *trials = g_new0(Trial, launch->n_variants);

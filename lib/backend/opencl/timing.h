@@ -9,5 +9,5 @@
 /* Gives each variant's time for so many frames, in tenths of a microsecond. `queue` has profiling.
  * It builds nothing after `end`, a time of tdl_now_ns(), and returns FALSE if that left some out.
  */
-gboolean tdl_cl_time_variants(const TdlClExecutable *executable, cl_command_queue queue,
+gboolean tdl_cl_time_variants(TdlClExecutable *executable, cl_command_queue queue,
                               const TdlClLaunch *launch, guint frames, gint64 end, guint32 *times);

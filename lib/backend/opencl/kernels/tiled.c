@@ -542,7 +542,7 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
     self.weights_offset = tdl_cl_int(kernel, product->weights_offset);
   const TdlClMatrices matrices = {(gint64)product->groups * (self.joins_frames ? 1 : frames),
                                   (gint64)pixels * (self.joins_frames ? frames : 1), vectors,
-                                  product->depth};
+                                  product->depth, TDL_CL_RUN / self.piece};
   TdlClCandidate candidates[TDL_CL_MOST_CANDIDATES];
   const guint count = tdl_cl_choose_tiles(&matrices, &kernel->style, candidates);
   for (guint i = 0; i < count; i++)

@@ -45,9 +45,6 @@ static const Gpu gpus[TDL_CL_N_GPUS] = {
     [TDL_CL_GPU_MOBILE] = {4, 32, 512, 8, 8, 4},
 };
 
-/* Intel's GPUs have 128 registers for a work-item, which hold no more than these. */
-#define USUAL_MOST_SUMS 8
-
 /* In cycles: until a read of global memory arrives, and between a work-item's instructions. */
 #define LATENCY 400
 #define ISSUE 2
@@ -63,18 +60,29 @@ static int steps_a_turn(const TdlClTile *tile) {
   return tile->slice > 0 ? tile->slice : tile->splits * TDL_CL_RUN;
 }
 
+/* A work-item's share of a slice of the inputs. */
+static int runs_read(const TdlClTile *tile) {
+  return tile->slice / TDL_CL_RUN * tile->pixels / tile->columns / tile->splits;
+}
+
+/* Intel's GPUs have 128 registers for a work-item. These bounds are where its compiler spills. */
+static gboolean fits_registers(const TdlClTile *tile, const TdlClMatrices *matrices,
+                               const TdlClStyle *style) {
+  const int sums = tile->pixels * tile->vectors;
+  return style->many_registers || sums < 8 || (sums == 8 && runs_read(tile) * matrices->loads <= 8);
+}
+
 /* What a work-item does in one turn of the loop over the depth. */
-static double cost_of_a_turn(const Gpu *gpu, const TdlClTile *tile) {
+static double cost_of_a_turn(const Gpu *gpu, const TdlClTile *tile, int loads) {
   const double runs = (double)steps_a_turn(tile) / TDL_CL_RUN / tile->splits;
   const double products = runs * TDL_CL_RUN * tile->pixels * tile->vectors * 4;
-  const double reads = runs * (tile->pixels + TDL_CL_RUN * tile->vectors);
   if (tile->slice == 0)
-    return products + reads * gpu->global_read;
-  const double shared = (double)tile->slice / TDL_CL_RUN *
-                        (tile->rows * tile->pixels + TDL_CL_RUN * tile->columns * tile->vectors) /
-                        tdl_cl_tile_items(tile);
-  return products + reads * gpu->local_read + shared * (2 * gpu->global_read + gpu->local_read) +
-         BARRIERS;
+    return products + (tile->pixels * loads + TDL_CL_RUN * tile->vectors) * gpu->global_read;
+  const int inputs = runs_read(tile);
+  const int weights = tile->slice * tile->vectors / tile->rows / tile->splits;
+  const double reads = runs * (tile->pixels + TDL_CL_RUN * tile->vectors);
+  return products + (reads + inputs + weights) * gpu->local_read +
+         (inputs * loads + weights) * 2 * gpu->global_read + BARRIERS;
 }
 
 /* A unit is bound by its lanes if it has enough work-groups, and else by their waits. */
@@ -82,7 +90,8 @@ static double estimate(const Gpu *gpu, const TdlClTile *tile, const TdlClMatrice
   const int items = tdl_cl_tile_items(tile);
   const double turns = (double)parts(matrices->depth, steps_a_turn(tile));
   const double ending = tile->splits > 1 ? 2 * gpu->local_read + 4 : FINISH_OF_A_VECTOR;
-  const double work = turns * cost_of_a_turn(gpu, tile) + tile->pixels * tile->vectors * ending +
+  const double work = turns * cost_of_a_turn(gpu, tile, matrices->loads) +
+                      tile->pixels * tile->vectors * ending +
                       (tile->splits > 1 ? 2 * SET_UP : SET_UP);
   const gint64 groups = parts(matrices->count * parts(matrices->pixels, tile->rows * tile->pixels) *
                                   parts(matrices->vectors, tile->columns * tile->vectors),
@@ -97,14 +106,14 @@ static const TdlClTile *best_besides(const Gpu *gpu, const TdlClMatrices *matric
                                      const TdlClStyle *style, const TdlClCandidate *taken,
                                      guint n_taken) {
   /* A second guess may be bolder. */
-  const int most_sums = MIN(gpu->most_sums * (taken != NULL ? 2 : 1),
-                            USUAL_MOST_SUMS * (style->many_registers ? 2 : 1));
+  const int most_sums = gpu->most_sums * (taken != NULL ? 2 : 1);
   const TdlClTile *best = NULL;
   for (const TdlClTile *tile = tiles; tile < SMALLEST; tile++) {
     gboolean is_taken = FALSE;
     for (guint i = 0; i < n_taken; i++)
       is_taken |= taken[i].tile == tile;
     if (!is_taken && tile->pixels * tile->vectors <= most_sums &&
+        fits_registers(tile, matrices, style) &&
         (best == NULL || estimate(gpu, tile, matrices) < estimate(gpu, best, matrices)))
       best = tile;
   }

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
   gint64 count, pixels;
   int vectors, depth;
+  int loads; /* For a run of a pixel's inputs. */
 } TdlClMatrices;
 
 typedef struct {
