@@ -28,12 +28,29 @@ typedef struct {
   const char *name;
   gboolean rows_first; /* And channels last. */
   gboolean is_gpu, is_separate;
+  gboolean overflows; /* The picture passes through float16, which cannot hold it. */
 } Setup;
 
 static const IcdControl *icd; /* NULL with any other driver. */
 
 static gsize cell_of(const Setup *setup, int row, int column) {
   return (gsize)(setup->rows_first ? row * COLUMNS + column : column * ROWS + row);
+}
+
+/* Layers that make "small", which is "x" over 2^20. */
+static void add_layers(TestOnnx *onnx) {
+  static const int channels[] = {3, 16, 16, 16, 3};
+  static const char *const names[] = {"x", "a", "b", "c", "small"};
+  for (int layer = 0; layer < 4; layer++) {
+    const int inputs = channels[layer], outputs = channels[layer + 1];
+    float weights[16 * 16] = {0};
+    for (int i = 0; i < outputs; i++)
+      weights[i * inputs + i % inputs] = layer < 3 ? 1 : 0x1p-20f;
+    g_autofree char *name = g_strdup_printf("w%d", layer);
+    test_onnx_initializer(onnx, name, TDL_F32, TDL_SHAPE(outputs, inputs, 1, 1), weights);
+    test_onnx_node(onnx, "sum%d = Conv(%s, %s)", layer, names[layer], name);
+    test_onnx_node(onnx, "%s = Relu(sum%d)", names[layer + 1], layer);
+  }
 }
 
 /* The picture's numbers are the table's, plus a state that grows with each frame. */
@@ -58,7 +75,9 @@ static TidlInferModel *new_model(const Setup *setup) {
   test_onnx_numbers(onnx, "dims", TDL_I64, dims);
   test_onnx_numbers(onnx, "step", TDL_F32, "0.00005");
   test_onnx_initializer(onnx, "gains", TDL_F32, table, gains);
-  test_onnx_node(onnx, "t = Reshape(x, dims)");
+  if (setup->overflows)
+    add_layers(onnx);
+  test_onnx_node(onnx, "t = Reshape(%s, dims)", setup->overflows ? "small" : "x");
   test_onnx_node(onnx, "s = Add(t, h0)");
   test_onnx_node(onnx, "y = Mul(s, gains)");
   test_onnx_node(onnx, "hn = Add(h0, step)");
@@ -304,6 +323,25 @@ static void test_cut(gconstpointer setup) {
   g_assert_cmpuint(traffic.unpinned, ==, 0);
 }
 
+static void note_rerun(const char *domain, GLogLevelFlags level, const char *text, gpointer reran) {
+  if (strstr(text, "range of float16") != NULL)
+    g_atomic_int_set((gint *)reran, TRUE);
+}
+
+/* The CPU runs the batch again, from its pixels, and gives every row. */
+static void test_overflow(gconstpointer setup) {
+  if (!test_need_opencl())
+    return;
+  static gint reran;
+  const guint handler = g_log_set_handler("tidlinfer", G_LOG_LEVEL_MESSAGE, note_rerun, &reran);
+  g_autoptr(Rig) rig = rig_new(setup, " precision=half");
+  const char *const huge = "mean=0;std=0.000244;attach-tensors=false";
+  run_batch(rig, SETTINGS(huge, huge, huge, huge), 30);
+  g_assert_cmpuint(rig->objects, >, 50);
+  g_assert_true(g_atomic_int_get(&reran));
+  g_log_remove_handler("tidlinfer", handler);
+}
+
 static void test_gray(gconstpointer setup) {
   g_autoptr(TestOnnx) onnx = test_onnx_new(13);
   test_onnx_input(onnx, "x", TDL_F32, TDL_SHAPE(1, 1, HEIGHT, WIDTH));
@@ -436,6 +474,9 @@ int main(int argc, char **argv) {
     if (icd != NULL && setup->is_gpu)
       add("faults", setup, test_faults);
   }
+  static const Setup halves = {"integrated-gpu", FALSE, TRUE, FALSE, TRUE};
+  if (icd == NULL) /* PoCL is slow to build its layers. */
+    add("overflow", &halves, test_overflow);
   const int status = g_test_run();
   g_autofree char *report = test_oclgrind_report();
   g_assert_cmpstr(report, ==, NULL);

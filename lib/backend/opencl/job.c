@@ -86,14 +86,20 @@ gboolean tdl_cl_make_queue(const TdlClExecutable *self, cl_command_queue_propert
   return tdl_cl_check(status, "clCreateCommandQueue", error);
 }
 
+/* Pinned if possible, since a driver may block in a download to other memory. */
+static cl_int *overflow_flag(TdlClExecutable *self, const TdlJob *job) {
+  cl_int *pinned = job->memory != NULL ? ((TdlClMemory *)job->memory)->flag.mapping : NULL;
+  return pinned != NULL ? pinned : &self->contexts[job->context].overflowed;
+}
+
 /* Clears the arena's flag before a job's launches, or fetches it after them. */
 static gboolean transfer_overflow(TdlClCommands *commands, TdlClExecutable *self, const TdlJob *job,
                                   gboolean up, GError **error) {
-  static const cl_int zero;
-  TdlClContext *context = &self->contexts[job->context];
-  const TdlClTransfer flag = {context->arena, self->code->overflow_offset,
-                              .host = up ? (void *)&zero : &context->overflowed,
-                              .bytes = sizeof zero, .frames = 1};
+  cl_int *host = overflow_flag(self, job);
+  if (up)
+    *host = 0;
+  const TdlClTransfer flag = {self->contexts[job->context].arena, self->code->overflow_offset,
+                              .host = host, .bytes = sizeof *host, .frames = 1};
   return !self->code->has_halves || (up ? tdl_cl_upload : tdl_cl_download)(commands, &flag, error);
 }
 
@@ -164,7 +170,7 @@ void tdl_cl_run(TdlExecutable *executable, TdlJob *job) {
   const gboolean ran = is_wanted && tdl_cl_run_job(self, job, usual_wait, &error);
   if (is_wanted && !ran && job->memory != NULL)
     ((TdlClMemory *)job->memory)->is_spoilt = TRUE;
-  if (ran && self->contexts[job->context].overflowed)
+  if (ran && *overflow_flag(self, job) != 0)
     tdl_cl_rerun(((const TdlClProgram *)executable->program)->rerunner, executable->program, job,
                  &error);
   job->done(job, error);

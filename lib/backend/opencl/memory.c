@@ -96,7 +96,8 @@ static gboolean make_areas(TdlClMemory *memory, GError **error) {
         !make_short_form(self, tdl_cl_list_bytes(self->code, port), TRUE, form, error))
       return FALSE;
   }
-  return TRUE;
+  return !self->code->has_halves ||
+         make_area(self, sizeof(cl_int), &memory->flag, &(TdlPortArea){0}, error);
 }
 
 static gboolean make_kernel(const TdlClExecutable *self, const char *name, TdlClShortForm *form,
@@ -155,6 +156,7 @@ void tdl_cl_memory_free(TdlClMemory *memory) {
     g_clear_pointer(&form->on_device, self->cl->clReleaseMemObject);
     g_clear_pointer(&form->kernel, self->cl->clReleaseKernel);
   }
+  release(self, &memory->flag);
   self->cl->clFinish(self->contexts[0].queue);
   g_free(memory->base.inputs);
   g_free(memory->plain);

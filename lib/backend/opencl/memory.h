@@ -36,6 +36,7 @@ struct _TdlClMemory {
   /* For each port, the inputs first. */
   TdlClMapped *plain;
   TdlClShortForm *short_forms;
+  TdlClMapped flag;   /* For the overflow of float16, if the code has one. */
   gboolean is_spoilt; /* By a job that failed. */
   gboolean is_free;   /* Under the lock in memory.c. */
 };
