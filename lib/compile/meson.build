@@ -9,6 +9,7 @@ lib_sources += files(
   'passes/attention.c',
   'passes/convolution.c',
   'passes/idioms.c',
+  'passes/integer_products.c',
   'passes/padding.c',
   'passes/passes.c',
   'passes/quantization.c',

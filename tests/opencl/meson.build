@@ -24,6 +24,7 @@ graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
 operators = executable('test-operators', 'operators.c', 'fixture.c', dependencies: support_dep)
 transformers = executable('test-transformers', 'transformers.c', 'fixture.c', dependencies: support_dep)
+quantized = executable('test-quantized', 'quantized.c', 'fixture.c', dependencies: support_dep)
 tiles = executable('test-tiles', 'tiles.c', dependencies: support_dep)
 # Oclgrind's vectors are too narrow for products in pairs.
 test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: on_pocl,
@@ -39,7 +40,7 @@ endforeach
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
   foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles,
-                           'transformers': transformers, 'halves': halves}
+                           'transformers': transformers, 'halves': halves, 'quantized': quantized}
     # Oclgrind runs some optimised code on bools wrongly.
     options = name == 'transformers' ? '-cl-opt-disable' : ''
     test('oclgrind-' + name, program, protocol: 'tap', suite: 'opencl', timeout: 900,

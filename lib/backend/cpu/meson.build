@@ -22,7 +22,6 @@ lib_sources += files(
   'program.c',
   'rules/bytes.c',
   'rules/convolution.c',
-  'rules/integer_products.c',
   'rules/epilogues.c',
   'steps/attention.c',
   'steps/copy.c',

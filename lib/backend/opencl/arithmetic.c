@@ -83,6 +83,31 @@ TdlClValue tdl_cl_from_real(TdlClKernel *kernel, const TdlNode *node, const char
       kernel, node, LET_FLOAT("%s / %s", real, tdl_cl_float(kernel, type->quant.scale)), NULL);
 }
 
+static const char *part_of_pair(TdlClKernel *kernel, const TdlValue *pair, int index) {
+  const TdlView view = tdl_cl_view(kernel->generator, pair);
+  const TdlClTensor both = tdl_cl_tensor(kernel, &view, &pair->type);
+  const char *offset = tdl_cl_text(kernel, "%d", index * (int)view.strides[0]);
+  return tdl_cl_let(kernel, "float", "%s", tdl_cl_element_text(kernel, &both, offset));
+}
+
+const char *tdl_cl_computed_scale(TdlClKernel *kernel, const TdlValue *pair) {
+  return part_of_pair(kernel, pair, 0);
+}
+
+const char *tdl_cl_computed_zero_point(TdlClKernel *kernel, const TdlValue *pair) {
+  return tdl_cl_let(kernel, "int", "(int)fmin(fmax(%s, 0.0f), 255.0f)",
+                    part_of_pair(kernel, pair, 1));
+}
+
+static TdlClValue quantize_dynamically(TdlClKernel *kernel, const TdlValue *pair, const char *x) {
+  const char *steps = LET_FLOAT("%s / %s", x, tdl_cl_computed_scale(kernel, pair));
+  steps = clip(kernel, steps, "-255.0f", "255.0f");
+  steps = LET_INT("convert_int$(rint(%s == %s ? %s : 0.0f))", steps, steps, steps);
+  return (TdlClValue){LET_INT("min(max(%s + %s, (int$)(0)), (int$)(255))", steps,
+                              tdl_cl_computed_zero_point(kernel, pair)),
+                      TDL_U8};
+}
+
 gboolean tdl_cl_is_fixed_point(const TdlNode *node, const TdlValue *value) {
   return node->arithmetic == TDL_ARITHMETIC_TFLITE && tdl_is_quantized_byte(value);
 }
@@ -280,6 +305,8 @@ TdlClValue tdl_cl_apply(TdlClKernel *kernel, const TdlNode *node, const TdlValue
     return tdl_cl_apply_logic(kernel, node, operands);
   if (node->op == TDL_OP_BINARY)
     return apply_binary(kernel, node, operands);
+  if (node->op == TDL_OP_DYNAMIC_QUANTIZE)
+    return quantize_dynamically(kernel, node->inputs[1], operands[0].text);
   if (node->op == TDL_OP_LOOKUP)
     return look_up(kernel, node->inputs[1], operands[0]);
   if (node->op == TDL_OP_CAST)

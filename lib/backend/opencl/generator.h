@@ -35,6 +35,13 @@ static inline guint tdl_cl_count_operands(const TdlNode *node) {
   return node->op == TDL_OP_WHERE ? 3 : node->op == TDL_OP_BINARY ? 2 : 1;
 }
 
+/* The scale and zero point of a layer's input, if they are computed; else NULL. */
+static inline const TdlValue *tdl_cl_computed_quant(const TdlNode *node) {
+  return node->op == TDL_OP_CONV || node->op == TDL_OP_DENSE
+             ? tdl_node_input(node, TDL_COMPUTED_QUANT)
+             : NULL;
+}
+
 TdlMethod tdl_cl_method(const TdlNode *node);
 /* Whether tdl_cl_apply() computes it. */
 gboolean tdl_cl_is_element_wise(const TdlNode *node);
@@ -44,7 +51,8 @@ gboolean tdl_cl_is_logic(const TdlNode *node);
 gboolean tdl_cl_is_integer_arithmetic(const TdlNode *node);
 /* Whether element-wise nodes after it can join its kernel. */
 gboolean tdl_cl_takes_followers(const TdlNode *node);
-/* Whether a convolution or matrix product sums the products of 8-bit operands exactly. */
+/* Whether a convolution or matrix product sums the products of 8-bit operands exactly. The
+ * input of MatMulInteger or ConvInteger may have been widened to int32. */
 gboolean tdl_cl_sums_steps(const TdlNode *node);
 /* A new array for TdlClGenerator.halves. */
 guint8 *tdl_cl_choose_halves(const TdlGraph *graph, TdlClStyle style);

@@ -149,6 +149,9 @@ TdlClValue tdl_cl_from_steps(TdlClKernel *kernel, const TdlNode *node, const cha
                              const TdlUnary *clamp);
 TdlClValue tdl_cl_from_whole_steps(TdlClKernel *kernel, const TdlNode *node, const char *int_steps,
                                    const TdlUnary *clamp);
+/* The float scale and the int zero point that a computed pair holds. */
+const char *tdl_cl_computed_scale(TdlClKernel *kernel, const TdlValue *pair);
+const char *tdl_cl_computed_zero_point(TdlClKernel *kernel, const TdlValue *pair);
 /* Whether TensorFlow Lite's fixed-point arithmetic applies to a node's operand. */
 gboolean tdl_cl_is_fixed_point(const TdlNode *node, const TdlValue *value);
 /* tdl_rescale() of an int vector. `grows` says whether an exponent may be positive. Without

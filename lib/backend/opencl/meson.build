@@ -38,6 +38,7 @@ lib_sources += files(
   'overflow.c',
   'passes.c',
   'pixels.c',
+  'quantized.c',
   'rows.c',
   'rules.c',
   'short_forms.c',

@@ -47,10 +47,27 @@ static const char *refuses_types(const TdlNode *node) {
   return unless(tdl_all_values(node, is_real), ONLY_REALS);
 }
 
+static gboolean is_in_whole_steps(const TdlValue *weights) {
+  gboolean is_whole = weights->type.quant.scale == 1;
+  for (int i = 0;
+       weights->channels != NULL && i < weights->type.shape.dims[weights->channels->axis]; i++)
+    is_whole &= weights->channels->scales[i] == 1;
+  return is_whole;
+}
+
+static gboolean sums_integers(const TdlNode *node) {
+  const TdlType plain = {TDL_I32};
+  return tdl_has_weights(node) && tdl_same_elements(&node->inputs[0]->type, &plain) &&
+         tdl_same_elements(&node->outputs[0]->type, &plain) && tdl_node_input(node, 2) == NULL &&
+         is_in_whole_steps(node->inputs[1]);
+}
+
 static const char *refuses_layer(const TdlNode *node) {
   const TdlValue *residual = tdl_node_input(node, 3);
   if (!is_fixed(node->inputs[1]) || !is_fixed(tdl_node_input(node, 2)))
     return "its weights and bias must be constant";
+  if (sums_integers(node) || tdl_cl_computed_quant(node) != NULL)
+    return unless(tdl_cl_sums_steps(node), "its sums of integers may be too large");
   return unless(is_real(node->inputs[0]) && is_real(node->outputs[0]) &&
                     (residual == NULL || is_real(residual)),
                 ONLY_REALS);
@@ -184,6 +201,7 @@ const char *tdl_cl_refuses(const TdlGraph *graph, const TdlNode *node) {
     return refuses_attention(node);
   case TDL_OP_LOOKUP:
     return unless(tdl_value_is_constant(node->inputs[1]), "its table must be constant");
+  case TDL_OP_DYNAMIC_QUANTIZE:
   case TDL_OP_REINTERPRET:
     return NULL;
   default:
@@ -194,7 +212,8 @@ const char *tdl_cl_refuses(const TdlGraph *graph, const TdlNode *node) {
 gboolean tdl_cl_is_element_wise(const TdlNode *node) {
   return (node->op == TDL_OP_UNARY || node->op == TDL_OP_BINARY || node->op == TDL_OP_CAST ||
           node->op == TDL_OP_QUANTIZE || node->op == TDL_OP_DEQUANTIZE ||
-          node->op == TDL_OP_LOOKUP || node->op == TDL_OP_WHERE) &&
+          node->op == TDL_OP_DYNAMIC_QUANTIZE || node->op == TDL_OP_LOOKUP ||
+          node->op == TDL_OP_WHERE) &&
          !tdl_cl_is_integer_arithmetic(node);
 }
 
@@ -244,7 +263,8 @@ gboolean tdl_cl_sums_steps(const TdlNode *node) {
   const TdlShape *shape = &weights->type.shape;
   const gsize depth = node->op == TDL_OP_MATMUL ? (gsize)shape->dims[shape->rank - 2]
                                                 : tdl_shape_span(shape, 1, shape->rank);
-  return tdl_is_quantized_byte(x) && tdl_is_quantized_byte(weights) && depth <= DEEPEST_SUM &&
+  return (tdl_is_quantized_byte(x) || sums_integers(node)) && tdl_is_quantized_byte(weights) &&
+         depth <= DEEPEST_SUM &&
          (weights->channels == NULL || (weights->channels->axis == 0 && tdl_has_weights(node)));
 }
 
@@ -314,6 +334,9 @@ gboolean tdl_cl_run_passes(TdlGraph *graph, const TdlCompileOptions *options, GE
       {"part-of-concat", tdl_cl_rule_part_of_concat},
       {"softmax-guard", tdl_rule_softmax_guard},
       {"fuse-quantization", tdl_rule_fuse_quantization},
+      {"integer-products", tdl_cl_rule_integer_products},
+      {"share-scales", tdl_cl_rule_share_scales},
+      {"range-in-parts", tdl_cl_rule_range_in_parts},
       {"fold-weights", fold_weights},
       {"lower-matmul", .run = lower_matmul},
       {"fold-bias", tdl_rule_fold_affine},

@@ -34,6 +34,9 @@ TdlValue *tdl_rule_weighted_samples(TdlGraph *graph, TdlNode *node);
 
 /* DEQUANTIZE, an operator and QUANTIZE become the operator on integers. */
 TdlValue *tdl_rule_fuse_quantization(TdlGraph *graph, TdlNode *node);
+/* Products of bytes that fusing quantisation leaves run on integers too: those of two computed
+ * matrices, those with float results, and dynamically quantised layers. */
+TdlValue *tdl_rule_integer_products(TdlGraph *graph, TdlNode *node);
 /* The 8-bit value that `value` is the DEQUANTIZE of, or NULL. */
 TdlValue *tdl_bytes_behind(const TdlValue *value);
 /* Operators work on uint8 rather than int8. */

@@ -13,9 +13,6 @@ TdlValue *tdl_rule_before_concat(TdlGraph *graph, TdlNode *node);
  * made, where it can fuse. */
 TdlValue *tdl_rule_beside_dense(TdlGraph *graph, TdlNode *node);
 
-/* Products of bytes that fusing quantisation leaves run on integers too: those of two computed
- * matrices, those with float results, and dynamically quantised layers. */
-TdlValue *tdl_rule_integer_products(TdlGraph *graph, TdlNode *node);
 /* Prepares for tables: a constant of equal bytes becomes a scalar, and a change of scale moves
  * before an enlargement. */
 TdlValue *tdl_rule_smaller_tables(TdlGraph *graph, TdlNode *node);

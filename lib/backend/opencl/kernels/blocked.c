@@ -34,7 +34,7 @@ static gboolean is_shallow(const TdlClProduct *product) {
 
 /* A pair spans two taps only if all taps are staged at once. */
 static gboolean suits_pairs(const TdlClProduct *product) {
-  return product->in_steps && product->kernel->width >= PAIRS &&
+  return product->in_steps && product->x.dtype != TDL_I32 && product->kernel->width >= PAIRS &&
          (product->inputs % 2 == 0 || is_shallow(product));
 }
 
@@ -94,6 +94,11 @@ static void point_at_pixels(const TdlClProduct *product, const Block *block) {
     tdl_cl_line(kernel, "global const %s *x%d = %s;", element, i,
                 cell.inside != NULL ? tdl_cl_text(kernel, "%s ? %s : %s", cell.inside, at, padding)
                                     : at);
+    /* The padding cannot hold a computed zero point, and has zeros. */
+    if (cell.inside != NULL && tdl_cl_computed_quant(product->node) != NULL)
+      tdl_cl_line(kernel, "const int zero%d = %s ? zero : 0;", i, cell.inside);
+    else if (product->in_steps)
+      tdl_cl_line(kernel, "const int zero%d = zero;", i);
   }
 }
 
@@ -139,8 +144,8 @@ static void stage(const TdlClProduct *product, const Block *block, int count, co
                              : tdl_cl_text(kernel, "vload$(0, x%d + %s + k)", i, from);
     const char *steps =
         block->panels.in_pairs
-            ? tdl_cl_text(kernel, "convert_short$(%s) - (short)zero", stored)
-            : tdl_cl_operand(product, type, tdl_cl_text(kernel, "convert_int$(%s)", stored));
+            ? tdl_cl_text(kernel, "convert_short$(%s) - (short)zero%d", stored, i)
+            : tdl_cl_text(kernel, "convert_%s(convert_int$(%s) - zero%d)", type, stored, i);
     if (tdl_cl_holds_halves(&product->x))
       steps = tdl_cl_read_halves(kernel, "float", kernel->width,
                                  tdl_cl_text(kernel, "x%d + %s + k", i, from), FALSE);

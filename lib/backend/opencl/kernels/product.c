@@ -74,8 +74,8 @@ void tdl_cl_try_dots(TdlClProduct *product) {
     aligned &= axis == 1 || view.shape.dims[axis] == 1 || view.strides[axis] % DOT == 0;
     view.strides[axis] = axis == 1 ? 1 : view.strides[axis] / DOT;
   }
-  if (!product->in_steps || !kernel->style.dots || !kernel->style.tiled || !aligned ||
-      !find_weights_offset(product))
+  if (!product->in_steps || product->x.view.element_size != 1 || !kernel->style.dots ||
+      !kernel->style.tiled || !aligned || !find_weights_offset(product))
     return;
   view.shape.dims[1] /= DOT;
   view.element_size = DOT;
@@ -282,8 +282,10 @@ static const char *scale_and_shift(TdlClKernel *kernel, const TdlNode *node, con
   const gboolean in_steps = tdl_cl_sums_steps(node), real_bias = has_real_bias(node);
   g_autofree float *scales = g_new(float, kernel->inner_cells);
   g_autofree float *offsets = g_new(float, kernel->inner_cells);
+  const TdlValue *pair = tdl_cl_computed_quant(node);
+  const double input_scale = pair != NULL ? 1 : node->inputs[0]->type.quant.scale;
   for (int i = 0; i < kernel->inner_cells; i++) {
-    const double scale = (double)node->inputs[0]->type.quant.scale * weight_scale(node, i);
+    const double scale = input_scale * weight_scale(node, i);
     scales[i] = (float)scale;
     offsets[i] = (float)(real_bias ? tdl_value_real(node->inputs[2], i)
                                    : (double)bias_steps(node, i) * scale);
@@ -291,6 +293,8 @@ static const char *scale_and_shift(TdlClKernel *kernel, const TdlNode *node, con
   if (in_steps)
     sums = tdl_cl_text(kernel, "convert_float$(%s) * %s", sums,
                        tdl_cl_load_array(kernel, TDL_F32, scales));
+  if (pair != NULL)
+    sums = tdl_cl_text(kernel, "%s * %s", sums, tdl_cl_computed_scale(kernel, pair));
   return tdl_cl_let(kernel, "float$", "%s + %s", sums, tdl_cl_load_array(kernel, TDL_F32, offsets));
 }
 
@@ -304,8 +308,14 @@ static const char *add_residual(TdlClKernel *kernel, const TdlValue *residual, c
 void tdl_cl_finish_product(TdlClKernel *kernel, const char *sums) {
   const TdlNode *node = kernel->nodes[0];
   const TdlValue *residual = tdl_node_input(node, 3);
+  if (tdl_type_is_integer(&node->outputs[0]->type)) {
+    tdl_cl_finish(kernel,
+                  (TdlClValue){tdl_cl_let(kernel, "int$", "convert_int$(%s)", sums), TDL_I32});
+    return;
+  }
   if (tdl_cl_sums_steps(node) && tdl_type_is_quantized(&node->outputs[0]->type) &&
-      !has_real_bias(node) && residual == NULL && tdl_unary_is_clamp(&node->activation)) {
+      tdl_cl_computed_quant(node) == NULL && !has_real_bias(node) && residual == NULL &&
+      tdl_unary_is_clamp(&node->activation)) {
     tdl_cl_finish(kernel, requantize(kernel, node, sums));
     return;
   }

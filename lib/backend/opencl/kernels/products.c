@@ -28,9 +28,14 @@ void tdl_cl_write_convolution(TdlClKernel *kernel) {
                           .in_steps = tdl_cl_sums_steps(node),
                           .sum = "float",
                           .weight_type = TDL_F32};
+  const TdlValue *pair = tdl_cl_computed_quant(node);
+  if (pair != NULL)
+    product.x.quant = (TdlQuant){1, 0};
   if (product.in_steps) {
     tdl_cl_measure_steps(&product);
-    tdl_cl_line(kernel, "const int zero = %s;", tdl_cl_int(kernel, product.x.quant.zero_point));
+    tdl_cl_line(kernel, "const int zero = %s;",
+                pair != NULL ? tdl_cl_computed_zero_point(kernel, pair)
+                             : tdl_cl_int(kernel, product.x.quant.zero_point));
   }
   product.word = product.sum;
   tdl_cl_split_image(kernel);

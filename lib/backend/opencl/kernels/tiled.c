@@ -532,7 +532,9 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
                  kernel,
                  pixels,
                  vectors,
-                 .joins_frames = !product->is_matmul && frames > 1 && pixels < FEW_PIXELS,
+                 .joins_frames = !product->is_matmul &&
+                                 tdl_cl_computed_quant(product->node) == NULL && frames > 1 &&
+                                 pixels < FEW_PIXELS,
                  .piece = widest_piece(product),
                  .panels = {vectors, tdl_cl_parts(vectors, PANEL_VECTORS),
                             MIN(vectors, PANEL_VECTORS), product->depth + 1}};

@@ -3,7 +3,6 @@
  * A dynamically quantised layer is spelled as a product of integers less their zero points, a cast,
  * a multiplication by both scales, and a bias. The product first becomes a layer in steps of 1, and
  * then takes in each of the others. */
-#include "backend/cpu/rules/rules.h"
 #include "compile/match.h"
 #include "compile/passes/passes.h"
 
