@@ -543,8 +543,11 @@ void tdl_cl_write_tiled_product(const TdlClProduct *product) {
   if (product->weights_offset != 0)
     self.weights_offset = tdl_cl_int(kernel, product->weights_offset);
   const TdlClMatrices matrices = {(gint64)product->groups * (self.joins_frames ? 1 : frames),
-                                  (gint64)pixels * (self.joins_frames ? frames : 1), vectors,
-                                  product->depth, TDL_CL_RUN / self.piece};
+                                  (gint64)pixels * (self.joins_frames ? frames : 1),
+                                  vectors,
+                                  product->depth,
+                                  TDL_CL_RUN / self.piece,
+                                  product->in_halves || product->weights_offset != 0};
   TdlClCandidate candidates[TDL_CL_MOST_CANDIDATES];
   const guint count = tdl_cl_choose_tiles(&matrices, &kernel->style, candidates);
   for (guint i = 0; i < count; i++)

@@ -69,7 +69,9 @@ static int runs_read(const TdlClTile *tile) {
 static gboolean fits_registers(const TdlClTile *tile, const TdlClMatrices *matrices,
                                const TdlClStyle *style) {
   const int sums = tile->pixels * tile->vectors;
-  return style->many_registers || sums < 8 || (sums == 8 && runs_read(tile) * matrices->loads <= 8);
+  if (style->many_registers || sums < 8)
+    return TRUE;
+  return sums == 8 && runs_read(tile) * matrices->loads <= (matrices->carries ? 0 : 8);
 }
 
 /* What a work-item does in one turn of the loop over the depth. */

@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
   gint64 count, pixels;
   int vectors, depth;
-  int loads; /* For a run of a pixel's inputs. */
+  int loads;        /* For a run of a pixel's inputs. */
+  gboolean carries; /* A work-item keeps further sums beside its own. */
 } TdlClMatrices;
 
 typedef struct {
