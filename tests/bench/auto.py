@@ -97,7 +97,8 @@ def main():
             options = f"opencl-kernels=vector,join-after=0,opencl-cache={folder}/{cache}"
             if cache:
                 inspect = [build / "tools/tidlinfer", "inspect", model, "--device-options", options]
-                subprocess.run(inspect, env=with_gpu(habits), capture_output=True, check=True)
+                environment = {**with_gpu(habits), "TIDLINFER_PREPARE": ""}
+                subprocess.run(inspect, env=environment, capture_output=True, check=True)
             commands = [[*bench, device, options] for device in ("cpu", "auto")]
             (alone, _, _), (rate, wrong, gpu) = take_turns(
                 commands, with_gpu(habits), arguments.seconds

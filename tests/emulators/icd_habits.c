@@ -99,16 +99,17 @@ static guint32 *read_all(const cl_icd_dispatch *real, cl_command_queue queue, cl
   return words;
 }
 
-/* It goes by the third byte of a word, which may be all that the kernel wrote of it. */
-static void spoil(const guint32 *before, guint32 *after, gsize count, IcdComputing computes) {
-  for (gsize n = 0; n < count; n++) {
-    const gsize i = count - 1 - n;
-    if (((before[i] ^ after[i]) & 0xff0000) == 0 || after[i] == 0)
+/* Spoils one byte of a word, if the kernel has changed it. Returns whether there was any. */
+static gboolean spoil(const guint32 *before, guint32 *after, gsize count, IcdComputing computes,
+                      int byte) {
+  gboolean found = FALSE;
+  for (gsize i = count; i-- > 0 && !(found && computes == ICD_ONE_WORD);) {
+    if ((((before[i] ^ after[i]) >> 8 * byte) & 0xff) == 0 || after[i] == 0)
       continue;
-    after[i] ^= computes == ICD_SLIGHTLY ? 0x20000 : 0x400000;
-    if (computes == ICD_ONE_WORD)
-      return;
+    after[i] ^= (computes == ICD_SLIGHTLY ? 2U : 64U) << 8 * byte;
+    found = TRUE;
   }
+  return found;
 }
 
 cl_int icd_habits_launch(const cl_icd_dispatch *real, cl_command_queue queue, cl_kernel kernel,
@@ -131,7 +132,9 @@ cl_int icd_habits_launch(const cl_icd_dispatch *real, cl_command_queue queue, cl
   if (target == NULL)
     return status;
   g_autofree guint32 *after = read_all(real, queue, target, &bytes);
-  spoil(before, after, bytes / sizeof *after, computes);
+  /* The third byte matters in a float, but a result of two bytes has none. */
+  if (!spoil(before, after, bytes / sizeof *after, computes, 2))
+    spoil(before, after, bytes / sizeof *after, computes, 0);
   real->clEnqueueWriteBuffer(queue, target, CL_TRUE, 0, bytes, after, 0, NULL, NULL);
   return status;
 }
