@@ -27,6 +27,9 @@
 #define HALF_SHAKE 2e-3
 #define SHAKES 8
 #define SHAKE_FACTOR 4
+/* A function is tried at so many steps of its operand's room, and may pass them by this share. */
+#define STEPS_BETWEEN 16
+#define TURN_ROOM 0.03F
 
 void tdl_cl_set_element(TdlDType dtype, void *data, gsize index, double value) {
   if (dtype == TDL_F32) {
@@ -95,33 +98,73 @@ static void choose_inputs(Trial *trial, int side) {
   }
 }
 
-/* Makes room for the last run's results, `factor` times as far from the middle and on both sides if
- * that is above 1. A result that is no number stays in `low`. */
-static void take_in(const Trial *trial, double factor) {
+/* Makes room for the last run's results. One that is no number stays in `low`. */
+static void take_in(const Trial *trial) {
   for (guint o = 0; o < trial->node->n_outputs; o++) {
     const TdlValue *value = trial->node->outputs[o];
     const TdlClBounds *bounds = &trial->bounds[value->id];
     const TdlDType dtype = value->type.dtype;
     for (gsize i = 0, count = count_of(value); i < count; i++) {
-      double low = tdl_cl_element(dtype, trial->results[o], i), high = low;
-      if (factor > 1 && dtype == TDL_F32) {
-        const double middle = tdl_cl_element(dtype, bounds->middle, i);
-        low = middle - factor * fabs(high - middle);
-        high = 2 * middle - low;
-      }
-      if (low < tdl_cl_element(dtype, bounds->low, i) || isnan(low))
-        tdl_cl_set_element(dtype, bounds->low, i, low);
-      if (high > tdl_cl_element(dtype, bounds->high, i))
-        tdl_cl_set_element(dtype, bounds->high, i, high);
+      const double result = tdl_cl_element(dtype, trial->results[o], i);
+      if (result < tdl_cl_element(dtype, bounds->low, i) || isnan(result))
+        tdl_cl_set_element(dtype, bounds->low, i, result);
+      if (result > tdl_cl_element(dtype, bounds->high, i))
+        tdl_cl_set_element(dtype, bounds->high, i, result);
     }
   }
 }
 
-static gboolean run_and_take_in(Trial *trial, TdlHostNode *host, double factor, GError **error) {
+static gboolean run_and_take_in(Trial *trial, TdlHostNode *host, GError **error) {
   if (!tdl_host_node_run(host, trial->inputs, trial->results, error))
     return FALSE;
-  take_in(trial, factor);
+  take_in(trial);
   return TRUE;
+}
+
+/* A function such as SiLU may turn between the ends of its operand. */
+static gboolean run_between(Trial *trial, double share, GError **error) {
+  g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(g_free);
+  choose_inputs(trial, 0);
+  for (guint n = 0; n < trial->node->n_inputs; n++) {
+    const TdlClBounds *bounds = operand(trial, n);
+    if (bounds == NULL || bounds->low == NULL)
+      continue;
+    const TdlValue *value = trial->node->inputs[n];
+    const TdlDType dtype = value->type.dtype;
+    void *copy = new_tensor(value, NULL, error);
+    if (copy == NULL)
+      return FALSE;
+    for (gsize i = 0, count = count_of(value); i < count; i++) {
+      const double low = tdl_cl_element(dtype, bounds->low, i);
+      tdl_cl_set_element(dtype, copy, i,
+                         low + share * (tdl_cl_element(dtype, bounds->high, i) - low));
+    }
+    g_ptr_array_add(copies, copy);
+    trial->inputs[n] = copy;
+  }
+  return copies->len == 0 || run_and_take_in(trial, trial->host, error);
+}
+
+/* An element may by chance have moved little, so those of a sum all get as much room as the one
+ * that moved most. Not so where a result may jump. */
+static void take_in_shaken(const Trial *trial) {
+  const TdlNode *node = trial->node;
+  const TdlValue *value = node->outputs[0];
+  const TdlClBounds *bounds = &trial->bounds[value->id];
+  const float *middle = bounds->middle, *moved = trial->results[0];
+  float *low = bounds->low, *high = bounds->high, most = 0;
+  const gsize count = value->type.dtype == TDL_F32 ? count_of(value) : 0;
+  const gboolean may_jump =
+      tdl_cl_is_element_wise(node) ||
+      (node->op == TDL_OP_GRID_SAMPLE && node->attrs.grid_sample.mode == TDL_RESIZE_NEAREST);
+  for (gsize i = 0; i < count && !may_jump; i++)
+    if (isfinite(moved[i] - middle[i]))
+      most = MAX(most, fabsf(moved[i] - middle[i]));
+  for (gsize i = 0; i < count; i++) {
+    const float reach = MAX(most, SHAKE_FACTOR * fabsf(moved[i] - middle[i]));
+    low[i] = middle[i] - reach < low[i] ? middle[i] - reach : low[i];
+    high[i] = middle[i] + reach > high[i] ? middle[i] + reach : high[i];
+  }
 }
 
 static gboolean run_shaken(Trial *trial, guint round, GError **error) {
@@ -141,7 +184,12 @@ static gboolean run_shaken(Trial *trial, guint round, GError **error) {
     g_ptr_array_add(copies, copy);
     trial->inputs[n] = copy;
   }
-  return copies->len == 0 || run_and_take_in(trial, trial->host, SHAKE_FACTOR, error);
+  if (copies->len == 0)
+    return TRUE;
+  if (!run_and_take_in(trial, trial->host, error))
+    return FALSE;
+  take_in_shaken(trial);
+  return TRUE;
 }
 
 gboolean tdl_cl_only_moves(const TdlNode *node) {
@@ -174,10 +222,12 @@ static void add_float_rounding(const Trial *trial, const TdlClBounds *bounds, gs
   }
   const float relative = (float)share,
               absolute = (float)(least + (trial->is_half ? LEAST_HALF : 0));
+  const gboolean may_turn = trial->reference != NULL && tdl_cl_is_element_wise(node);
   float *low = bounds->low, *high = bounds->high;
   for (gsize i = 0; i < count; i++) {
-    low[i] -= relative * fabsf(low[i]) + absolute;
-    high[i] += relative * fabsf(high[i]) + absolute;
+    const float room = absolute + (may_turn ? TURN_ROOM * (high[i] - low[i]) : 0);
+    low[i] -= relative * fabsf(low[i]) + room;
+    high[i] += relative * fabsf(high[i]) + room;
   }
 }
 
@@ -254,13 +304,15 @@ static gboolean run_trial(Trial *trial, GError **error) {
   gboolean ok = start_bounds(trial, is_exact, error);
   for (int side = -1; ok && side <= 1 && !inputs_are_exact; side += 2) {
     choose_inputs(trial, side);
-    ok = run_and_take_in(trial, trial->host, 1, error);
+    ok = run_and_take_in(trial, trial->host, error);
   }
   const gboolean thorough = trial->reference != NULL && !moves;
   choose_inputs(trial, 0);
-  ok = ok && (!thorough || run_and_take_in(trial, trial->reference, 1, error));
+  ok = ok && (!thorough || run_and_take_in(trial, trial->reference, error));
   for (guint round = 0; ok && thorough && round < SHAKES; round++)
     ok = run_shaken(trial, round, error);
+  for (int step = 1; ok && thorough && tdl_cl_is_element_wise(node) && step < STEPS_BETWEEN; step++)
+    ok = run_between(trial, (double)step / STEPS_BETWEEN, error);
   for (guint o = 0; ok && !is_exact && o < node->n_outputs; o++) {
     if (!moves)
       add_rounding(trial, node->outputs[o]);
