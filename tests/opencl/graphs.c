@@ -1,7 +1,8 @@
 /* Compares both styles of kernel with `ref` on random graphs.
  *
  * TIDLINFER_TEST_SEEDS=100 runs that many seeds of each kind, and 12-14 those. With OCLGRIND_LOG
- * set the driver is Oclgrind: heavy graphs are passed over, and its log must stay empty. */
+ * set the driver is Oclgrind: heavy graphs are passed over, and its log must stay empty. With
+ * TIDLINFER_TEST_VERIFY set, each must also pass a pool's check against `cpu`. */
 #include "support/opencl.h"
 #include "support/random_graph.h"
 #include "support/runner.h"

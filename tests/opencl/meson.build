@@ -21,7 +21,9 @@ on_intel = opencl_variables + {
   'OCL_ICD_VENDORS': meson.project_source_root() / 'build-intel-opencl/etc/OpenCL/vendors',
 }
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
-test('opencl-graphs', graphs, env: on_pocl, protocol: 'tap', suite: 'opencl', timeout: 900)
+# These must also pass the check that a pool makes.
+verified = {'TIDLINFER_TEST_VERIFY': '1'}
+test('opencl-graphs', graphs, env: on_pocl + verified, protocol: 'tap', suite: 'opencl', timeout: 900)
 operators = executable('test-operators', 'operators.c', 'fixture.c', dependencies: support_dep)
 transformers = executable('test-transformers', 'transformers.c', 'fixture.c', dependencies: support_dep)
 quantized = executable('test-quantized', 'quantized.c', 'fixture.c', dependencies: support_dep)
@@ -33,7 +35,7 @@ test('opencl-convolutions', operators, args: ['-p', '/byte-convolutions'], env: 
 halves = executable('test-halves', 'halves.c', dependencies: support_dep)
 # Only Intel's runtime has float16 arithmetic.
 foreach name : ['other-operators', 'growing']
-  test('intel-halves-' + name, halves, args: ['-p', '/tiled' / name], env: on_intel,
+  test('intel-halves-' + name, halves, args: ['-p', '/tiled' / name], env: on_intel + verified,
        protocol: 'tap', suite: 'opencl', timeout: 900)
 endforeach
 

@@ -224,11 +224,10 @@ static GPtrArray *take_piece(Check *check, const TdlNode *last) {
   return piece;
 }
 
-static gboolean find_bounds(Check *check, const GPtrArray *piece, gboolean thorough,
-                            GError **error) {
-  if (thorough && piece->len > 0)
+static gboolean find_bounds(Check *check, const GPtrArray *piece, TdlClLook look, GError **error) {
+  if (look != TDL_CL_LOOK_QUICK && piece->len > 0)
     g_debug("looking closer at \"%s\"", ((const TdlNode *)piece->pdata[0])->name);
-  const TdlClRounding rounding = {check->self->code->has_halves, thorough};
+  const TdlClRounding rounding = {check->self->code->has_halves, look};
   for (guint n = 0; n < piece->len; n++)
     if (!tdl_cl_bounds_find(check->graph, piece->pdata[n], rounding, check->bounds, INPUTS, error))
       return FALSE;
@@ -237,8 +236,8 @@ static gboolean find_bounds(Check *check, const GPtrArray *piece, gboolean thoro
 
 /* Comparing. */
 
-static gboolean report(Check *check, const TdlClStored *stored, guint lane, const void *data,
-                       gsize index, GError **error) {
+static void report(Check *check, const TdlClStored *stored, guint lane, const void *data,
+                   gsize index, GError **error) {
   const TdlValue *value = stored->value;
   const TdlDType dtype = value->type.dtype;
   const char *kernel =
@@ -249,7 +248,6 @@ static gboolean report(Check *check, const TdlClStored *stored, guint lane, cons
               kernel, tdl_cl_element(dtype, data, index), index, layer, lane_at(check, lane).frame,
               tdl_cl_element(dtype, check->bounds[MIN(lane, 1)][value->id].middle, index));
   check->is_wrong = TRUE;
-  return FALSE;
 }
 
 /* Reads every lane. An entry is NULL if it is the same as lane 1's. */
@@ -306,11 +304,15 @@ static GPtrArray *compare(Check *check, const TdlClStored *stored, const GPtrArr
   guint lane;
   gssize index;
   /* A job in which a float16 overflows gives the CPU's results, whatever these are. */
-  if (!overflowed && !is_in_bounds(check, stored, lanes, &lane, &index) &&
-      (!find_bounds(check, piece, TRUE, error) ||
-       (!is_in_bounds(check, stored, lanes, &lane, &index) &&
-        !report(check, stored, lane, lanes->pdata[lane], (gsize)index, error))))
-    return NULL;
+  for (TdlClLook look = TDL_CL_LOOK_QUICK;
+       !overflowed && !is_in_bounds(check, stored, lanes, &lane, &index);) {
+    if (look == TDL_CL_LOOK_REFERENCE) {
+      report(check, stored, lane, lanes->pdata[lane], (gsize)index, error);
+      return NULL;
+    }
+    if (!find_bounds(check, piece, ++look, error))
+      return NULL;
+  }
   return g_steal_pointer(&lanes);
 }
 
@@ -339,7 +341,7 @@ static gboolean check_node(Check *check, const TdlNode *node, const TdlClStored 
                            guint count, GError **error) {
   g_autoptr(GPtrArray) piece = take_piece(check, node);
   g_autoptr(GPtrArray) results = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-  if (!find_bounds(check, piece, FALSE, error))
+  if (!find_bounds(check, piece, TDL_CL_LOOK_QUICK, error))
     return FALSE;
   for (guint i = 0; i < count; i++) {
     GPtrArray *lanes = compare(check, &stored[i], piece, error);
@@ -425,8 +427,9 @@ static gboolean check_output(Check *check, guint index, GError **error) {
       memcpy(bounds->middle, g_bytes_get_data(value->bytes, NULL), tdl_type_bytes(&value->type));
   }
   g_autoptr(GPtrArray) piece = take_piece(check, value->producer);
-  g_autoptr(GPtrArray) lanes =
-      find_bounds(check, piece, FALSE, error) ? compare(check, &port, piece, error) : NULL;
+  g_autoptr(GPtrArray) lanes = find_bounds(check, piece, TDL_CL_LOOK_QUICK, error)
+                                   ? compare(check, &port, piece, error)
+                                   : NULL;
   for (guint i = INPUTS; lanes != NULL && i < lanes->len; i++)
     check->was_patched |= lanes->pdata[i] != NULL;
   return lanes != NULL && keep_port(check, &port, error);

@@ -64,9 +64,9 @@ void tdl_cl_bounds_clear(TdlClBounds *bounds) {
 typedef struct {
   const TdlNode *node;
   TdlHostNode *host;
-  TdlHostNode *reference; /* NULL unless the trial is thorough. */
+  TdlHostNode *reference; /* May be NULL. */
   TdlClBounds *bounds;    /* By value id. */
-  gboolean is_half;
+  gboolean is_half, is_thorough;
   const void **inputs;
   void *results[TDL_MAX_OUTPUTS]; /* Of the last run. */
 } Trial;
@@ -222,7 +222,7 @@ static void add_float_rounding(const Trial *trial, const TdlClBounds *bounds, gs
   }
   const float relative = (float)share,
               absolute = (float)(least + (trial->is_half ? LEAST_HALF : 0));
-  const gboolean may_turn = trial->reference != NULL && tdl_cl_is_element_wise(node);
+  const gboolean may_turn = trial->is_thorough && tdl_cl_is_element_wise(node);
   float *low = bounds->low, *high = bounds->high;
   for (gsize i = 0; i < count; i++) {
     const float room = absolute + (may_turn ? TURN_ROOM * (high[i] - low[i]) : 0);
@@ -306,9 +306,10 @@ static gboolean run_trial(Trial *trial, GError **error) {
     choose_inputs(trial, side);
     ok = run_and_take_in(trial, trial->host, error);
   }
-  const gboolean thorough = trial->reference != NULL && !moves;
+  const gboolean thorough = trial->is_thorough && !moves;
   choose_inputs(trial, 0);
-  ok = ok && (!thorough || run_and_take_in(trial, trial->reference, error));
+  ok = ok &&
+       (!thorough || trial->reference == NULL || run_and_take_in(trial, trial->reference, error));
   for (guint round = 0; ok && thorough && round < SHAKES; round++)
     ok = run_shaken(trial, round, error);
   for (int step = 1; ok && thorough && tdl_cl_is_element_wise(node) && step < STEPS_BETWEEN; step++)
@@ -328,12 +329,17 @@ gboolean tdl_cl_bounds_find(const TdlGraph *graph, const TdlNode *node, TdlClRou
       node->op != TDL_OP_LOOKUP ? tdl_host_node_new(&tdl_cpu_backend, graph, node, NULL) : NULL;
   if (host == NULL && (host = tdl_host_node_new(&tdl_ref_backend, graph, node, error)) == NULL)
     return FALSE;
+  const gboolean has_reference = rounding.look == TDL_CL_LOOK_REFERENCE;
   g_autoptr(TdlHostNode) reference =
-      rounding.thorough ? tdl_host_node_new(&tdl_ref_backend, graph, node, error) : NULL;
+      has_reference ? tdl_host_node_new(&tdl_ref_backend, graph, node, error) : NULL;
   g_autofree const void **inputs = g_new0(const void *, node->n_inputs + 1);
-  Trial trial = {node, host, reference, .is_half = rounding.halves && node->allows_half,
+  Trial trial = {node,
+                 host,
+                 reference,
+                 .is_half = rounding.halves && node->allows_half,
+                 .is_thorough = rounding.look != TDL_CL_LOOK_QUICK,
                  .inputs = inputs};
-  gboolean ok = reference != NULL || !rounding.thorough;
+  gboolean ok = reference != NULL || !has_reference;
   for (guint i = 0; ok && i < n_sets; i++) {
     trial.bounds = sets[i];
     ok = run_trial(&trial, error);

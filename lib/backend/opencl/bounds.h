@@ -14,11 +14,16 @@ typedef struct {
   guint8 *is_open;  /* For each element, whether it went past a float's range. May be NULL. */
 } TdlClBounds;
 
+/* Each allows more than the one before, and takes about ten times as long. */
+typedef enum {
+  TDL_CL_LOOK_QUICK,
+  TDL_CL_LOOK_SHAKEN,    /* As much as the last bits of the inputs move a result. */
+  TDL_CL_LOOK_REFERENCE, /* What `ref` gives too, in case `cpu` is the one that is off. */
+} TdlClLook;
+
 typedef struct {
   gboolean halves; /* The device computes in float16 where a node allows it. */
-  /* Also allows what `ref` gives, and as much as the inputs' last bits move a result. It is slow.
-   */
-  gboolean thorough;
+  TdlClLook look;
 } TdlClRounding;
 
 void tdl_cl_bounds_clear(TdlClBounds *bounds);
