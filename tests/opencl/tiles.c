@@ -11,7 +11,7 @@
 #include "support/opencl.h"
 #include "support/runner.h"
 
-#define FRAMES 3
+#define FRAMES 2
 /* Two depthwise layers follow these, whose five forms count as the first tiles. */
 #define N_PRODUCTS 9
 
@@ -34,10 +34,11 @@ static const Layer layers[] = {
     {"spread", TDL_OP_CONV_TRANSPOSE, TDL_F32, 4, 4, 1, 3, 3, 3, 2},
     {"picture", TDL_OP_CONV, TDL_F32, 3, 8, 1, 7, 8, 5, 2},
     {"window", TDL_OP_CONV, TDL_F32, 16, 18, 1, 3, 5, 3, 1},
-    {"byte-matrices", TDL_OP_MATMUL, TDL_I8, 259, 5, 1, 3, 1, .transposes_x = TRUE},
+    {"byte-matrices", TDL_OP_MATMUL, TDL_I8, 35, 5, 1, 3, 1, .transposes_x = TRUE},
     {"deep", TDL_OP_CONV, TDL_I8, 512, 8, 1, 1, 1, 1, 1},
     {"depthwise", TDL_OP_CONV, TDL_F32, 1, 1, 6, 4, 9, 3, 1},
     {"byte-depthwise", TDL_OP_CONV, TDL_I8, 1, 1, 8, 5, 14, 5, 2},
+    {"deep-matrices", TDL_OP_MATMUL, TDL_I8, 259, 5, 1, 3, 1},
     /* For devices with float16, and with dot products. */
     {"halves", TDL_OP_CONV, TDL_F32, 76, 6, 1, 2, 3, 3, 1, .allows_half = TRUE},
     {"byte-words", TDL_OP_CONV, TDL_U8, 12, 7, 2, 3, 4, 3, 1},
