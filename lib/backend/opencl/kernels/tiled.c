@@ -364,7 +364,8 @@ static void share_slice(const Writer *self) {
 
 static void multiply_slice(const Writer *self) {
   const TdlClTile *tile = self->tile;
-  LINE("#pragma unroll");
+  /* Compilers reorder a long sum of integers, and then keep too many of its terms. */
+  LINE("#pragma unroll%s", self->product->in_dots ? " 1" : "");
   LINE("for (int turn = 0; turn < %d; turn++) {", tile->slice / TDL_CL_RUN / tile->splits);
   LINE("const int at = turn * %d + split;", tile->splits);
   LINE("%s$ w[%d][%d];", self->product->word, TDL_CL_RUN, tile->vectors);
