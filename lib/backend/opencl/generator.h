@@ -51,8 +51,9 @@ gboolean tdl_cl_is_logic(const TdlNode *node);
 gboolean tdl_cl_is_integer_arithmetic(const TdlNode *node);
 /* Whether element-wise nodes after it can join its kernel. */
 gboolean tdl_cl_takes_followers(const TdlNode *node);
-/* Whether a convolution or matrix product sums the products of 8-bit operands exactly. The
- * input of MatMulInteger or ConvInteger may have been widened to int32. */
+/* Whether a layer sums plain int32 inputs times 8-bit weights, as MatMulInteger may be imported. */
+gboolean tdl_cl_sums_integers(const TdlNode *node);
+/* Whether a convolution or matrix product sums the products of those, or of bytes, exactly. */
 gboolean tdl_cl_sums_steps(const TdlNode *node);
 /* A new array for TdlClGenerator.halves. */
 guint8 *tdl_cl_choose_halves(const TdlGraph *graph, TdlClStyle style);

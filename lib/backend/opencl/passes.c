@@ -4,8 +4,6 @@
 #include "backend/opencl/rules.h"
 #include "compile/match.h"
 
-/* The most products of two bytes whose sum fits an int32, with room for a bias. */
-#define DEEPEST_SUM 16384
 /* A pool visits its whole window, padding and all. */
 #define MOST_OVERHANG 64
 /* What fits in private memory, and in local memory. */
@@ -47,26 +45,11 @@ static const char *refuses_types(const TdlNode *node) {
   return unless(tdl_all_values(node, is_real), ONLY_REALS);
 }
 
-static gboolean is_in_whole_steps(const TdlValue *weights) {
-  gboolean is_whole = weights->type.quant.scale == 1;
-  for (int i = 0;
-       weights->channels != NULL && i < weights->type.shape.dims[weights->channels->axis]; i++)
-    is_whole &= weights->channels->scales[i] == 1;
-  return is_whole;
-}
-
-static gboolean sums_integers(const TdlNode *node) {
-  const TdlType plain = {TDL_I32};
-  return tdl_has_weights(node) && tdl_same_elements(&node->inputs[0]->type, &plain) &&
-         tdl_same_elements(&node->outputs[0]->type, &plain) && tdl_node_input(node, 2) == NULL &&
-         is_in_whole_steps(node->inputs[1]);
-}
-
 static const char *refuses_layer(const TdlNode *node) {
   const TdlValue *residual = tdl_node_input(node, 3);
   if (!is_fixed(node->inputs[1]) || !is_fixed(tdl_node_input(node, 2)))
     return "its weights and bias must be constant";
-  if (sums_integers(node) || tdl_cl_computed_quant(node) != NULL)
+  if (tdl_cl_sums_integers(node) || tdl_cl_computed_quant(node) != NULL)
     return unless(tdl_cl_sums_steps(node), "its sums of integers may be too large");
   return unless(is_real(node->inputs[0]) && is_real(node->outputs[0]) &&
                     (residual == NULL || is_real(residual)),
@@ -256,16 +239,6 @@ TdlMethod tdl_cl_method(const TdlNode *node) {
   default:
     return TDL_METHOD_VIEW;
   }
-}
-
-gboolean tdl_cl_sums_steps(const TdlNode *node) {
-  const TdlValue *x = node->inputs[0], *weights = node->inputs[1];
-  const TdlShape *shape = &weights->type.shape;
-  const gsize depth = node->op == TDL_OP_MATMUL ? (gsize)shape->dims[shape->rank - 2]
-                                                : tdl_shape_span(shape, 1, shape->rank);
-  return (tdl_is_quantized_byte(x) || sums_integers(node)) && tdl_is_quantized_byte(weights) &&
-         depth <= DEEPEST_SUM &&
-         (weights->channels == NULL || (weights->channels->axis == 0 && tdl_has_weights(node)));
 }
 
 /* TensorFlow Lite rounds a mean otherwise than the pool that it would become. */

@@ -1,12 +1,40 @@
-/* Rewrites for tuned and dynamically quantised models. */
+/* Which products are of bytes, and the rewrites that tuned and dynamically quantised models need.
+ */
 #include "backend/opencl/generator.h"
 #include "backend/opencl/rules.h"
 #include "compile/match.h"
 #include "compile/passes/passes.h"
 
+/* The most products of two bytes whose sum fits an int32, with room for a bias. */
+#define DEEPEST_SUM 16384
 /* One work-group reduces a line, so a longer one is reduced in parts first. */
 #define LONGEST_LINE 4096
 #define ENOUGH_PARTS 64
+
+static gboolean is_in_whole_steps(const TdlValue *weights) {
+  gboolean is_whole = weights->type.quant.scale == 1;
+  for (int i = 0;
+       weights->channels != NULL && i < weights->type.shape.dims[weights->channels->axis]; i++)
+    is_whole &= weights->channels->scales[i] == 1;
+  return is_whole;
+}
+
+gboolean tdl_cl_sums_integers(const TdlNode *node) {
+  const TdlType plain = {TDL_I32};
+  return tdl_has_weights(node) && tdl_same_elements(&node->inputs[0]->type, &plain) &&
+         tdl_same_elements(&node->outputs[0]->type, &plain) && tdl_node_input(node, 2) == NULL &&
+         is_in_whole_steps(node->inputs[1]);
+}
+
+gboolean tdl_cl_sums_steps(const TdlNode *node) {
+  const TdlValue *x = node->inputs[0], *weights = node->inputs[1];
+  const TdlShape *shape = &weights->type.shape;
+  const gsize depth = node->op == TDL_OP_MATMUL ? (gsize)shape->dims[shape->rank - 2]
+                                                : tdl_shape_span(shape, 1, shape->rank);
+  return (tdl_is_quantized_byte(x) || tdl_cl_sums_integers(node)) &&
+         tdl_is_quantized_byte(weights) && depth <= DEEPEST_SUM &&
+         (weights->channels == NULL || (weights->channels->axis == 0 && tdl_has_weights(node)));
+}
 
 /* The general rule leaves these in float32, which here would cost a launch and more bytes. */
 static TdlValue *depthwise_in_steps(TdlGraph *graph, const TdlNode *node) {
