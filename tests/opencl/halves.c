@@ -21,6 +21,7 @@ typedef struct {
   float first_channel; /* Its gain in the second layer, which the third undoes. */
   float mask;          /* Added to half of the second layer's pixels, before its rectifier. */
   enum { IN_HALVES, IN_FLOATS, AGAIN_ON_THE_CPU } outcome;
+  float level;    /* The third layer adds it to its results, and the fourth takes it off again. */
   gboolean mixes; /* Other operators lie before the fourth layer. */
 } Case;
 
@@ -29,6 +30,7 @@ static const Case cases[] = {
     {"other-operators", 1, {1, 1, 1, 1, 1}, 1, .mixes = TRUE},
     {"raw-pixels", 255, {1, 1, 1, 1, 1}, 1},
     {"mask", 1, {1, 1, 1, 1, 1}, 1, -3e38f},
+    {"cancelling-bias", 1, {1, 1, 1, 1, 1}, 1, .level = 50},
     {"huge-result", 255, {1, 1, 1, 1, 1e6f}, 1},
     {"huge-input", 1e6f, {1, 1, 1, 1, 1}, 1, .outcome = AGAIN_ON_THE_CPU},
     {"growing", 255, {20, 20, 20, 0.01f, 0.01f}, 1, .outcome = AGAIN_ON_THE_CPU},
@@ -53,8 +55,14 @@ static TdlValue *add_layer(TdlGraph *graph, TdlValue *x, const Case *test, int i
   const TdlConvAttrs conv = {{{1, 1}, {1, 1}, {taps / 2, taps / 2}, {taps / 2, taps / 2}}, 1};
   TdlValue *filters =
       tdl_add_array(graph, TDL_F32, TDL_SHAPE(CHANNELS, inputs, taps, taps), weights);
+  float biases[CHANNELS] = {0};
+  for (int i = 0; i < CHANNELS * size; i++)
+    biases[i / size] = index == 2   ? test->level
+                       : index == 3 ? biases[i / size] - weights[i] * test->level
+                                    : 0;
+  TdlValue *bias = tdl_add_array(graph, TDL_F32, TDL_SHAPE(CHANNELS), biases);
   x = tdl_graph_add_node(graph,
-                         &(TdlNodeSpec){TDL_OP_CONV, {.conv = conv}, TDL_INPUTS(x, filters)});
+                         &(TdlNodeSpec){TDL_OP_CONV, {.conv = conv}, TDL_INPUTS(x, filters, bias)});
   if (index == 1)
     x = tdl_add_binary(graph, TDL_BINARY_ADD, x,
                        tdl_add_array(graph, TDL_F32, TDL_SHAPE(2, 1), (float[]){0, test->mask}));

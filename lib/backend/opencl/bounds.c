@@ -169,7 +169,9 @@ static void take_in_shaken(const Trial *trial) {
 
 static gboolean run_shaken(Trial *trial, guint round, GError **error) {
   g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(g_free);
-  g_autoptr(GRand) rand = g_rand_new_with_seed(round / 2);
+  g_autoptr(GRand) rand = g_rand_new_with_seed(trial->is_half ? round : round / 2);
+  /* Sums in float16 round by their own size, which shows when all inputs move together. */
+  const gboolean together = trial->is_half && round == 0;
   const double most = (trial->is_half ? HALF_SHAKE : SHAKE) * (round % 2 ? -1 : 1);
   choose_inputs(trial, 0);
   for (guint n = 0; n < trial->node->n_inputs; n++) {
@@ -180,7 +182,7 @@ static gboolean run_shaken(Trial *trial, guint round, GError **error) {
     if (copy == NULL)
       return FALSE;
     for (gsize i = 0, count = count_of(value); i < count; i++)
-      copy[i] *= (float)(1 + most * (gint32)g_rand_int(rand) / G_MAXINT32);
+      copy[i] *= (float)(1 + most * (together ? 1 : (gint32)g_rand_int(rand) / (double)G_MAXINT32));
     g_ptr_array_add(copies, copy);
     trial->inputs[n] = copy;
   }

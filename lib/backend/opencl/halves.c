@@ -9,6 +9,8 @@
  * these would lose too much by that, and so would a layer with a weight over the second. */
 #define LEAST_SIZE 0x1p-7
 #define LARGEST_WEIGHT 64
+/* A larger bias cancels a large sum, whose rounding would drown what is left. */
+#define LARGEST_BIAS 8
 /* Layers with fewer read pictures or coordinates, whose small differences count. */
 #define FEWEST_INPUTS 16
 #define USUAL_STEPS 32
@@ -84,14 +86,14 @@ static gboolean can_store_halves(const TdlNode *node) {
 static void weigh_layer(Facts *facts, const TdlNode *node) {
   Facts *result = &facts[node->outputs[0]->id];
   const TdlValue *x = node->inputs[0], *weights = node->inputs[1];
-  const Sizes sizes = measure(weights);
+  const Sizes sizes = measure(weights), biases = measure(tdl_node_input(node, 2));
   const double depth = (double)tdl_shape_span(&weights->type.shape, 1, weights->type.shape.rank);
   const double gain = tdl_is_float(weights) ? sqrt(sizes.mean_square * depth) : 1;
-  result->size = size_of(facts, x) * gain + sqrt(measure(tdl_node_input(node, 2)).mean_square);
+  result->size = size_of(facts, x) * gain + sqrt(biases.mean_square);
   result->is_wild = !(sizes.largest <= LARGEST_WEIGHT && isfinite(gain));
-  result->takes_halves = node->allows_half && tdl_is_float(x) && !result->is_wild &&
-                         !facts[x->id].is_wild && size_of(facts, x) >= LEAST_SIZE &&
-                         x->type.shape.dims[1] >= FEWEST_INPUTS;
+  result->takes_halves = node->allows_half && tdl_is_float(x) && biases.largest <= LARGEST_BIAS &&
+                         !result->is_wild && !facts[x->id].is_wild &&
+                         size_of(facts, x) >= LEAST_SIZE && x->type.shape.dims[1] >= FEWEST_INPUTS;
 }
 
 static double guess_size(const Facts *facts, const TdlNode *node) {
