@@ -25,7 +25,7 @@ LIBCLC = "/usr/lib/clc/nvptx64--nvidiacl.bc"
 OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-denorms-are-zero"]
 # Older releases of ocloc have the instruction, but not the extension that names it.
 INTEL_DOTS = """int __builtin_IB_dp4a_ss(int, int, int) __attribute__((const));
-#define dot_4x8packed_ss_int(a, b) __builtin_IB_dp4a_ss(0, a, b)
+#define dot_acc_sat_4x8packed_ss_int(a, b, sum) __builtin_IB_dp4a_ss(sum, a, b)
 """
 FORMS = {
     "plain": ("none", "auto"),
@@ -135,7 +135,7 @@ def kernels_of(
 
 def check(arguments: argparse.Namespace, name: str, source: str, target: str) -> bool:
     # Neither libclc nor Skylake has dot products.
-    if target.startswith(("sm_", "skl")) and "dot_4x8" in source:
+    if target.startswith(("sm_", "skl")) and "4x8packed" in source:
         return True
     with tempfile.TemporaryDirectory() as path:
         folder = Path(path)

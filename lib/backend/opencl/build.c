@@ -15,8 +15,7 @@
 static const char *options_for(const TdlClBuild *build) {
   static const char *const options[2][2] = {
       {OPTIONS, OPTIONS VERSION_3}, {OPTIONS EXACT_DIVISION, OPTIONS EXACT_DIVISION VERSION_3}};
-  return options[build->device->traits.divides_exactly]
-                [strstr(build->source, "dot_4x8packed") != NULL];
+  return options[build->device->traits.divides_exactly][strstr(build->source, "4x8packed") != NULL];
 }
 
 char *tdl_cl_build_key(const TdlClBuild *build) {

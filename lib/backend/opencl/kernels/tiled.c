@@ -223,17 +223,24 @@ static void blank_inputs(const Writer *self) {
 
 /* The sums. */
 
+/* No sum saturates, but only this form is one instruction on Intel's and Arm's GPUs. */
+static void add_dot(const Writer *self, const char *sum, int step, const char *weights) {
+  LINE("%s = dot_acc_sat_4x8packed_ss_int(run.s%d, %s, %s);", sum, step, weights, sum);
+}
+
 /* Only the packed weights' offset needs the total of a pixel's inputs. */
 static void multiply_run_in_dots(const Writer *self) {
   const int width = self->kernel->width;
-  for (int step = 0; step < TDL_CL_RUN && self->product->weights_offset != 0; step++)
-    LINE("totals[i] += dot_4x8packed_ss_int(run.s%d, 0x01010101u)%s;", step,
-         step == 0 ? TEXT(" - %d * signed_zero", 4 * TDL_CL_RUN) : "");
+  if (self->product->weights_offset != 0) {
+    for (int step = 0; step < TDL_CL_RUN; step++)
+      add_dot(self, "totals[i]", step, "0x01010101u");
+    LINE("totals[i] -= %d * signed_zero;", 4 * TDL_CL_RUN);
+  }
   for_each(self, "j", self->tile->vectors);
   for (int step = 0; step < TDL_CL_RUN; step++) {
     for (int i = 0; i < width; i++) {
       const char *lane = width > 1 ? TEXT(".s%x", (guint)i) : "";
-      LINE("sums[i][j]%s += dot_4x8packed_ss_int(run.s%d, w[%d][j]%s);", lane, step, step, lane);
+      add_dot(self, TEXT("sums[i][j]%s", lane), step, TEXT("w[%d][j]%s", step, lane));
     }
   }
 }
