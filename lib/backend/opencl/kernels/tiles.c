@@ -108,7 +108,7 @@ static const TdlClTile *best_besides(const Gpu *gpu, const TdlClMatrices *matric
                                      const TdlClStyle *style, const TdlClCandidate *taken,
                                      guint n_taken) {
   /* A second guess may be bolder. */
-  const int most_sums = gpu->most_sums * (taken != NULL ? 2 : 1);
+  const int most_sums = gpu->most_sums * (n_taken > 0 ? 2 : 1);
   const TdlClTile *best = NULL;
   for (const TdlClTile *tile = tiles; tile < SMALLEST; tile++) {
     gboolean is_taken = FALSE;
