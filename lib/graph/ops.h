@@ -72,11 +72,11 @@ typedef enum {
   /* TFLite_Detection_PostProcess: encodings, scores, anchors; boxes, classes, scores, count. */
   TDL_OP_SSD_POSTPROCESS,
   /* ONNX's GridSample: x [N,C,H,W], grid [N,OH,OW,2] of x and y from -1 to 1; gives [N,C,OH,OW].
-   * Only the cpu back end's passes give it weights [N,1,OH,OW], for weighted sums [N,C,OH,1]. */
+   * Only back ends' passes give it weights [N,1,OH,OW], for weighted sums [N,C,OH,1]. */
   TDL_OP_GRID_SAMPLE,
   /* softmax(scale * queries keys + bias) values, in float32: queries [...,Q,D], keys [...,D,K],
    * values [...,K,E] and an optional bias [...,Q,K]. They have one rank, and broadcast to the
-   * queries. Only the cpu back end's passes make it. */
+   * queries. Only back ends' passes make it. */
   TDL_OP_ATTENTION,
   /* The steps of one direction of ONNX's RNN, GRU or LSTM, with G gates of H cells, in float32.
    * gates [T,B,G*H] hold the input's share and the biases. weights [H+1,G*H] multiply h; their last

@@ -39,6 +39,9 @@ foreach name : ['other-operators', 'growing']
        protocol: 'tap', suite: 'opencl', timeout: 900)
 endforeach
 
+test('rusticl-top-k', transformers, args: ['-p', '/rising-scores'], env: on_rusticl,
+     protocol: 'tap', suite: 'opencl', timeout: 900)
+
 oclgrind = cc.find_library('oclgrind-rt-icd', dirs: '/usr/lib/oclgrind', required: false)
 if oclgrind.found()
   foreach name, program : {'graphs': graphs, 'operators': operators, 'tiles': tiles,

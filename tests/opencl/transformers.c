@@ -172,6 +172,15 @@ static void test_top_k(Fixture *f, gconstpointer unused) {
   give_top_k(f, tdl_add_expand(f->graph, input(f, FLOATS(1)), TDL_SHAPE(260)), 0, 6, FALSE);
 }
 
+/* Each score displaces one from the heap, which is the most work that a line can be. */
+static void test_rising_scores(Fixture *f, gconstpointer unused) {
+  const int length = g_getenv("OCLGRIND_LOG") != NULL ? 40 : 24000;
+  TdlValue *x = input(f, FLOATS(length));
+  for (int i = 0; i < length; i++)
+    ((float *)last_data(f))[i] = (float)i;
+  give_top_k(f, x, 0, MIN(length / 5, 300), FALSE);
+}
+
 /* Most are out of range, and some only in their high word. */
 static TdlValue *indices(const Fixture *f, TdlDType dtype, TdlShape shape) {
   const gint64 word = (gint64)1 << 32;
@@ -289,6 +298,7 @@ int main(int argc, char **argv) {
   g_test_add("/grid-samples", Fixture, NULL, set_up, test_grid_samples, check);
   g_test_add("/deformable-attention", Fixture, NULL, set_up, test_deformable_attention, check);
   g_test_add("/top-k", Fixture, NULL, set_up, test_top_k, check);
+  g_test_add("/rising-scores", Fixture, NULL, set_up, test_rising_scores, check);
   g_test_add("/gathers", Fixture, NULL, set_up, test_gathers, check);
   g_test_add("/logic", Fixture, NULL, set_up, test_logic, check);
   g_test_add("/casts", Fixture, NULL, set_up, test_casts, check);

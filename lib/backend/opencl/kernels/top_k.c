@@ -34,6 +34,25 @@ static const char *is_above(TdlClKernel *kernel, const char *a, const char *b) {
   return tdl_cl_text(kernel, "(%s.x > %s.x || (%s.x == %s.x && %s.y > %s.y))", a, b, a, b, a, b);
 }
 
+/* Puts `one` in the place of the heap's top. This is no loop, since llvmpipe ends a work-item's
+ * loops after 65,535 turns in all, and their number would depend on the scores. */
+static void sift_down(const TopK *self) {
+  TdlClKernel *kernel = self->kernel;
+  tdl_cl_line(kernel, "int parent = 0, child = 1;");
+  for (int below = self->k; below > 1; below /= 2) {
+    tdl_cl_line(kernel, "if (child < size) {");
+    tdl_cl_line(kernel, "child += child + 1 < size && %s;",
+                is_above(kernel, "heap[child]", "heap[child + 1]"));
+    tdl_cl_line(kernel, "if (%s) {", is_above(kernel, "one", "heap[child]"));
+    tdl_cl_line(kernel, "heap[parent] = heap[child];");
+    tdl_cl_line(kernel, "parent = child;");
+    tdl_cl_line(kernel, "}");
+    tdl_cl_line(kernel, "child = parent == child ? 2 * child + 1 : size;");
+    tdl_cl_line(kernel, "}");
+  }
+  tdl_cl_line(kernel, "heap[parent] = one;");
+}
+
 /* A heap holds the best so far, with the worst of them on top. After the last element it is
  * emptied, from the last rank to the first. */
 static void write_with_heap(const TopK *self) {
@@ -53,14 +72,7 @@ static void write_with_heap(const TopK *self) {
   tdl_cl_line(kernel, "one = heap[--size];");
   hand_out(self, "index", "size");
   tdl_cl_line(kernel, "}");
-  tdl_cl_line(kernel, "int parent = 0;");
-  tdl_cl_line(kernel, "for (int child = 1; child < size; parent = child, child += child + 1) {");
-  tdl_cl_line(kernel, "child += child + 1 < size && %s;",
-              is_above(kernel, "heap[child]", "heap[child + 1]"));
-  tdl_cl_line(kernel, "if (!%s) break;", is_above(kernel, "one", "heap[child]"));
-  tdl_cl_line(kernel, "heap[parent] = heap[child];");
-  tdl_cl_line(kernel, "}");
-  tdl_cl_line(kernel, "heap[parent] = one;");
+  sift_down(self);
 }
 
 /* A work-group takes whole lines, and each element counts those that rank before it. */
