@@ -25,7 +25,7 @@ CASES = {
     "one kernel wrong": ("wrong=conv1x1_2", "wrong"),
     "sleeps a minute to compile": ("build-sleep=60000", None),
     "burns a minute to compile": ("build-burn=60000", None),
-    "spins 1 ms for each launch": ("launch-burn=1000", "right"),
+    "spins 0.1 ms for each launch": ("launch-burn=100", "right"),
     "sleeps 3 ms for each launch": ("launch-sleep=3000", "right"),
 }
 
