@@ -10,8 +10,9 @@
 #include "graph/copy.h"
 
 #define INPUTS 2
-/* Any other device is slow, and has no more to show in a larger batch. */
-#define MOST_FRAMES_OFF_GPU 2
+/* A GPU runs its largest batch, as far as so many multiply-adds go. Any other device is slow. */
+#define MOST_BATCH_MACS 1e11
+#define LEAST_BATCH 2
 /* Wider integers are indices and sizes. */
 #define MOST_INDEX 16
 
@@ -486,18 +487,21 @@ static gboolean check_all(Check *check, const gint *cancelled, GError **error) {
   return check->was_patched || check_job(check, error);
 }
 
+static guint choose_batch(const TdlClExecutable *self) {
+  double macs = 1;
+  for (guint i = 0; i < self->code->launches->len; i++)
+    macs += (double)tdl_cl_launch_at(self, i)->macs;
+  const double frames = self->device->traits.is_gpu ? MOST_BATCH_MACS / macs : 0;
+  return (guint)MIN(MAX(frames, LEAST_BATCH), self->base.program->max_batch);
+}
+
 TdlVerdict tdl_cl_check_agreement(TdlClExecutable *self, const TdlGraph *graph,
                                   const gint *cancelled, GError **error) {
-  const guint n_values = graph->values->len, most = self->base.program->max_batch;
+  const guint n_values = graph->values->len;
   g_autoptr(GRand) rand = g_rand_new_with_seed(1);
   g_autofree guint *uses = g_new(guint, n_values + 1);
   g_autoptr(GPtrArray) fused = g_ptr_array_new();
-  Check check = {self,
-                 graph,
-                 self->device->traits.is_gpu ? most : MIN(most, MOST_FRAMES_OFF_GPU),
-                 .rand = rand,
-                 .uses = uses,
-                 .fused = fused};
+  Check check = {self, graph, choose_batch(self), .rand = rand, .uses = uses, .fused = fused};
   for (guint i = 0; i < n_values; i++) {
     const TdlValue *value = graph->values->pdata[i];
     uses[i] = value->users->len + value->output_uses;
