@@ -9,8 +9,10 @@
  * these would lose too much by that, and so would a layer with a weight over the second. */
 #define LEAST_SIZE 0x1p-7
 #define LARGEST_WEIGHT 64
-/* A larger bias cancels a large sum, whose rounding would drown what is left. */
-#define LARGEST_BIAS 8
+/* Larger biases, as a root mean square and alone, cancel large sums, whose rounding would drown
+ * what is left. */
+#define LARGEST_USUAL_BIAS 8
+#define LARGEST_BIAS 32
 /* Layers with fewer read pictures or coordinates, whose small differences count. */
 #define FEWEST_INPUTS 16
 #define USUAL_STEPS 32
@@ -91,9 +93,11 @@ static void weigh_layer(Facts *facts, const TdlNode *node) {
   const double gain = tdl_is_float(weights) ? sqrt(sizes.mean_square * depth) : 1;
   result->size = size_of(facts, x) * gain + sqrt(biases.mean_square);
   result->is_wild = !(sizes.largest <= LARGEST_WEIGHT && isfinite(gain));
-  result->takes_halves = node->allows_half && tdl_is_float(x) && biases.largest <= LARGEST_BIAS &&
-                         !result->is_wild && !facts[x->id].is_wild &&
-                         size_of(facts, x) >= LEAST_SIZE && x->type.shape.dims[1] >= FEWEST_INPUTS;
+  const gboolean cancels =
+      sqrt(biases.mean_square) > LARGEST_USUAL_BIAS || biases.largest > LARGEST_BIAS;
+  result->takes_halves = node->allows_half && tdl_is_float(x) && !cancels && !result->is_wild &&
+                         !facts[x->id].is_wild && size_of(facts, x) >= LEAST_SIZE &&
+                         x->type.shape.dims[1] >= FEWEST_INPUTS;
 }
 
 static double guess_size(const Facts *facts, const TdlNode *node) {
