@@ -104,7 +104,7 @@ static double error_of(const TdlTensor *got, const TdlTensor *expected) {
   return worst / largest;
 }
 
-static void check(const Case *test, const char *kernels) {
+static void check(const Case *test, const char *kernels, const char *features) {
   g_autoptr(GRand) rand = g_rand_new_with_seed(3);
   g_autoptr(TdlGraph) graph = new_graph(test, rand);
   g_autoptr(TdlTensor) x = test_tensor_new(&((TdlValue *)graph->inputs->pdata[0])->type);
@@ -115,7 +115,7 @@ static void check(const Case *test, const char *kernels) {
   if (test->outcome == AGAIN_ON_THE_CPU)
     g_test_expect_message(G_LOG_DOMAIN, G_LOG_LEVEL_MESSAGE, "*range of float16*");
   g_autoptr(GPtrArray) got =
-      test_run_graph(test_opencl_with_kernels(kernels), graph, &x, 1, &error);
+      test_run_graph(test_opencl_with_features(kernels, features), graph, &x, 1, &error);
   g_assert_no_error(error);
   g_test_assert_expected_messages();
   g_assert_cmpstr(test_oclgrind_report(), ==, NULL);
@@ -127,7 +127,7 @@ static void check(const Case *test, const char *kernels) {
 
 static void test_tiled(gconstpointer test) {
   if (test_need_opencl())
-    check(test, "tiled");
+    check(test, "tiled", "auto");
 }
 
 static void test_vector(gconstpointer test) {
@@ -136,7 +136,7 @@ static void test_vector(gconstpointer test) {
   g_autoptr(GArray) devices = g_array_new(FALSE, FALSE, sizeof(TdlDevice));
   g_assert_true(tdl_opencl_backend.list_devices(devices, NULL));
   if (((const TdlClDevice *)g_array_index(devices, TdlDevice, 0).handle)->traits.has_halves)
-    check(test, "vector");
+    check(test, "vector", "fp16");
   else
     g_test_skip("vector kernels store halves only on a device with cl_khr_fp16");
   for (guint i = 0; i < devices->len; i++)

@@ -59,10 +59,10 @@ static inline TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDe
       .dots = asks ? device->traits.has_dots : (program->features & TDL_CL_FEATURE_DOTS) != 0,
       .many_registers = asks ? device->traits.many_registers
                              : (program->features & TDL_CL_FEATURE_REGISTERS) != 0,
-      .stores_halves =
-          (tiled || halves) && (program->code == NULL || program->code->style.stores_halves),
-      .frames = program->frames,
-      .tile = program->tile};
+      /* A processor loses more by converting halves than it saves in memory. */
+      .stores_halves = (tiled || (halves && !asks)) &&
+                       (program->code == NULL || program->code->style.stores_halves),
+      .frames = program->frames, .tile = program->tile};
 }
 
 gboolean tdl_cl_list_all(GArray *devices, GError **error);
