@@ -78,6 +78,7 @@ typedef struct {
     gsize largest_group;
     guint64 local_bytes, global_bytes, largest_buffer;
     gboolean is_processor; /* It is the host's own. */
+    gboolean maps_buffers; /* It has TDL_CL_LOADER_FUNCTIONS. */
   } traits;
 } TdlClDevice;
 

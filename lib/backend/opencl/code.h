@@ -22,7 +22,8 @@ typedef struct {
   gboolean many_registers; /* A work-item may have 255. */
   gboolean stores_halves;  /* In float16, where the graph allows it. That needs no extension. */
   int frames;              /* The batch that tiles should suit; 0 is 1. */
-  int tile; /* If not 0, every product has only this one of tiles.c, counted from 1. */
+  int tile;             /* If not 0, every product has only this one of tiles.c, counted from 1. */
+  gboolean whole_ports; /* No memory is lent, so no port has a short form. */
 } TdlClStyle;
 
 /* The kinds of GPU for which the best variant is guessed. */

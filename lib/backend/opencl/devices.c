@@ -93,6 +93,7 @@ static void find_traits(TdlClDevice *device) {
   device->traits.is_gpu = is_real_gpu(device) && group_size >= 128 && local_bytes >= 16384;
   device->traits.many_registers = vendor == NVIDIA || vendor == AMD;
   device->traits.is_processor = (type & CL_DEVICE_TYPE_CPU) != 0;
+  device->traits.maps_buffers = TRUE;
   device->traits.largest_group = group_size;
   device->traits.local_bytes = local_bytes;
   device->traits.global_bytes = global_bytes;

@@ -112,6 +112,8 @@ static gboolean make_kernel(const TdlClExecutable *self, const char *name, TdlCl
 }
 
 gboolean tdl_cl_memory_new(TdlClExecutable *owner, TdlClMemory **memory, GError **error) {
+  if (owner->code->style.whole_ports)
+    return TRUE;
   const guint count = owner->code->ports->len, n_inputs = owner->base.program->n_inputs;
   TdlPortArea *areas = g_new0(TdlPortArea, 2 * (gsize)count + 1);
   TdlClMemory *self = *memory = g_new(TdlClMemory, 1);

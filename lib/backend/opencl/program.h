@@ -62,7 +62,8 @@ static inline TdlClStyle tdl_cl_style(const TdlClProgram *program, const TdlClDe
       /* A processor loses more by converting halves than it saves in memory. */
       .stores_halves = (tiled || (halves && !asks)) &&
                        (program->code == NULL || program->code->style.stores_halves),
-      .frames = program->frames, .tile = program->tile};
+      .frames = program->frames, .tile = program->tile,
+      .whole_ports = device != NULL && !device->traits.maps_buffers};
 }
 
 gboolean tdl_cl_list_all(GArray *devices, GError **error);

@@ -67,7 +67,8 @@ gsize tdl_cl_pixel_bytes(const TdlPort *input) {
 
 /* Without launches there is no program to hold a kernel. */
 static gboolean is_large(const TdlClCode *code, const TdlPort *port, gsize least) {
-  return code->launches->len > 0 && port->type.dtype == TDL_F32 && port->bytes >= least;
+  return code->launches->len > 0 && !code->style.whole_ports && port->type.dtype == TDL_F32 &&
+         port->bytes >= least;
 }
 
 gsize tdl_cl_list_bytes(const TdlClCode *code, const TdlPort *output) {
