@@ -110,7 +110,7 @@ static void test_bad_files(void) {
   g_remove(config);
   assert_none("the config_info.dat that belongs beside");
   g_setenv("TIDLINFER_XCLBIN", folder, TRUE);
-  assert_none("it is not a file");
+  assert_none("it is a folder");
 }
 
 /* The numbers are sizeof and offsetof of struct axlf, from a program that was compiled with the

@@ -90,6 +90,12 @@ TdlView tdl_builder_row_major(TdlBuilder *builder, const TdlValue *value) {
                                       : tdl_builder_rearrange(builder, &view, TDL_ORDER_ROW_MAJOR);
 }
 
+TdlView tdl_builder_image(TdlBuilder *builder, const TdlValue *value) {
+  const TdlView view = tdl_builder_view(builder, value);
+  return tdl_view_is_image(&view) ? view
+                                  : tdl_builder_rearrange(builder, &view, TDL_ORDER_CHANNELS_LAST);
+}
+
 gpointer tdl_builder_add_step(TdlBuilder *builder, gsize size,
                               void (*run)(const TdlStep *, const TdlShare *)) {
   TdlStep *step = g_malloc0(size);

@@ -31,6 +31,8 @@ TdlView tdl_builder_view(TdlBuilder *builder, const TdlValue *value);
 TdlView tdl_builder_rearrange(TdlBuilder *builder, const TdlView *view, TdlOrder order);
 /* A value's view, or else a copy of it, that is row-major. */
 TdlView tdl_builder_row_major(TdlBuilder *builder, const TdlValue *value);
+/* The same with the channels last. */
+TdlView tdl_builder_image(TdlBuilder *builder, const TdlValue *value);
 void tdl_builder_copy(TdlBuilder *builder, const TdlView *from, const TdlView *to);
 
 /* Appends a zeroed step of `size` bytes, which must then be given at least one stage. */

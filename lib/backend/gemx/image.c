@@ -1,10 +1,9 @@
 #include "backend/gemx/image.h"
 
-#include <errno.h>
-#include <glib/gstdio.h>
 #include <string.h>
 
 #include "backend/gemx/instruction.h"
+#include "base/file.h"
 
 /* Of XRT's struct axlf. */
 #define XCLBIN_MAGIC "xclbin2"
@@ -13,8 +12,8 @@
 #define XCLBIN_BOARD_BYTES 64
 #define XCLBIN_HEADER_BYTES 496
 #define LONGEST_VALUE 40
-#define LARGEST_XCLBIN ((gint64)1 << 30)
-#define LARGEST_CONFIG ((gint64)1 << 20)
+#define LARGEST_XCLBIN ((gsize)1 << 30)
+#define LARGEST_CONFIG ((gsize)1 << 20)
 /* The int16 elements in a word of device memory. */
 #define WORD_ELEMENTS 32
 
@@ -133,26 +132,12 @@ gboolean tdl_gemx_parse_config(GBytes *config, TdlGemxBuild *build, guint *kerne
   return TRUE;
 }
 
-static gboolean check_file(const char *path, gint64 most, GError **error) {
-  GStatBuf status;
-  if (g_stat(path, &status) != 0)
-    return FAIL(error, "%s", g_strerror(errno));
-  if (!S_ISREG(status.st_mode))
-    return FAIL(error, "it is not a file");
-  return status.st_size <= most ||
-         FAIL(error, "it is larger than the limit of %d MiB", (int)(most >> 20));
-}
-
-static GBytes *read_file(const char *path, gint64 most, GError **error) {
+static GBytes *read_file(const char *path, gsize most, GError **error) {
   g_autoptr(GError) cause = NULL;
-  char *data;
-  gsize size;
-  if (!check_file(path, most, error))
-    return NULL;
-  if (g_file_get_contents(path, &data, &size, &cause))
-    return g_bytes_new_take(data, size);
-  g_set_error_literal(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, cause->message);
-  return NULL;
+  GBytes *bytes = tdl_read_file(path, most, &cause);
+  if (bytes == NULL)
+    g_set_error_literal(error, TIDLINFER_ERROR, TIDLINFER_ERROR_DEVICE, cause->message);
+  return bytes;
 }
 
 TdlGemxImage *tdl_gemx_image_read(const char *xclbin_path, GError **error) {

@@ -256,10 +256,6 @@ static void run_conv(const TdlLayer *layer, const TdlLayerJob *job) {
   }
 }
 
-static gboolean rows_are_adjacent(const TdlRows *rows, int width) {
-  return rows->row_stride == width * rows->pixel_stride;
-}
-
 static void size_bands(Conv *conv, const TdlLayerSpec *spec, gsize weight_bytes) {
   const int *out = spec->node->outputs[0]->type.shape.dims, *stride = conv->window.stride;
   const double pixel_bytes =
@@ -282,7 +278,8 @@ static void size_bands(Conv *conv, const TdlLayerSpec *spec, gsize weight_bytes)
   const int pixels = conv->staged ? conv->chunk : 8 * conv->chunk;
   const int bands = tdl_divide_up(out[2], MAX(tdl_divide_up(pixels, out[3]), least));
   conv->band = tdl_divide_up(out[2], bands);
-  if (!rows_are_adjacent(&spec->output, out[3]) || !rows_are_adjacent(&spec->residual, out[3]))
+  if (!tdl_rows_are_adjacent(&spec->output, out[3]) ||
+      !tdl_rows_are_adjacent(&spec->residual, out[3]))
     conv->band = 1;
 }
 
@@ -445,7 +442,7 @@ static TdlLayer *build_conv(TdlBuilder *builder, const TdlLayerSpec *spec) {
   conv->staged = set->dot == 2 || kernel[2] > 1 || window->pad_before[0] > 0 ||
                  window->pad_after[0] > 0 || window->pad_before[1] > 0 || window->pad_after[1] > 0;
   conv->looks_ahead = spec->input.pixel_stride == (gssize)in[1] * conv->element_size &&
-                      rows_are_adjacent(&spec->input, in[3]) &&
+                      tdl_rows_are_adjacent(&spec->input, in[3]) &&
                       conv->layer.extent >= conv->layer.stride &&
                       tdl_type_bytes(&node->inputs[0]->type) > LARGE_CHUNK_BYTES;
   conv->far_output = tdl_type_bytes(&node->outputs[0]->type) > FAR_OUTPUT_BYTES;

@@ -166,10 +166,6 @@ static void run_half_conv(const TdlLayer *layer, const TdlLayerJob *job) {
   }
 }
 
-static gboolean rows_are_adjacent(const TdlRows *rows, int width) {
-  return rows->row_stride == width * rows->pixel_stride;
-}
-
 static void size_blocks(HalfConv *conv, const TdlLayerSpec *spec) {
   const int *out = spec->node->outputs[0]->type.shape.dims;
   const gsize weights = conv->layer.weight_bytes;
@@ -182,7 +178,8 @@ static void size_blocks(HalfConv *conv, const TdlLayerSpec *spec) {
   const int least_rows = (int)MIN((gint64)4 * MAX(conv->extent[0] - conv->stride[0], 0), out[2]);
   conv->layer.band = least_rows / 2;
   conv->block[0] = MIN(MAX(tdl_divide_up(pixels, out[3]), least_rows), out[2]);
-  if (!rows_are_adjacent(&spec->output, out[3]) || !rows_are_adjacent(&spec->residual, out[3]))
+  if (!tdl_rows_are_adjacent(&spec->output, out[3]) ||
+      !tdl_rows_are_adjacent(&spec->residual, out[3]))
     conv->block[0] = 1;
   conv->block[1] = out[3];
   if (conv->block[0] == 1 && conv->extent[0] == 1) {
@@ -367,7 +364,7 @@ static TdlLayer *build_half_conv(TdlBuilder *builder, const TdlLayerSpec *spec) 
   conv->fetches_input = !conv->fetches_weights && window->stride[0] <= MIN(kernel[2], 4) &&
                         window->stride[1] <= MIN(kernel[3], 4) &&
                         spec->input.pixel_stride == in[1] * (gssize)sizeof(float) &&
-                        rows_are_adjacent(&spec->input, in[3]);
+                        tdl_rows_are_adjacent(&spec->input, in[3]);
   /* By rows each thread reads all the weights, and by panels it narrows all the input. */
   const int gang = builder->program->gang;
   conv->layer.splits_within_rows =

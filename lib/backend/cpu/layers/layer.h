@@ -15,6 +15,10 @@ static inline guint8 *tdl_row(const TdlRows *rows, int y) {
   return rows->data + (y < rows->ring ? y : y % rows->ring) * rows->row_stride;
 }
 
+static inline gboolean tdl_rows_are_adjacent(const TdlRows *rows, int width) {
+  return rows->row_stride == width * rows->pixel_stride;
+}
+
 /* How many rows from y on follow each other in memory. */
 static inline int tdl_rows_before_wrap(const TdlRows *rows, int y) {
   return rows->ring - y % rows->ring;

@@ -28,8 +28,7 @@ typedef struct {
 
 static Matrix matrix_of(const TdlView *view, int head, const TdlShare *share) {
   const int row = view->shape.rank - 2;
-  return (Matrix){(float *)tdl_view_cell(view, 3u << row, head, share->buffers),
-                  &view->strides[row]};
+  return (Matrix){(float *)tdl_view_matrix(view, head, share->buffers), &view->strides[row]};
 }
 
 static void run_panel(const AttentionStep *attention, const TdlShare *share, int head, int panel,

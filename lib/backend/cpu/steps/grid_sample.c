@@ -142,9 +142,7 @@ static void run_sample(const TdlStep *step, const TdlShare *share) {
 
 void tdl_add_grid_sample_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
-  TdlView image = tdl_builder_view(builder, node->inputs[0]);
-  if (!tdl_view_is_image(&image))
-    image = tdl_builder_rearrange(builder, &image, TDL_ORDER_CHANNELS_LAST);
+  const TdlView image = tdl_builder_image(builder, node->inputs[0]);
 
   SampleStep *sample = tdl_builder_add_step(builder, sizeof *sample, run_sample);
   sample->kernels = builder->program->kernels.rows;

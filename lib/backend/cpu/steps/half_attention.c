@@ -44,7 +44,7 @@ typedef struct {
 static Rows rows_of(const TdlView *view, int head, int first, const TdlShare *share) {
   const int row = view->shape.rank - 2;
   const gssize stride = view->strides[row] * (gssize)sizeof(float);
-  return (Rows){tdl_view_cell(view, 3u << row, head, share->buffers) + first * stride, stride};
+  return (Rows){tdl_view_matrix(view, head, share->buffers) + first * stride, stride};
 }
 
 static void pack(const HalfAttention *attention, const Factor *factor, float scale, int head,

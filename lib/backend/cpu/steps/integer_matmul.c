@@ -4,6 +4,7 @@
 
 #include "backend/cpu/builder.h"
 #include "backend/cpu/panels.h"
+#include "backend/cpu/steps/row_loop.h"
 #include "backend/cpu/weights.h"
 #include "compile/convert.h"
 #include "compile/match.h"
@@ -34,13 +35,6 @@ typedef struct {
   gint32 column_offsets[MOST_COLUMNS];
   gsize parts[N_PARTS];
 } MatmulStep;
-
-static guint8 *matrix_at(const TdlView *view, int batch, guint8 *const *buffers) {
-  guint8 *data = tdl_view_data(view, buffers);
-  for (int axis = view->shape.rank - 3; axis >= 0; batch /= view->shape.dims[axis--])
-    data += batch % view->shape.dims[axis] * view->strides[axis] * view->element_size;
-  return data;
-}
 
 /* Turns the gathered columns into the kernels' weights, and returns those. */
 static guint8 *centre_columns(const MatmulStep *matmul, guint8 *scratch, int count) {
@@ -135,9 +129,11 @@ static void run_matmul(const TdlStep *step, const TdlShare *share) {
   for (int job = first; job < tdl_share_start(jobs, share->part + 1, share->parts); job++) {
     const TdlPanel panel = tdl_panel(matmul->set, matmul->columns, job % panels);
     if (job == first || job % panels == 0)
-      take_rows(matmul, matrix_at(&matmul->a, job / panels, share->buffers), share->scratch, &args);
-    pack_panel(matmul, matrix_at(&matmul->b, job / panels, share->buffers), panel, share->scratch);
-    args.output = matrix_at(output, job / panels, share->buffers) +
+      take_rows(matmul, tdl_view_matrix(&matmul->a, job / panels, share->buffers), share->scratch,
+                &args);
+    pack_panel(matmul, tdl_view_matrix(&matmul->b, job / panels, share->buffers), panel,
+               share->scratch);
+    args.output = tdl_view_matrix(output, job / panels, share->buffers) +
                   (gssize)panel.first_channel * output->element_size;
     args.channels = panel.channels;
     matmul->set->gemm[panel.vectors - 1].run(&args);

@@ -170,13 +170,6 @@ static gboolean adds_in_place(const Chain *chain) {
   return chain->input.buffer != last->residual.buffer;
 }
 
-static TdlView image_view(TdlBuilder *builder, const TdlValue *value) {
-  TdlView view = tdl_builder_view(builder, value);
-  if (tdl_view_is_image(&view))
-    return view;
-  return tdl_builder_rearrange(builder, &view, TDL_ORDER_CHANNELS_LAST);
-}
-
 /* Gives the layer the node after it, if it can do that too. Returns the value that it writes. */
 static const TdlValue *take_follower(TdlBuilder *builder, const TdlLayerKind *kind,
                                      TdlLayerSpec *spec) {
@@ -194,11 +187,11 @@ static const TdlValue *take_follower(TdlBuilder *builder, const TdlLayerKind *ki
 
 void tdl_add_layer_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
-  const TdlView input = image_view(builder, node->inputs[0]);
+  const TdlView input = tdl_builder_image(builder, node->inputs[0]);
   TdlLayerSpec spec = {node, strides_of(&input), .memory_price = builder->memory_price};
   Link link = {.has_residual = tdl_node_input(node, 3) != NULL};
   if (link.has_residual) {
-    link.residual = image_view(builder, node->inputs[3]);
+    link.residual = tdl_builder_image(builder, node->inputs[3]);
     spec.residual = strides_of(&link.residual);
   }
   link.has_quant = tdl_node_input(node, TDL_COMPUTED_QUANT) != NULL;

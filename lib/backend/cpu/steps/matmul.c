@@ -3,6 +3,7 @@
 
 #include "backend/cpu/builder.h"
 #include "backend/cpu/panels.h"
+#include "backend/cpu/steps/row_loop.h"
 #include "compile/convert.h"
 
 typedef struct {
@@ -11,14 +12,6 @@ typedef struct {
   TdlView a, b, output; /* Of one rank. */
   const gint32 *row_offsets;
 } MatmulStep;
-
-static guint8 *matrix_at(const TdlView *view, const TdlShape *batches, int batch,
-                         guint8 *const *buffers) {
-  guint8 *data = tdl_view_data(view, buffers);
-  for (int axis = batches->rank - 3; axis >= 0; batch /= batches->dims[axis--])
-    data += batch % batches->dims[axis] * view->strides[axis] * (gssize)sizeof(float);
-  return data;
-}
 
 static void run_matmul(const TdlStep *step, const TdlShare *share) {
   const MatmulStep *matmul = (const MatmulStep *)step;
@@ -32,20 +25,20 @@ static void run_matmul(const TdlStep *step, const TdlShare *share) {
        job < tdl_share_start(jobs, share->part + 1, share->parts); job++) {
     const TdlPanel panel = tdl_panel(matmul->set, columns, job % panels);
     const gssize width = (gssize)panel.vectors * matmul->set->lanes;
-    const float *b = (const float *)matrix_at(&matmul->b, shape, job / panels, share->buffers);
+    const float *b = (const float *)tdl_view_matrix(&matmul->b, job / panels, share->buffers);
     float *packed = memset(share->scratch, 0, width * sizeof(float));
     tdl_copy_strided(&TDL_SHAPE(depth, panel.channels), sizeof(float),
                      b + panel.first_channel * b_strides[1], b_strides, packed + width,
                      (gssize[]){width, 1});
     matmul->set->gemm[panel.vectors - 1].run(&(TdlGemmArgs){
-        .input = matrix_at(&matmul->a, shape, job / panels, share->buffers),
+        .input = tdl_view_matrix(&matmul->a, job / panels, share->buffers),
         .pixel_offsets = matmul->row_offsets,
         .tap_offsets = &(gint32){0},
         .pixels = rows,
         .taps = 1,
         .depth = depth,
         .panel = packed,
-        .output = matrix_at(&matmul->output, shape, job / panels, share->buffers) +
+        .output = tdl_view_matrix(&matmul->output, job / panels, share->buffers) +
                   panel.first_channel * sizeof(float),
         .output_stride = matmul->output.strides[last - 1] * (gssize)sizeof(float),
         .channels = panel.channels,

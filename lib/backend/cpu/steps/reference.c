@@ -55,13 +55,9 @@ static TdlGraph *extract_node(const TdlGraph *graph, const TdlNode *node) {
 void tdl_add_reference_steps(TdlBuilder *builder) {
   const TdlNode *node = builder->node;
   TdlView *inputs = g_new0(TdlView, node->n_inputs);
-  for (guint i = 0; i < node->n_inputs; i++) {
-    if (!is_computed(node->inputs[i]))
-      continue;
-    inputs[i] = tdl_builder_view(builder, node->inputs[i]);
-    if (!tdl_view_is_row_major(&inputs[i]))
-      inputs[i] = tdl_builder_rearrange(builder, &inputs[i], TDL_ORDER_ROW_MAJOR);
-  }
+  for (guint i = 0; i < node->n_inputs; i++)
+    if (is_computed(node->inputs[i]))
+      inputs[i] = tdl_builder_row_major(builder, node->inputs[i]);
 
   ReferenceStep *reference = tdl_builder_add_step(builder, sizeof *reference, run_reference);
   reference->step.clear = clear_reference;

@@ -20,6 +20,10 @@ guint8 *tdl_view_cell(const TdlView *view, guint left_out, int index, guint8 *co
   return tdl_view_data(view, buffers) + offset * view->element_size;
 }
 
+guint8 *tdl_view_matrix(const TdlView *view, int index, guint8 *const *buffers) {
+  return tdl_view_cell(view, 3u << (view->shape.rank - 2), index, buffers);
+}
+
 /* Starts with `columns` adjacent elements, or repeats of one where `axis` has stride 0. */
 static TdlRowLoop start_loop(const TdlView *const *views, int columns, int axis) {
   TdlRowLoop loop = {1, {columns, 1}};

@@ -25,6 +25,8 @@ int tdl_contiguous_axis(const TdlView *view);
 
 /* Where cell `index` of a view lies, in row-major order, when the axes of a mask are left out. */
 guint8 *tdl_view_cell(const TdlView *view, guint left_out, int index, guint8 *const *buffers);
+/* Where matrix `index` of a view lies; its last two axes are a matrix's. */
+guint8 *tdl_view_matrix(const TdlView *view, int index, guint8 *const *buffers);
 
 /* For element-wise kernels. The inputs have the output's shape, and along the output's contiguous
  * axis their strides are 0 or 1. */
