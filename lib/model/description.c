@@ -258,25 +258,14 @@ static gboolean find_scaling(TidlInferDescription *self, GError **error) {
   return has_mean && has_std;
 }
 
-/* The place of an option's word in a list that follows the order of its enum. */
-static int choice_of(TidlInferDescription *self, const char *name, const char *const *words) {
-  int index = 0;
-  while (words[index + 1] != NULL && strcmp(words[index], value_of(self, name)) != 0)
-    index++;
-  return index;
-}
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static gboolean fill_feed(TidlInferDescription *self, int channels, GError **error) {
   TdlPixelSettings *pixels = &self->feed.pixels;
-  self->feed.fit = choice_of(
-      self, "fit", WORDS("stretch", "letterbox", "letterbox-top-left", "crop", "full-height"));
+  self->feed.fit = tdl_options_choice(self->values, "fit");
   self->feed.crop_fraction = tdl_options_real(self->values, "crop-fraction", 1);
   self->feed.crop_margin = tdl_options_real(self->values, "crop-margin", 0);
-  self->feed.align = choice_of(self, "align", WORDS("none", "corners", "face"));
-  pixels->channel_order = choice_of(self, "channel-order", WORDS("rgb", "bgr", "gray"));
-  pixels->filter = choice_of(self, "resize", WORDS("bilinear", "area"));
+  self->feed.align = tdl_options_choice(self->values, "align");
+  pixels->channel_order = tdl_options_choice(self->values, "channel-order");
+  pixels->filter = tdl_options_choice(self->values, "resize");
   pixels->pad_value = tdl_options_real(self->values, "pad-value", 0);
   const guint n_means = tdl_options_channels(self->values, "mean", pixels->mean);
   const guint n_stds = tdl_options_channels(self->values, "std", pixels->std);

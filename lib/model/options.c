@@ -15,7 +15,7 @@ struct _Option {
   const char *rule;
   gboolean (*accepts)(const Option *option, const char *value);
   double min, max;
-  const char *words; /* Separated by ", ". */
+  const char *words; /* Separated by ", ", in the order of the option's enum if it has one. */
 };
 
 static gboolean accepts_text(const Option *option, const char *value) {
@@ -85,8 +85,12 @@ static gboolean accepts_size(const Option *option, const char *value) {
          MAX(size.dims[0], size.dims[1]) <= option->max;
 }
 
+static GStrv list_words(const Option *option) {
+  return g_strsplit(option->words, ", ", -1);
+}
+
 static gboolean accepts_word(const Option *option, const char *value) {
-  g_auto(GStrv) words = g_strsplit(option->words, ", ", -1);
+  g_auto(GStrv) words = list_words(option);
   return g_strv_contains((const char *const *)words, value);
 }
 
@@ -215,6 +219,19 @@ const char *tdl_options_word(const TidlInferOptions *options, const char *name,
                              const char *fallback) {
   const char *text = tidlinfer_options_get(options, name);
   return text != NULL ? text : fallback;
+}
+
+int tdl_options_choice(const TidlInferOptions *options, const char *name) {
+  g_auto(GStrv) words = list_words(find_option(name));
+  for (int choice = 0; words[choice] != NULL; choice++)
+    if (g_strcmp0(words[choice], tidlinfer_options_get(options, name)) == 0)
+      return choice;
+  return 0;
+}
+
+char *tdl_option_dup_word(const char *name, int choice) {
+  g_auto(GStrv) words = list_words(find_option(name));
+  return g_strdup(words[choice]);
 }
 
 float tdl_options_real(const TidlInferOptions *options, const char *name, float fallback) {

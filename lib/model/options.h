@@ -10,6 +10,9 @@ int tdl_options_int(const TidlInferOptions *options, const char *name, int fallb
 /* A value from a fixed list of words, in lower case. */
 const char *tdl_options_word(const TidlInferOptions *options, const char *name,
                              const char *fallback);
+/* The place of that word in the option's list, which follows the order of its enum; 0 if unset. */
+int tdl_options_choice(const TidlInferOptions *options, const char *name);
+char *tdl_option_dup_word(const char *name, int choice);
 float tdl_options_real(const TidlInferOptions *options, const char *name, float fallback);
 /* Returns how many numbers were given. A single one fills all three places. */
 guint tdl_options_channels(const TidlInferOptions *options, const char *name, float values[3]);

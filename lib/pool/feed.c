@@ -36,13 +36,8 @@ static gboolean can_write_directly(const TdlType *input, const TdlPort *port) {
 
 /* Covers whatever a pixel can become, so the image need not be read twice. */
 static TdlQuant quant_for_pixels(const TdlPixelSettings *pixels, TdlDType dtype) {
-  double low = 0, high = 0;
-  for (int c = 0; c < (pixels->channel_order == TDL_CHANNELS_GRAY ? 1 : 3); c++) {
-    const double black = -pixels->mean[c] / pixels->std[c];
-    const double white = (255 - pixels->mean[c]) / pixels->std[c];
-    low = MIN(low, MIN(black, white));
-    high = MAX(high, MAX(black, white));
-  }
+  double low, high;
+  tdl_pixel_range(pixels, &low, &high);
   return tdl_quant_covering(dtype, low, high);
 }
 

@@ -83,13 +83,8 @@ static void choose_values(const Calibration *self) {
 
 /* Whatever a pixel can become. If all channels are scaled alike, each step is one pixel value. */
 static TdlQuant range_of_pixels(const TdlPixelSettings *pixels) {
-  double low = 0, high = 0;
-  for (int c = 0; c < (pixels->channel_order == TDL_CHANNELS_GRAY ? 1 : 3); c++) {
-    const double black = -pixels->mean[c] / pixels->std[c];
-    const double white = (255 - pixels->mean[c]) / pixels->std[c];
-    low = MIN(low, MIN(black, white));
-    high = MAX(high, MAX(black, white));
-  }
+  double low, high;
+  tdl_pixel_range(pixels, &low, &high);
   return tdl_range_from(low, high);
 }
 

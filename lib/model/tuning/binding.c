@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
+#include "model/options.h"
 
 #define SUFFIX ".tuning"
 /* Part of the format: each piece's checksum is the seed of the next. */
@@ -83,20 +84,20 @@ static char *list_numbers(const float *numbers, int count) {
   return g_string_free(text, FALSE);
 }
 
+static void insert_word(GHashTable *table, const char *option, int choice) {
+  g_hash_table_insert(table, g_strdup(option), tdl_option_dup_word(option, choice));
+}
+
 /* Each value has one spelling, however the user gave it. */
 static void describe_feed(const TdlFeed *feed, GHashTable *table) {
-  static const char *const orders[] = {"rgb", "bgr", "gray"};
-  static const char *const filters[] = {"bilinear", "area"};
-  static const char *const fits[] = {"stretch", "letterbox", "letterbox-top-left", "crop",
-                                     "full-height"};
   const TdlPixelSettings *pixels = &feed->pixels;
   const int channels = pixels->channel_order == TDL_CHANNELS_GRAY ? 1 : 3;
-  g_hash_table_insert(table, g_strdup("channel-order"), g_strdup(orders[pixels->channel_order]));
+  insert_word(table, "channel-order", pixels->channel_order);
   g_hash_table_insert(table, g_strdup("mean"), list_numbers(pixels->mean, channels));
   g_hash_table_insert(table, g_strdup("std"), list_numbers(pixels->std, channels));
   g_hash_table_insert(table, g_strdup("pad-value"), list_numbers(&pixels->pad_value, 1));
-  g_hash_table_insert(table, g_strdup("resize"), g_strdup(filters[pixels->filter]));
-  g_hash_table_insert(table, g_strdup("fit"), g_strdup(fits[feed->fit]));
+  insert_word(table, "resize", pixels->filter);
+  insert_word(table, "fit", feed->fit);
   g_hash_table_insert(table, g_strdup("crop-fraction"), list_numbers(&feed->crop_fraction, 1));
 }
 

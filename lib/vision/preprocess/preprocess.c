@@ -182,3 +182,13 @@ void tdl_preprocess(TdlPreprocessor *preprocessor, const TidlInferImage *image,
     tdl_input_writer_write(writer, target.x, target.y + y, target.width);
   }
 }
+
+void tdl_pixel_range(const TdlPixelSettings *pixels, double *low, double *high) {
+  *low = *high = 0;
+  for (int c = 0; c < (pixels->channel_order == TDL_CHANNELS_GRAY ? 1 : 3); c++) {
+    const double black = -pixels->mean[c] / pixels->std[c];
+    const double white = (255 - pixels->mean[c]) / pixels->std[c];
+    *low = MIN(*low, MIN(black, white));
+    *high = MAX(*high, MAX(black, white));
+  }
+}

@@ -19,6 +19,9 @@ typedef struct {
   TdlFilter filter;
 } TdlPixelSettings;
 
+/* The least range that holds 0 and every real that a pixel can become. */
+void tdl_pixel_range(const TdlPixelSettings *pixels, double *low, double *high);
+
 /* The input, of the placement's size. Reals are quantised with `quant`, or just rounded for an
  * integer type without one. Any layout and element type works; interleaved and planar float32,
  * uint8 and int8 are fast. */
