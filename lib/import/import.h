@@ -15,6 +15,9 @@ typedef struct {
   guint n_constants;
   /* The folder that holds the model's external data, or NULL if it can have none. */
   const char *folder;
+  /* Of the model's file, or NULL. If it is a link, as in Hugging Face's cache, links to its
+   * external data may lead into its target's folder. */
+  const char *path;
   /* For a format that another runtime can run: read only the inputs, the metadata and the outputs'
    * names. */
   gboolean boundary_only;

@@ -110,7 +110,7 @@ static void read_source_labels(TdlModelSource *checked, const TdlHints *source) 
 /* What is needed to import a model, perhaps more than once. */
 typedef struct {
   GBytes *bytes;
-  const char *folder;
+  const char *folder, *path;
   GArray *shapes;
   const TidlInferOptions *options;
   TdlImportOptions *last; /* Gets the options of each import. */
@@ -119,7 +119,8 @@ typedef struct {
 static TdlImported *import_at(const ModelFile *file, const char *size, GError **error) {
   TdlImportOptions options = {.shapes = (TdlShape *)file->shapes->data,
                               .n_shapes = file->shapes->len,
-                              .folder = file->folder};
+                              .folder = file->folder,
+                              .path = file->path};
   g_autoptr(TidlInferOptions) parsed = tidlinfer_options_new();
   if (size != NULL && tidlinfer_options_set(parsed, "input-size", size, NULL)) {
     g_autoptr(GArray) sizes = tdl_options_shapes(parsed, "input-size");
@@ -204,14 +205,16 @@ static gboolean import(TidlInferModel *model, const ModelFile *file,
   return FALSE;
 }
 
-/* `described` is what the .modelinfo or the catalogue, whose name is `place`, says. */
-static gboolean load(TidlInferModel *model, GBytes *bytes, const char *folder, TdlHints *described,
+/* `described` is what the .modelinfo or the catalogue, whose name is `place`, says. Without
+ * a `path`, the model can read no other files. */
+static gboolean load(TidlInferModel *model, GBytes *bytes, const char *path, TdlHints *described,
                      const char *place, const TidlInferOptions *options, GError **error) {
   TdlModelSources *sources = &model->sources;
   check_source(&sources->modelinfo, described, place);
   g_autoptr(GArray) shapes = tdl_options_shapes(options, "input-shapes");
+  g_autofree char *folder = path != NULL ? g_path_get_dirname(path) : NULL;
   TdlImportOptions used;
-  if (!import(model, &(ModelFile){bytes, folder, shapes, options, &used}, options, error))
+  if (!import(model, &(ModelFile){bytes, folder, path, shapes, options, &used}, options, error))
     return FALSE;
 
   /* Whoever gives whole shapes feeds tensors, and can fill the batch. */
@@ -292,7 +295,7 @@ static gboolean load_file(TidlInferModel *model, const char *path, const TidlInf
     described = tdl_hints_new();
   read_folder_labels(&model->sources.folder, folder);
   read_publisher(&model->sources, folder);
-  return load(model, bytes, folder, described, modelinfo, options, error) &&
+  return load(model, bytes, path, described, modelinfo, options, error) &&
          load_tuning(model, bytes, path, FALSE, options, error);
 }
 

@@ -11,7 +11,8 @@
 #define LEAST_SAVING (256 << 10)
 
 struct _TdlWeightFiles {
-  char *path, *folder;
+  char *path;
+  char *folder, *absolute_path; /* For the next import, if the model may have external data. */
   int fd;
   struct stat status;
   GHashTable *external; /* From an absolute path to its struct stat. */
@@ -38,6 +39,7 @@ void tdl_weight_files_free(TdlWeightFiles *self) {
   g_hash_table_unref(self->external);
   g_array_unref(self->shapes);
   g_free(self->folder);
+  g_free(self->absolute_path);
   g_free(self->path);
   g_free(self);
 }
@@ -81,6 +83,7 @@ gboolean tdl_weight_files_adopt(TdlWeightFiles *self, TdlImported *imported,
   self->height = options->height;
   g_array_append_vals(self->shapes, options->shapes, options->n_shapes);
   self->folder = options->folder != NULL ? g_canonicalize_filename(options->folder, NULL) : NULL;
+  self->absolute_path = options->path != NULL ? g_canonicalize_filename(options->path, NULL) : NULL;
   return TRUE;
 }
 
@@ -96,12 +99,32 @@ static const char *find_changed(const TdlWeightFiles *self) {
   return NULL;
 }
 
+static gboolean refuse_changed(const char *path, GError **error) {
+  g_autofree char *name = g_filename_display_basename(path);
+  g_clear_error(error);
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE,
+              "'%s' has changed since the model was loaded; load the model again", name);
+  return FALSE;
+}
+
+/* A link may lead to other weights by now. */
+static gboolean read_same_files(const TdlWeightFiles *self, const TdlImported *imported,
+                                GError **error) {
+  GHashTableIter iter;
+  g_hash_table_iter_init(&iter, imported->external_paths);
+  for (gpointer path; g_hash_table_iter_next(&iter, &path, NULL);)
+    if (!g_hash_table_contains(self->external, path))
+      return refuse_changed(self->path, error);
+  return TRUE;
+}
+
 static TdlGraph *import_again(const TdlWeightFiles *self, GError **error) {
-  const TdlImportOptions options = {self->width, self->height, (TdlShape *)self->shapes->data,
-                                    self->shapes->len, .folder = self->folder};
+  const TdlImportOptions options = {
+      self->width,       self->height,           (TdlShape *)self->shapes->data,
+      self->shapes->len, .folder = self->folder, .path = self->absolute_path};
   g_autoptr(GBytes) bytes = tdl_read_open_file(self->fd, TDL_MAX_MODEL_BYTES, error);
   g_autoptr(TdlImported) imported = bytes != NULL ? tdl_import(bytes, &options, error) : NULL;
-  if (imported == NULL ||
+  if (imported == NULL || !read_same_files(self, imported, error) ||
       (options.n_shapes == 0 && tdl_take_one_picture(imported->graph, error) == 0))
     return NULL;
   return g_steal_pointer(&imported->graph);
@@ -115,9 +138,6 @@ TdlGraph *tdl_weight_files_take_graph(TdlWeightFiles *self, GError **error) {
   const char *changed = find_changed(self);
   if (changed == NULL)
     return g_steal_pointer(&graph);
-  g_autofree char *name = g_filename_display_basename(changed);
-  g_clear_error(error);
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_FILE,
-              "'%s' has changed since the model was loaded; load the model again", name);
+  refuse_changed(changed, error);
   return NULL;
 }

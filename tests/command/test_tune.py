@@ -79,6 +79,25 @@ def test_external_data_is_bound_too():
     assert inspect(model)["precision"] == "tuned"
 
 
+def test_model_in_a_cache_of_links_is_loaded_and_tuned():
+    """Hugging Face's layout. The data may be beside the model's target, and nowhere else."""
+    plain = small_models.two_layers("plain.onnx")
+    onnx.save(onnx.load(plain), "m.onnx", save_as_external_data=True, location="m.onnx.data")
+    os.makedirs("snapshots/1")
+    os.mkdir("blobs")
+    for name, blob in ("m.onnx", "a"), ("m.onnx.data", "b"):
+        os.rename(name, f"blobs/{blob}")
+        os.symlink(f"../../blobs/{blob}", f"snapshots/1/{name}")
+    model, frame = "snapshots/1/m.onnx", [SCENE, "--max-frames", 1]
+    assert run(model, *frame)[0]["classes"] == run(plain, *frame)[0]["classes"]
+    tune(model, SCENE, *BRIEFLY)
+    assert inspect(model)["precision"] == "tuned"
+
+    os.rename("blobs/b", "blobs-b")
+    os.symlink("../blobs-b", "blobs/b")
+    assert "leads outside" in failure("inspect", model)
+
+
 def test_no_output_replaces_a_tuning():
     model = small_models.two_layers("model.onnx")
     tune(model, SCENE, *BRIEFLY)

@@ -94,6 +94,25 @@ static void test_changed_file(gconstpointer name) {
   test_assert_error_has(error, TIDLINFER_ERROR_FILE, cause);
 }
 
+static void link_data_to(const char *name) {
+  g_autofree float *matrix = shift_matrix();
+  g_autofree char *link = test_scratch_path("weights.data");
+  g_assert_cmpint(g_unlink(link), ==, 0);
+  g_assert_cmpint(symlink(test_scratch_file(name, (const char *)matrix, LAYER_BYTES), link), ==, 0);
+}
+
+static void test_changed_link(void) {
+  const char *path = save_model("model.onnx", 1, EXTERNAL);
+  link_data_to("old.data");
+  g_autoptr(TidlInferModel) model = tidlinfer_model_load(path, NULL, NULL);
+  assert_shifts_back(model, "device=cpu.0", 1);
+  assert_shifts_back(model, "device=ref", 1);
+  link_data_to("new.data");
+  g_autoptr(GError) error = NULL;
+  g_assert_null(test_pool_try(model, "device=cpu.0", &error));
+  test_assert_error_has(error, TIDLINFER_ERROR_FILE, "has changed");
+}
+
 static void test_held_once(gconstpointer storage) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   g_test_skip("a sanitizer keeps freed memory");
@@ -116,6 +135,7 @@ int main(int argc, char **argv) {
   g_test_add_data_func("/weights/many-pools/external", GINT_TO_POINTER(EXTERNAL), test_many_pools);
   g_test_add_data_func("/weights/changed/model", "model.onnx", test_changed_file);
   g_test_add_data_func("/weights/changed/external", "weights.data", test_changed_file);
+  g_test_add_func("/weights/changed/link", test_changed_link);
   g_test_add_data_func("/weights/held-once/inline", GINT_TO_POINTER(INLINE), test_held_once);
   g_test_add_data_func("/weights/held-once/external", GINT_TO_POINTER(EXTERNAL), test_held_once);
   return g_test_run();

@@ -1,4 +1,7 @@
 /* Models on the real ONNX Runtime. Our importer has no Det, Compress or Loop. */
+#include <glib/gstdio.h>
+#include <unistd.h>
+
 #include "model/model.h"
 #include "ort/rig.h"
 #include "support/describing.h"
@@ -160,6 +163,21 @@ static void test_external_data(void) {
   g_autoptr(TidlInferModel) model = load(onnx, "device=ort");
   g_autoptr(TidlInferResult) result = infer(model, "device=ort", FLOATS(0.5f));
   assert_output(result, 0, TDL_F32, "[-0.5,1.5,-0.25]");
+
+  /* As in Hugging Face's cache. */
+  g_autofree char *folder = test_scratch_path("snapshot");
+  g_autofree char *model_link = g_build_filename(folder, "model.onnx", NULL);
+  g_autofree char *data_link = g_build_filename(folder, "weights.bin", NULL);
+  g_assert_cmpint(g_mkdir(folder, 0700), ==, 0);
+  g_assert_cmpint(symlink("../model.onnx", model_link) + symlink("../weights.bin", data_link), ==,
+                  0);
+  g_autoptr(TidlInferOptions) options = test_options("device=ort");
+  g_autoptr(GError) error = NULL;
+  g_autoptr(TidlInferModel) linked = tidlinfer_model_load(model_link, options, &error);
+  g_assert_no_error(error);
+  g_autoptr(TidlInferResult) again = infer(linked, "device=ort", FLOATS(0.5f));
+  assert_output(again, 0, TDL_F32, "[-0.5,1.5,-0.25]");
+  g_assert_cmpint(g_remove(model_link) + g_remove(data_link) + g_rmdir(folder), ==, 0);
 }
 
 static void test_refusals(void) {

@@ -13,6 +13,8 @@ typedef struct _TdlOrtStatus TdlOrtStatus;
   X(2, const char *, GetErrorMessage, (const TdlOrtStatus *))                                   \
   X(3, TdlOrtStatus *, CreateEnv, (int severity, const char *name, void **env))                 \
   X(6, TdlOrtStatus *, DisableTelemetryEvents, (void *env))                                     \
+  X(7, TdlOrtStatus *, CreateSession,                                                           \
+    (void *env, const char *path, void *options, void **session))                               \
   X(8, TdlOrtStatus *, CreateSessionFromArray,                                                  \
     (void *env, const void *, size_t, void *options, void **session))                           \
   X(9, TdlOrtStatus *, Run,                                                                     \

@@ -10,11 +10,15 @@ static gboolean add_entry(const TdlOrt *ort, void *options, const char *key, con
   return tdl_ort_check(ort, ort->AddSessionConfigEntry(options, key, value), error);
 }
 
-static gboolean configure(const TdlOrt *ort, void *options, const TdlGraph *graph,
-                          const TdlOrtSettings *settings, GError **error) {
-  const char *folder = NULL;
+static const char *find_detail(const TdlGraph *graph, const char *name) {
+  const char *text = NULL;
   if (graph->source_details != NULL)
-    g_variant_lookup(graph->source_details, "folder", "^&ay", &folder);
+    g_variant_lookup(graph->source_details, name, "^&ay", &text);
+  return text;
+}
+
+static gboolean configure(const TdlOrt *ort, void *options, const char *folder,
+                          const TdlOrtSettings *settings, GError **error) {
   /* Threads that spin between frames would take cores from the rest of the pipeline. */
   return add_entry(ort, options, "session.intra_op.allow_spinning", "0", error) &&
          (folder == NULL ||
@@ -26,7 +30,9 @@ static gboolean configure(const TdlOrt *ort, void *options, const TdlGraph *grap
          tdl_ort_add_provider(ort, options, settings, error);
 }
 
-static gboolean create(TdlOrtSession *self, const TdlOrtSettings *settings, GError **error) {
+/* From the file at `path`, or without one from the graph's source. */
+static gboolean create_from(TdlOrtSession *self, const char *path, const TdlOrtSettings *settings,
+                            GError **error) {
   const TdlOrt *ort = self->ort;
   gsize size;
   const void *model = g_bytes_get_data(self->graph->source, &size);
@@ -34,11 +40,22 @@ static gboolean create(TdlOrtSession *self, const TdlOrtSettings *settings, GErr
   if (!tdl_ort_check(ort, ort->CreateSessionOptions(&options), error))
     return FALSE;
   const gboolean created =
-      configure(ort, options, self->graph, settings, error) &&
-      tdl_ort_check(
-          ort, ort->CreateSessionFromArray(ort->env, model, size, options, &self->session), error);
+      configure(ort, options, path == NULL ? find_detail(self->graph, "folder") : NULL, settings,
+                error) &&
+      tdl_ort_check(ort,
+                    path != NULL ? ort->CreateSession(ort->env, path, options, &self->session)
+                                 : ort->CreateSessionFromArray(ort->env, model, size, options,
+                                                               &self->session),
+                    error);
   ort->ReleaseSessionOptions(options);
   return created;
+}
+
+/* The library lets external data lie beside a link's target only if it opens that link itself. */
+static gboolean create(TdlOrtSession *self, const TdlOrtSettings *settings, GError **error) {
+  const char *link = find_detail(self->graph, "link");
+  return create_from(self, NULL, settings, link == NULL ? error : NULL) ||
+         (link != NULL && create_from(self, link, settings, error));
 }
 
 TdlOrtSession *tdl_ort_session_new(const TdlGraph *graph, const char *const *output_names,

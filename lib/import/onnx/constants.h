@@ -27,6 +27,7 @@ typedef struct {
   const char *folder;         /* Of external data, or NULL. */
   GHashTable *nibbles;        /* The TdlValues that were widened from 4 bits to 8. */
   GHashTable *external_paths; /* Gets each file that is read. */
+  const char *path;           /* Of the model's file, or NULL. */
 } TdlOnnxStore;
 
 /* Refuses a type that we have no equal of, naming it and `what` has it. */

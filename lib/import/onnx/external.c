@@ -34,8 +34,16 @@ static gboolean is_inside(const char *folder, const char *path) {
   return g_file_has_prefix(child, parent);
 }
 
-/* Returns the real path of a regular file inside the folder. */
-static char *resolve(const char *folder, const char *location, GError **error) {
+/* To load the link's target itself would give the model the same reach. */
+static gboolean is_beside_target(const char *model, const char *real) {
+  g_autofree char *target = model != NULL ? realpath(model, NULL) : NULL;
+  g_autofree char *folder = target != NULL ? g_path_get_dirname(target) : NULL;
+  return folder != NULL && is_inside(folder, real);
+}
+
+/* Returns the real path of a regular file that the model may read. */
+static char *resolve(const TdlOnnxStore *store, const char *location, GError **error) {
+  const char *folder = store->folder;
   /* The spelling is judged first, so that the error never tells whether an outside file exists. */
   g_autofree char *path = g_build_filename(folder, location, NULL);
   if (!g_path_is_absolute(location) && is_inside(folder, path)) {
@@ -46,7 +54,7 @@ static char *resolve(const char *folder, const char *location, GError **error) {
                     location, g_strerror(errno));
     if (!g_file_test(real, G_FILE_TEST_IS_REGULAR))
       return REFUSE(TIDLINFER_ERROR_FILE, "its data is in '%s', which is not a file", location);
-    if (is_inside(real_folder, real))
+    if (is_inside(real_folder, real) || is_beside_target(store->path, real))
       return g_steal_pointer(&real);
   }
   return REFUSE(TIDLINFER_ERROR_INVALID_MODEL,
@@ -78,7 +86,7 @@ GBytes *tdl_onnx_read_external(const TdlOnnxStore *store, TdlSpan message, gsize
   if (store->folder == NULL)
     return REFUSE(TIDLINFER_ERROR_FILE,
                   "its data is in '%s', but the model was not loaded from a folder", location);
-  char *path = resolve(store->folder, location, error);
+  char *path = resolve(store, location, error);
   if (path == NULL)
     return NULL;
   g_hash_table_add(store->external_paths, path);

@@ -177,10 +177,13 @@ static GStrv name_outputs(TdlGraph *graph, const GArray *outputs) {
   return names;
 }
 
-/* "folder" (ay) is where the external data is. */
-static GVariant *describe_source(const char *folder) {
+/* "folder" (ay) is where the external data is, and "link" (ay) is the model's path if that is a
+ * symbolic link. */
+static GVariant *describe_source(const TdlImportOptions *options) {
   g_auto(GVariantDict) details = G_VARIANT_DICT_INIT(NULL);
-  g_variant_dict_insert(&details, "folder", "^ay", folder);
+  g_variant_dict_insert(&details, "folder", "^ay", options->folder);
+  if (options->path != NULL && g_file_test(options->path, G_FILE_TEST_IS_SYMLINK))
+    g_variant_dict_insert(&details, "link", "^ay", options->path);
   return g_variant_ref_sink(g_variant_dict_end(&details));
 }
 
@@ -192,13 +195,16 @@ static gboolean read_model(GBytes *bytes, const TdlImportOptions *options, TdlIm
   TdlGraph *graph = imported->graph = tdl_graph_new(TDL_ARITHMETIC_ONNX);
   graph->source = g_bytes_ref(bytes);
   if (options->folder != NULL)
-    graph->source_details = describe_source(options->folder);
+    graph->source_details = describe_source(options);
 
   g_autoptr(GHashTable) nibbles = g_hash_table_new(NULL, NULL);
   g_autoptr(GHashTable) searches = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
   TdlOnnxReader reader = {
-      model, {graph, bytes, options->folder, nibbles, imported->external_paths}, searches, seen};
+      model,
+      {graph, bytes, options->folder, nibbles, imported->external_paths, options->path},
+      searches,
+      seen};
   g_autoptr(TdlOnnxScope) scope = tdl_onnx_scope_new(&reader);
   read_inputs(&reader, scope, options, &imported->has_open_state);
   if (options->boundary_only) {
