@@ -2,33 +2,57 @@
 
 #include <string.h>
 
+#include "elements.h"
+
 #define QUERY_NAME "tidlinfer-class"
+#define LOST_QUERY_NAME "tidlinfer-lost-class"
 
 gboolean tdl_segment_is_background(const TidlInferObject *segment) {
   g_autofree char *label = g_ascii_strdown(segment->label, -1);
   return strcmp(g_strstrip(g_strdelimit(label, "_", ' ')), "background") == 0;
 }
 
-gboolean tdl_classes_check_upstream(GstPad *sink, char *const *names) {
+static char *find_refusal(GstPad *sink, char *const *names) {
   for (char *const *name = names; name && *name; name++) {
     g_autoptr(GstQuery) query = gst_query_new_custom(
         GST_QUERY_CUSTOM, gst_structure_new(QUERY_NAME, "name", G_TYPE_STRING, *name, NULL));
     gst_pad_peer_query(sink, query);
     const GstStructure *answer = gst_query_get_structure(query);
     const char *refusal = gst_structure_get_string(answer, "refusal");
-    if (!refusal || gst_structure_has_field(answer, "is-known"))
-      continue;
+    if (refusal && !gst_structure_has_field(answer, "is-known"))
+      return g_strdup(refusal);
+  }
+  return NULL;
+}
+
+gboolean tdl_classes_check_upstream(GstPad *sink, char *const *names) {
+  g_autofree char *refusal = find_refusal(sink, names);
+  if (refusal)
     GST_ELEMENT_ERROR(GST_PAD_PARENT(sink), RESOURCE, SETTINGS, ("object-class: %s", refusal),
                       (NULL));
-    return FALSE;
-  }
-  return TRUE;
+  return !refusal;
+}
+
+char *tdl_classes_find_lost(GstPad *source) {
+  g_autoptr(GstQuery) query =
+      gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(LOST_QUERY_NAME));
+  gst_pad_peer_query(source, query);
+  return g_strdup(gst_structure_get_string(gst_query_get_structure(query), "refusal"));
+}
+
+gboolean tdl_query_is_for_lost_class(GstQuery *query) {
+  return tdl_query_has_name(query, LOST_QUERY_NAME);
+}
+
+gboolean tdl_lost_class_query_answer(GstQuery *query, GstPad *sink, char *const *names) {
+  g_autofree char *refusal = find_refusal(sink, names);
+  if (refusal)
+    gst_structure_set(gst_query_writable_structure(query), "refusal", G_TYPE_STRING, refusal, NULL);
+  return refusal != NULL;
 }
 
 gboolean tdl_query_is_for_class(GstQuery *query) {
-  const GstStructure *fields = gst_query_get_structure(query);
-  return GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM && fields &&
-         gst_structure_has_name(fields, QUERY_NAME);
+  return tdl_query_has_name(query, QUERY_NAME);
 }
 
 /* A cascaded model refuses nothing, since another plugin may have found its objects. */

@@ -32,21 +32,37 @@ static gboolean has_looked(const TdlMetaEntry *entry) {
   return tdl_status_has_results(entry->status);
 }
 
-/* Another element may find objects in the tensors that no decoder of ours has read. */
 static gboolean can_find(const TdlMetaEntry *entry) {
-  static const char *const describers[] = {"classification", "embedding", "ctc", NULL};
-  if (g_strcmp0(entry->decoder, "none") == 0)
-    return entry->tensors->len > 0;
+  static const char *const describers[] = {"classification", "embedding", "ctc", "none", NULL};
   if (g_strcmp0(entry->decoder, "map") == 0)
     return tdl_attributes_find(entry->attributes, TDL_MATTE) != NULL;
   return !entry->decoder || !g_strv_contains(describers, entry->decoder);
 }
 
-gboolean tdl_cover_lacks_finder(const TdlMeta *meta) {
-  for (guint i = 0; i < meta->entries->len; i++)
-    if (has_looked(TDL_META_ENTRY(meta, i)) ? can_find(TDL_META_ENTRY(meta, i)) : i == 0)
+/* Whether the frame went only through models that cannot find objects, such as a classifier.
+ * Another plugin may decode their tensors, but only its first object shows that it is there. */
+static gboolean lacks_finder(TdlCover *cover, const TdlMeta *meta) {
+  gboolean has_tensors = FALSE, has_objects = FALSE;
+  for (guint i = 0; i < meta->entries->len; i++) {
+    const TdlMetaEntry *entry = TDL_META_ENTRY(meta, i);
+    if (has_looked(entry) ? can_find(entry) : i == 0)
       return FALSE;
-  return meta->entries->len > 0 && meta->objects->len == 0;
+    has_tensors |= g_strcmp0(entry->decoder, "none") == 0 && entry->tensors->len > 0;
+  }
+  for (guint id = 0; id < meta->objects->len; id++)
+    has_objects |= !TDL_META_OBJECT(meta, id)->predicted;
+  cover->has_other_decoder |= has_tensors && has_objects;
+  return meta->entries->len > 0 && !has_objects && !(has_tensors && cover->has_other_decoder);
+}
+
+/* What is missing from the results is not shown by `background` anyway. */
+static const char *find_cause(TdlCover *cover, const TdlMeta *meta, const TdlBlurRules *rules) {
+  if (lacks_finder(cover, meta))
+    return "no model looks for objects; use a detector, or set its decoder";
+  for (guint i = 0; i < meta->entries->len && !rules->background; i++)
+    if (TDL_META_ENTRY(meta, i)->incomplete)
+      return TDL_META_ENTRY(meta, i)->incomplete;
+  return NULL;
 }
 
 /* A cascade also skips a frame that has no object for it. */
@@ -162,8 +178,9 @@ static void add_held(TdlCover *cover, GArray *patches, guint n_objects, GstClock
 }
 
 GArray *tdl_cover_choose(TdlCover *cover, const TdlMeta *meta, GstClockTime time,
-                         const TdlBlurRules *rules) {
-  if (is_unseen(cover, meta) || tdl_cover_lacks_finder(meta))
+                         const TdlBlurRules *rules, const char **cause) {
+  *cause = find_cause(cover, meta, rules);
+  if (is_unseen(cover, meta) || *cause)
     return NULL;
   GArray *patches = g_array_new(FALSE, FALSE, sizeof(TdlPatch));
   add_objects(patches, meta, rules);

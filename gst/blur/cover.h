@@ -22,15 +22,15 @@ typedef struct {
 /* What earlier frames have shown. */
 typedef struct {
   GArray *held;
-  GHashTable *frame_models; /* The names of the elements that look at whole frames. */
+  GHashTable *frame_models;   /* The names of the elements that look at whole frames. */
+  gboolean has_other_decoder; /* Another plugin has found objects in the tensors. */
 } TdlCover;
 
 void tdl_cover_init(TdlCover *cover);
 void tdl_cover_forget(TdlCover *cover);
 void tdl_cover_clear(TdlCover *cover);
 
-/* Whether the frame went only through models that cannot find objects, such as a classifier. */
-gboolean tdl_cover_lacks_finder(const TdlMeta *meta);
-/* The TdlPatches to hide or, for `background`, to show. NULL if nobody looked for objects. */
+/* The TdlPatches to hide or, for `background`, to show. NULL hides the whole frame. If that is for
+ * a cause that the user can remove, it sets `cause`, which lasts as long as the meta. */
 GArray *tdl_cover_choose(TdlCover *cover, const TdlMeta *meta, GstClockTime time,
-                         const TdlBlurRules *rules);
+                         const TdlBlurRules *rules, const char **cause);

@@ -26,7 +26,7 @@ struct _GstTidlBlur {
   TdlBlurRules rules;
   TdlCover cover;
   TdlFrameTimer timer;
-  gboolean has_warned;
+  char *last_cause; /* Of the last warning. */
 };
 
 G_DEFINE_TYPE(GstTidlBlur, tdl_blur, GST_TYPE_BASE_TRANSFORM)
@@ -52,6 +52,7 @@ static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
   tdl_video_info_keep_range(&self->info, in);
   tdl_frame_timer_set_caps(&self->timer, in);
   tdl_cover_forget(&self->cover);
+  self->cover.has_other_decoder = FALSE;
   find_frame_models(self);
   mark_changed(self);
   return TRUE;
@@ -63,9 +64,17 @@ static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
   return GST_BASE_TRANSFORM_CLASS(tdl_blur_parent_class)->sink_event(base, event);
 }
 
+static gboolean answer_lost_class(GstTidlBlur *self, GstQuery *query) {
+  GST_OBJECT_LOCK(self);
+  g_auto(GStrv) classes = tdl_split_labels(g_value_get_string(&self->values[PROP_OBJECT_CLASS]));
+  GST_OBJECT_UNLOCK(self);
+  return tdl_lost_class_query_answer(query, self->parent.sinkpad, classes);
+}
+
 /* The camera's own stream shows what this hides. */
 static gboolean on_query(GstBaseTransform *base, GstPadDirection direction, GstQuery *query) {
-  if (tdl_query_has_name(query, TDL_BLUR_QUERY))
+  if (tdl_query_has_name(query, TDL_BLUR_QUERY) ||
+      (tdl_query_is_for_lost_class(query) && answer_lost_class(TDL_BLUR(base), query)))
     return TRUE;
   return !tdl_query_has_name(query, TDL_PACKETS_QUERY) &&
          GST_BASE_TRANSFORM_CLASS(tdl_blur_parent_class)->query(base, direction, query);
@@ -101,18 +110,17 @@ static GstFlowReturn transform_ip(GstBaseTransform *base, GstBuffer *buffer) {
     gst_buffer_remove_meta(buffer, (GstMeta *)&packets->meta);
   const GstClockTime time = tdl_frame_timer_stamp(&self->timer, GST_BUFFER_PTS(buffer));
   g_autoptr(TdlMeta) meta = tdl_meta_read(buffer, self->info.width, self->info.height);
-  g_autoptr(GArray) patches = tdl_cover_choose(&self->cover, meta, time, &self->rules);
-  if (!self->has_warned && tdl_cover_lacks_finder(meta)) {
-    self->has_warned = TRUE;
-    GST_ELEMENT_WARNING(self, RESOURCE, SETTINGS,
-                        ("Whole frames are hidden, since no model looks for objects; use a "
-                         "detector, or set its decoder"),
-                        (NULL));
+  const char *cause;
+  g_autoptr(GArray) patches = tdl_cover_choose(&self->cover, meta, time, &self->rules, &cause);
+  if (cause && g_strcmp0(cause, self->last_cause) != 0) {
+    g_free(self->last_cause);
+    self->last_cause = g_strdup(cause);
+    GST_ELEMENT_WARNING(self, RESOURCE, SETTINGS, ("Whole frames are hidden: %s", cause), (NULL));
   }
   if (patches)
     GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT ": %u patches", GST_TIME_ARGS(time), patches->len);
   else
-    GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT " was not inferred", GST_TIME_ARGS(time));
+    GST_DEBUG_OBJECT(self, "%" GST_TIME_FORMAT " is hidden whole", GST_TIME_ARGS(time));
   if (patches && patches->len == 0 && !self->rules.background)
     return GST_FLOW_OK;
   TdlCanvas canvas;
@@ -143,6 +151,7 @@ static void finalize(GObject *object) {
   tdl_values_clear(self->values, G_N_ELEMENTS(self->values));
   g_strfreev(self->rules.classes);
   tdl_cover_clear(&self->cover);
+  g_free(self->last_cause);
   G_OBJECT_CLASS(tdl_blur_parent_class)->finalize(object);
 }
 

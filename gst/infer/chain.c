@@ -67,6 +67,16 @@ static void admit(TdlInfer *self, TdlFrame *frame) {
   }
 }
 
+/* Elements check their classes as they start, but a live change may take one away. */
+static char *find_lost_class(TdlInfer *self, const TdlSetup *setup) {
+  g_autoptr(GObject) complete = g_weak_ref_get(&self->complete_description);
+  if (complete == G_OBJECT(setup->description))
+    return NULL;
+  char *lost = tdl_classes_find_lost(self->srcpad);
+  g_weak_ref_set(&self->complete_description, lost ? NULL : setup->description);
+  return lost;
+}
+
 GstFlowReturn tdl_chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   TdlInfer *self = TDL_INFER(parent);
   GstFlowReturn flow = tdl_queue_wait_for_room(self->queue);
@@ -88,6 +98,7 @@ GstFlowReturn tdl_chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   self->has_checked_classes = TRUE;
   tdl_caps_follow_setup(self, setup);
   TdlFrame *frame = tdl_frame_new(buffer, &self->info, setup);
+  frame->lost_class = find_lost_class(self, setup);
   admit(self, frame);
   return tdl_queue_add_frame(self->queue, frame);
 }

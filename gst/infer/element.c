@@ -102,6 +102,7 @@ static void finalize(GObject *object) {
   g_rec_mutex_clear(&self->announce_lock);
   g_clear_pointer(&self->logged_pool_stats, g_variant_unref);
   g_weak_ref_clear(&self->logged_pool);
+  g_weak_ref_clear(&self->complete_description);
   tdl_queue_free(self->queue);
   G_OBJECT_CLASS(tdl_infer_parent_class)->finalize(object);
 }

@@ -37,6 +37,7 @@ struct _TdlInfer {
   int orientation; /* By EXIF's number. */
   GstSegment segment;
   gboolean has_checked_classes;
+  GWeakRef complete_description; /* The last that gave every class that is needed downstream. */
   gboolean has_jumped; /* Since the last inferred frame, so that recurrent state is stale. */
   guint frames_since_inferred;
   TdlStillness stillness;

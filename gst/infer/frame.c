@@ -52,6 +52,7 @@ void tdl_frame_free(TdlFrame *frame) {
   g_clear_pointer(&frame->meta, tdl_meta_free);
   g_array_unref(frame->requests);
   g_clear_error(&frame->error);
+  g_free(frame->lost_class);
   g_clear_object(&frame->stream);
   tdl_setup_unref(frame->setup);
   g_free(frame);

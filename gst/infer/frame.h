@@ -26,7 +26,8 @@ typedef struct {
   GQueue *inbox;           /* Where the stream's results arrive. */
   /* TdlFrameRequest: setup->views of them for each region, or its parts. Empty if it is skipped. */
   GArray *requests;
-  GError *error;          /* Why the frame, or some of its objects, could not be submitted. */
+  GError *error;    /* Why the frame, or some of its objects, could not be submitted. */
+  char *lost_class; /* Why its setup does not give a class that is needed downstream; or NULL. */
   GstClockTime submitted; /* By the monotonic clock. */
   GstClockTime stream_time;
   GstClockTime timestamp, entered, arrived; /* In running time; each may be none. */

@@ -134,8 +134,16 @@ static gboolean query_either_pad(GstPad *pad, GstObject *parent, GstQuery *query
   return gst_pad_query_default(pad, parent, query);
 }
 
+static gboolean answer_lost_class(TdlInfer *self, GstQuery *query) {
+  g_autoptr(TdlSetup) setup = tdl_queue_ref_setup(self->queue);
+  return setup && setup->on_objects &&
+         tdl_lost_class_query_answer(query, self->sinkpad, setup->object_classes);
+}
+
 static gboolean sink_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   TdlInfer *self = TDL_INFER(parent);
+  if (tdl_query_is_for_lost_class(query) && answer_lost_class(self, query))
+    return TRUE;
   if (!GST_QUERY_IS_SERIALIZED(query))
     return query_either_pad(pad, parent, query);
   if (!tdl_queue_wait_until_empty(self->queue))

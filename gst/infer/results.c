@@ -34,9 +34,12 @@ static void add_sightings(GArray *sightings, const TdlFrameRequest *view, gboole
     g_array_append_val(sightings, sighting);
 }
 
-static void add_objects(const Region *region) {
+/* Returns FALSE if there may be more objects than were added. */
+static gboolean add_objects(const Region *region) {
   g_autoptr(GArray) sightings = g_array_new(FALSE, FALSE, sizeof(TdlSighting));
+  gboolean is_truncated = FALSE;
   for (guint v = 0; v < region->n_views; v++) {
+    is_truncated |= tidlinfer_result_is_truncated(region->views[v].result);
     add_sightings(sightings, &region->views[v], FALSE);
     add_sightings(sightings, &region->views[v], TRUE);
   }
@@ -57,6 +60,7 @@ static void add_objects(const Region *region) {
     if (ignored)
       tdl_object_take(object, tdl_attribute_new_number(TDL_IGNORED, 1));
   }
+  return !is_truncated && added[FALSE] <= region->setup->max_detections;
 }
 
 /* Keeps the first of each class, up to `limit` of them. */
@@ -171,7 +175,9 @@ static void add_region(const Region *region) {
     merge_attributes(region, entries);
     merge_segments(region, entries);
   }
-  add_objects(region);
+  if (!add_objects(region))
+    entries->incomplete =
+        g_strdup("there are more objects than max-detections, or the model's own limit, allows");
   tdl_attributes_remove(&entries->attributes, TDL_LETTERS); /* They only serve to join parts. */
   tdl_meta_describe_object(meta, entries);
 }
@@ -197,6 +203,8 @@ GstBuffer *tdl_frame_finish(TdlFrame *frame, const char *element) {
   for (guint i = first; i < frame->meta->entries->len; i++) {
     TdlMetaEntry *entry = TDL_META_ENTRY(frame->meta, i);
     entry->decoder = g_strdup(setup->decoder);
+    if (!entry->incomplete)
+      entry->incomplete = g_strdup(frame->lost_class);
     if (frame->is_still)
       entry->status = TDL_STATUS_STILL;
   }

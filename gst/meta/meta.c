@@ -31,6 +31,7 @@ static void entry_clear(TdlMetaEntry *entry) {
   g_free(entry->model);
   g_free(entry->decoder);
   g_free(entry->error);
+  g_free(entry->incomplete);
   g_array_unref(entry->tensors);
   g_array_unref(entry->classes);
   g_array_unref(entry->segments);
@@ -119,6 +120,7 @@ static void copy_entry(const TdlMetaEntry *from, TdlMeta *meta) {
                                            from->object_id, &from->region);
   entry->decoder = g_strdup(from->decoder);
   entry->error = g_strdup(from->error);
+  entry->incomplete = g_strdup(from->incomplete);
   entry->mapping = from->mapping;
   entry->attributes = tdl_attributes_ref(from->attributes);
   for (guint i = 0; i < from->tensors->len; i++) {

@@ -38,8 +38,9 @@ typedef struct {
   char *model;
   char *decoder; /* May be NULL. */
   TdlStatus status;
-  char *error;   /* Why it failed; may be NULL. */
-  int object_id; /* The object that the region shows, or TDL_NO_OBJECT. */
+  char *error;      /* Why it failed; may be NULL. */
+  char *incomplete; /* Why objects may be missing, though it was inferred; may be NULL. */
+  int object_id;    /* The object that the region shows, or TDL_NO_OBJECT. */
   TidlInferBox region;
   TidlInferMapping mapping;
   GArray *tensors;       /* TdlMetaTensor */

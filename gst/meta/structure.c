@@ -20,9 +20,9 @@ static const char *const object_fields[] = {"label",     "class-id",  "score",  
                                             "id",        "parent-id", "track-id", "analytics-id",
                                             "predicted", "classes",   NULL};
 static const char *const entry_fields[] = {
-    "element", "model",   "decoder", "status",  "error",    "object-id", "x",
-    "y",       "width",   "height",  "scale-x", "scale-y",  "offset-x",  "offset-y",
-    "shear-x", "shear-y", "tensors", "classes", "segments", NULL};
+    "element", "model",   "decoder", "status",  "error",    "object-id",  "x",
+    "y",       "width",   "height",  "scale-x", "scale-y",  "offset-x",   "offset-y",
+    "shear-x", "shear-y", "tensors", "classes", "segments", "incomplete", NULL};
 
 static GValue *list_append(GValueArray *list, GType type) {
   g_value_array_append(list, NULL);
@@ -97,6 +97,8 @@ static GstStructure *write_entry(const GArray *entries, guint index) {
     gst_structure_set(structure, "decoder", G_TYPE_STRING, entry->decoder, NULL);
   if (entry->error)
     gst_structure_set(structure, "error", G_TYPE_STRING, entry->error, NULL);
+  if (entry->incomplete)
+    gst_structure_set(structure, "incomplete", G_TYPE_STRING, entry->incomplete, NULL);
   tdl_fields_set_box(structure, &entry->region);
   gst_structure_set(structure, "scale-x", G_TYPE_DOUBLE, (double)mapping->scale_x, "scale-y",
                     G_TYPE_DOUBLE, (double)mapping->scale_y, "offset-x", G_TYPE_DOUBLE,
@@ -250,6 +252,7 @@ static void read_entry(const GstStructure *item, TdlMeta *meta) {
       get_status(item), get_id(item, "object-id", meta->objects->len), &region);
   entry->decoder = g_strdup(gst_structure_get_string(item, "decoder"));
   entry->error = g_strdup(gst_structure_get_string(item, "error"));
+  entry->incomplete = g_strdup(gst_structure_get_string(item, "incomplete"));
   entry->mapping = (TidlInferMapping){
       tdl_fields_get_float(item, "scale-x"), tdl_fields_get_float(item, "scale-y"),
       tdl_fields_get_float(item, "offset-x"), tdl_fields_get_float(item, "offset-y")};

@@ -34,6 +34,10 @@ const TidlInferObject *tidlinfer_result_get_weak_object(const TidlInferResult *r
   return item_at(result->findings.weak_objects, index);
 }
 
+gboolean tidlinfer_result_is_truncated(const TidlInferResult *result) {
+  return result->findings.is_truncated;
+}
+
 const TidlInferObject *tidlinfer_result_get_segment(const TidlInferResult *result, guint index) {
   return item_at(result->findings.segments, index);
 }

@@ -10,6 +10,7 @@ typedef struct {
   GArray *weak_objects; /* They scored under the threshold. */
   GArray *segments;
   TidlInferObject whole; /* Has what was found about the region as a whole; else it is zeroed. */
+  gboolean is_truncated; /* A limit on the number of objects may have left some out. */
 } TdlFindings;
 
 void tdl_findings_clear(TdlFindings *findings);

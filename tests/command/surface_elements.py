@@ -28,6 +28,7 @@ PIPELINES = [
     "videotestsrc pattern=ball num-buffers=20 ! tidlinfer model=ball qos=false device=cpu"
     ' ! tidltrack ! tidlzones lines="gate: 0.6,1 0.6,0"',
     f"videotestsrc pattern=black num-buffers=40 ! {CAPS} ! {CLASSIFY} skip-still=true",
+    f"videotestsrc num-buffers=1 ! {CAPS} ! {OUTLINE} max-detections=1",
     f"appsrc name=damaged format=time caps={CAPS} ! {CLASSIFY} ! {CLASSIFY} {EACH}",
 ]
 

@@ -15,6 +15,7 @@ from harness import (
     tidlinfer,
 )
 from PIL import Image
+from result_models import turned_box_finder
 from small_models import colour_classifier, fixed_answer, node, save, tensor
 
 ROWS, COLUMNS = np.mgrid[:240, :320]
@@ -163,3 +164,38 @@ def test_frame_in_which_no_model_looks_for_objects_is_hidden_whole(decoder):
     done = tidlinfer("run", model, "in.png", "--decoder", decoder, "--blur", "all", "-o", "out.png")
     assert detail(np.asarray(Image.open("out.png"))[FAR]) < 0.2
     assert "no model looks for objects" in done.stderr
+
+
+def is_hidden_whole(model, *options):
+    Image.fromarray(scene([])).save("in.png")
+    done = tidlinfer("run", model, "in.png", *options, "--blur", "all", "-o", "out.png")
+    is_grey = detail(np.asarray(Image.open("out.png"))[FAR]) < 0.2
+    assert ("max-detections" in done.stderr) == is_grey
+    return is_grey
+
+
+@pytest.mark.parametrize("people", [300, 301])
+def test_crowd_past_the_default_limit_is_hidden_whole(people):
+    """Each is found twice, and the repeats do not count."""
+    rows = np.zeros((1, 5, 700))
+    for i in range(2 * people):
+        rows[0, :, i] = 2 + i // 2 % 20 * 2, 12 + i // 40 * 2, 1, 1, 0.9 - i % 2 * 0.2
+    assert is_hidden_whole(fixed_answer("m.onnx", rows), "--decoder", "yolov8") == (people > 300)
+
+
+@pytest.mark.parametrize("people", [7, 8])
+def test_frame_that_fills_the_models_own_list_is_hidden_whole(people):
+    rows = np.array([[[8 * i, 20, 8 * i + 4, 24, 0.9 if i < people else 0.2, 0] for i in range(8)]])
+    assert is_hidden_whole(fixed_answer("m.onnx", rows), "--decoder", "yolo-e2e") == (people == 8)
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_turned_boxes_past_the_limit_are_hidden_whole(limit):
+    turned_box_finder("m.onnx", [[x, 32, 8, 8, 0.9, 0, 0] for x in (16, 48, 48)])
+    assert is_hidden_whole("m.onnx", "--max-detections", limit) == (limit == 1)
+
+
+def test_objects_of_all_tiles_count_towards_the_limit():
+    turned_box_finder("m.onnx", [[32, 32, 4, 4, 0.9, 0, 0]])
+    assert is_hidden_whole("m.onnx", "--tiles", "2x2", "--max-detections", 2)
+    assert not is_hidden_whole("m.onnx", "--tiles", "2x2")

@@ -129,6 +129,20 @@ def test_a_whole_dictionary_says_where_the_blank_is(symbols, shape, text):
     assert run("read.onnx", "plate.png", "--decoder=ctc", *UNIT)[0]["text"] == text
 
 
+def test_end_to_end_turned_boxes_of_a_group_are_one():
+    """The model gives one thing as a car and as a truck, and a truck that crosses it."""
+    rows = np.zeros((1, 10, 7))
+    rows[0, :3] = [
+        [32, 32, 40, 6, 0.9, 0, 0.5],
+        [32, 32, 40, 6, 0.8, 1, 0.5],
+        [32, 32, 40, 6, 0.7, 1, -0.5],
+    ]
+    Image.new("RGB", (64, 64)).save("a.png")
+    arguments = fixed_answer("obb.onnx", rows), "a.png", "--decoder=yolov8-obb"
+    for options, scores in ([], [0.9, 0.8, 0.7]), (["--class-groups=vehicle: 0,1"], [0.9, 0.7]):
+        assert [each["score"] for each in run(*arguments, *options)[0]["objects"]] == scores
+
+
 def test_turned_boxes_are_suppressed_as_turned():
     """The first two cross, with the same upright box. The third lies almost on the first."""
     rows = [

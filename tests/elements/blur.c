@@ -104,6 +104,42 @@ GST_START_TEST(a_frame_that_one_of_two_models_skipped_is_hidden_whole) {
 }
 GST_END_TEST
 
+static TdlMeta *undecoded_new(const TidlInferBox *boxes, int count) {
+  TdlMeta *meta = people_new(boxes, count);
+  const TdlMetaTensor tensor = {g_strdup("y"), g_strdup("float32"),
+                                g_array_new(FALSE, FALSE, sizeof(int)), gst_buffer_new()};
+  TDL_META_ENTRY(meta, 0)->decoder = g_strdup("none");
+  g_array_append_val(TDL_META_ENTRY(meta, 0)->tensors, tensor);
+  return meta;
+}
+
+GST_START_TEST(tensors_alone_are_hidden_whole_until_a_decoder_shows_itself) {
+  static const TidlInferBox box = {40, 20, 40, 40};
+  g_autoptr(GstHarness) harness = rig_new("tidlblur");
+  for (int n = 0; n < 4; n++) {
+    g_autoptr(GstBuffer) frame = blur(harness, undecoded_new(&box, n == 2));
+    fail_unless(is_hidden(frame, 120, 100) == (n < 2), "frame %d", n);
+  }
+}
+GST_END_TEST
+
+/* The group takes the label away from the blur, or from a cascade before it. */
+GST_START_TEST(frames_are_hidden_whole_while_a_live_change_takes_the_label_away) {
+  g_autoptr(GstHarness) harness = rig_new(
+      __i__ ? "tidlinfer name=first model=ball device=cpu ! tidlblur object-class=ball"
+            : "tidlinfer name=first model=ball device=cpu ! tidlinfer model=ball device=cpu "
+              "inference-region=roi-list object-class=ball ! tidlblur");
+  g_autoptr(GstElement) first = gst_bin_get_by_name(GST_BIN(harness->element), "first");
+  for (int n = 0; n < 6; n++) {
+    const gboolean is_away = n == 2 || n == 3;
+    if (n % 2 == 0)
+      g_object_set(first, "class-groups", is_away ? "toy: ball" : NULL, NULL);
+    g_autoptr(GstBuffer) frame = blur(harness, NULL);
+    fail_unless(is_hidden(frame, 80, 60) == is_away, "frame %d", n);
+  }
+}
+GST_END_TEST
+
 static gpointer change_properties(gpointer element) {
   for (int n = 0; n < 200; n++)
     g_object_set(element, "object-class", n % 2 ? "person" : "person,car", "margin", n / 1e3, NULL);
@@ -131,6 +167,9 @@ static Suite *blur_suite(void) {
   tcase_add_loop_test(cases, a_mask_is_hidden_or_else_all_around_it, 0, 2);
   tcase_add_test(cases, someone_who_is_missed_behind_another_stays_hidden);
   tcase_add_loop_test(cases, a_frame_that_one_of_two_models_skipped_is_hidden_whole, 0, 2);
+  tcase_add_test(cases, tensors_alone_are_hidden_whole_until_a_decoder_shows_itself);
+  tcase_add_loop_test(cases, frames_are_hidden_whole_while_a_live_change_takes_the_label_away, 0,
+                      2);
   tcase_add_test(cases, properties_can_change_while_frames_flow);
   return suite;
 }

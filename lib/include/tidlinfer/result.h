@@ -246,6 +246,14 @@ TIDLINFER_API const TidlInferObject *tidlinfer_result_get_weak_object(const Tidl
                                                                       guint index);
 
 /**
+ * tidlinfer_result_is_truncated:
+ *
+ * Returns: whether objects may be missing, since there were more than `max-detections`, or the
+ *   model's own list of them was full
+ */
+TIDLINFER_API gboolean tidlinfer_result_is_truncated(const TidlInferResult *result);
+
+/**
  * tidlinfer_result_get_segment:
  *
  * A semantic segmentation gives a segment for each class that it found. The segment has a mask,

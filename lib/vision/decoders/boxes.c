@@ -178,6 +178,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   const gboolean in_pixels =
       tdl_boxes_are_in_pixels(job, &plan->boxes, plan->box_column, plan->form != TDL_BOX_CENTRED);
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = plan->n_classes == 0 ? plan->boxes.rows : 0;
   TdlScan scan = {job, &plan->scores, plan->score_column, MAX(plan->n_classes, 1),
                   candidates.floor};
   for (int row; (row = tdl_scan_next(&scan)) >= 0;) {

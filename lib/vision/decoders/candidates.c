@@ -30,6 +30,9 @@ void tdl_candidates_add(TdlCandidates *candidates, int row, int class_id, float 
                         TdlCorners corners) {
   if (score > TDL_LARGEST_SCORE)
     tdl_report_impossible(candidates->job, "a score", score);
+  if (score >= MAX(candidates->floor, candidates->job->settings->threshold) &&
+      ++candidates->n_listed == candidates->list_length)
+    candidates->job->findings->is_truncated = TRUE;
   if (!(score >= candidates->floor) || !isfinite(score) || !isfinite(area(&corners)) ||
       !tdl_class_is_wanted(candidates->job, class_id))
     return;
@@ -50,6 +53,10 @@ int tdl_compare_candidates(gconstpointer first, gconstpointer second) {
   return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->row - b->row;
 }
 
+float tdl_candidates_iou_limit(const TdlDecodeSettings *settings, gboolean have_one_class) {
+  return MIN(settings->iou_threshold, have_one_class ? 1 : GROUP_IOU);
+}
+
 static gboolean overlaps(const TdlCorners *a, const TdlCorners *b, float iou_threshold) {
   const float width = MIN(a->x2, b->x2) - MAX(a->x1, b->x1);
   const float height = MIN(a->y2, b->y2) - MAX(a->y1, b->y1);
@@ -64,13 +71,12 @@ static TdlEdges edges_of(const TdlBoxCandidate *candidate) {
 
 /* The index holds the candidates from `first` on. */
 static void claim_overlapping(TdlBoxCandidate *all, int kept, TdlBoxIndex *index, int first,
-                              float iou_threshold) {
+                              const TdlDecodeSettings *settings) {
   const guint *near;
   const guint count = tdl_box_index_find(index, edges_of(&all[kept]), &near);
   for (guint i = 0; i < count; i++) {
     TdlBoxCandidate *other = &all[first + near[i]];
-    const float limit =
-        other->own_class == all[kept].own_class ? iou_threshold : MIN(iou_threshold, GROUP_IOU);
+    const float limit = tdl_candidates_iou_limit(settings, other->own_class == all[kept].own_class);
     if (other->leader < 0 && other->class_id == all[kept].class_id &&
         overlaps(&all[kept].corners, &other->corners, limit))
       other->leader = kept;
@@ -82,8 +88,9 @@ static gboolean has_room(const int n_kept[2], const TdlDecodeSettings *settings)
   return MAX(n_kept[0], n_kept[1]) < settings->max_detections;
 }
 
-static void suppress_batch(TdlBoxCandidate *all, int first, int end,
-                           const TdlDecodeSettings *settings, int n_kept[2]) {
+static void suppress_batch(TdlBoxCandidate *all, int first, int end, const TdlDecodeJob *job,
+                           int n_kept[2]) {
+  const TdlDecodeSettings *settings = job->settings;
   g_autoptr(TdlBoxIndex) index = tdl_box_index_new(end - first);
   for (int i = first; i < end; i++)
     tdl_box_index_add(index, edges_of(&all[i]));
@@ -92,8 +99,10 @@ static void suppress_batch(TdlBoxCandidate *all, int first, int end,
       all[i].leader = i;
       n_kept[all[i].score < settings->threshold]++;
     }
+    if (all[i].leader < 0 && n_kept[0] == settings->max_detections)
+      job->findings->is_truncated = TRUE;
     if (all[i].leader == i && (settings->iou_threshold < 1 || settings->groups != NULL))
-      claim_overlapping(all, i, index, first, settings->iou_threshold);
+      claim_overlapping(all, i, index, first, settings);
   }
 }
 
@@ -112,10 +121,14 @@ void tdl_candidates_suppress(TdlCandidates *candidates) {
   const int count = (int)candidates->all->len;
   /* In batches that double, since a low threshold gives far more than can be kept. */
   int n_kept[2] = {0, 0};
-  for (int first = 0, end; first < count && (has_room(n_kept, settings) || candidates->merges);
-       first = end) {
+  for (int first = 0, end; first < count; first = end) {
+    const gboolean has_ended = n_kept[0] == settings->max_detections
+                                   ? candidates->job->findings->is_truncated
+                                   : !has_room(n_kept, settings);
+    if (has_ended && !candidates->merges)
+      break;
     end = first + MIN(MAX(first, settings->max_detections), count - first);
-    suppress_batch(all, first, end, settings, n_kept);
+    suppress_batch(all, first, end, candidates->job, n_kept);
   }
   if (candidates->merges)
     link_members(all, count);

@@ -20,7 +20,10 @@ typedef struct {
   GArray *all; /* TdlBoxCandidate */
   /* The decoder merges candidates into their leader, so it needs them all to have one. */
   gboolean merges;
-  guint next; /* Private. */
+  int list_length; /* The most objects that the model can give, if it chooses them itself; or 0. */
+  /* Private. */
+  int n_listed; /* Those that reach the threshold, of any class. */
+  guint next;
 } TdlCandidates;
 
 float tdl_candidates_floor(const TdlDecodeSettings *settings);
@@ -34,6 +37,8 @@ void tdl_candidates_add(TdlCandidates *candidates, int row, int class_id, float 
                         TdlCorners corners);
 /* Orders two TdlBoxCandidate: the best first, and of equals the earlier row. */
 int tdl_compare_candidates(gconstpointer first, gconstpointer second);
+/* The overlap above which one of two candidates of a class, or else of a group, goes. */
+float tdl_candidates_iou_limit(const TdlDecodeSettings *settings, gboolean have_one_class);
 /* Greedy suppression within each class. It sorts `all`, best first. */
 void tdl_candidates_suppress(TdlCandidates *candidates);
 /* After suppression, the kept candidates in turn, and then NULL. */

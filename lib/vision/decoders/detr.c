@@ -150,6 +150,7 @@ static void add_all_classes(const Plan *plan, TdlCandidates *candidates) {
 static void decode(gconstpointer data, const TdlDecodeJob *job) {
   const Plan *plan = data;
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = plan->softmax ? plan->logits.rows : 0;
   (plan->softmax ? add_best_classes : add_all_classes)(plan, &candidates);
   tdl_candidates_suppress(&candidates);
   for (const TdlBoxCandidate *kept; (kept = tdl_candidates_next(&candidates)) != NULL;) {

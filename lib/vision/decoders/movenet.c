@@ -50,6 +50,7 @@ static void add_single(TdlCandidates *candidates, const float *row) {
 static void decode(gconstpointer plan, const TdlDecodeJob *job) {
   const TdlTable *people = plan;
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = people->columns == MULTI_COLUMNS ? people->rows : 0;
   if (people->columns == KEYPOINT_COLUMNS)
     add_single(&candidates, tdl_table_cell(job, people, 0, 0));
   for (int row = 0; people->columns == MULTI_COLUMNS && row < people->rows; row++) {

@@ -80,6 +80,7 @@ static gboolean has_fractions(const TdlTensor *list, int count) {
 
 static void decode_one_list(const Plan *plan, const TdlDecodeJob *job) {
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = plan->boxes.rows;
   for (int row = 0; row < plan->boxes.rows; row++) {
     const float *cells = tdl_table_cell(job, &plan->boxes, row, 0);
     if (cells[INDEX] < 0)
@@ -101,6 +102,7 @@ static void decode_lists(const Plan *plan, const TdlDecodeJob *job) {
   const TdlTensor *scores = &job->outputs[swapped ? plan->classes : plan->scores];
 
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = plan->boxes.rows;
   for (int row = 0; row < count; row++) {
     const float *box = tdl_table_cell(job, &plan->boxes, row, 0);
     tdl_candidates_add(&candidates, row, tdl_class_number(tdl_list_item(classes, row)),

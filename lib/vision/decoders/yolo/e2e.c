@@ -53,6 +53,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   const TdlYoloPlan *plan = data;
   const TdlUnits units = tdl_yolo_units(plan, job);
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = plan->table.rows;
   TdlScan scan = {job, &plan->table, 4, 1, candidates.floor};
   for (int row; (row = tdl_scan_next(&scan)) >= 0;) {
     const float score = tdl_table_at(job, &plan->table, row, 4);

@@ -76,27 +76,41 @@ static gboolean are_near(const Gaussian *a, const Gaussian *b, float limit) {
   return apart <= limit && apart + logf(determinant / (4 * a->spread * b->spread)) / 2 <= limit;
 }
 
-/* Ultralytics drops a box whose ProbIoU with any better one, kept or not, reaches the threshold.
- * ProbIoU is 1 - sqrt(1 - exp(-distance)). */
+/* The distance within which two boxes of a class are one, or -infinity if they never are. ProbIoU
+ * is 1 - sqrt(1 - exp(-distance)). */
+static float distance_limit(const TdlDecodeSettings *settings, gboolean have_one_class) {
+  const float apart = 1 - tdl_candidates_iou_limit(settings, have_one_class);
+  return apart > 0 ? -log1pf(-apart * apart) : -INFINITY;
+}
+
+/* Ultralytics drops a box whose ProbIoU with any better one, kept or not, reaches the threshold. */
 static void report(const Plan *plan, const TdlDecodeJob *job, TdlUnits units, GArray *candidates) {
   const TdlDecodeSettings *settings = job->settings;
-  const float apart = 1 - settings->iou_threshold, limit = -log1pf(-apart * apart);
+  const float in_class = distance_limit(settings, TRUE), in_group = distance_limit(settings, FALSE);
   g_array_sort(candidates, tdl_compare_candidates);
   const TdlBoxCandidate *all = (TdlBoxCandidate *)candidates->data;
   const guint count = MIN(candidates->len, MAX_CANDIDATES);
+  if (count < candidates->len && all[count].score >= settings->threshold)
+    job->findings->is_truncated = TRUE;
   g_autofree Gaussian *gaussians = g_new(Gaussian, count);
   int n_kept[2] = {0, 0}; /* Strong, then weak. */
-  for (guint i = 0; i < count && MAX(n_kept[0], n_kept[1]) < settings->max_detections; i++) {
+  for (guint i = 0; i < count && n_kept[1] < settings->max_detections; i++) {
     const TdlTurnedBox box = box_of(plan, job, units, all[i].row);
     gaussians[i] = gaussian_of(box);
-    guint better = apart > 0 ? 0 : i;
-    while (better < i && (all[better].class_id != all[i].class_id ||
-                          !are_near(&gaussians[better], &gaussians[i], limit)))
+    guint better = settings->iou_threshold < 1 || settings->groups != NULL ? 0 : i;
+    while (better < i &&
+           (all[better].class_id != all[i].class_id ||
+            !are_near(&gaussians[better], &gaussians[i],
+                      all[better].own_class == all[i].own_class ? in_class : in_group)))
       better++;
-    if (better == i) {
-      n_kept[all[i].score < settings->threshold]++;
-      tdl_report_turned_object(job, all[i].class_id, all[i].score, &box);
+    if (better < i)
+      continue;
+    if (n_kept[0] == settings->max_detections) {
+      job->findings->is_truncated = TRUE;
+      return;
     }
+    n_kept[all[i].score < settings->threshold]++;
+    tdl_report_turned_object(job, all[i].class_id, all[i].score, &box);
   }
 }
 
@@ -105,6 +119,7 @@ static void decode(gconstpointer data, const TdlDecodeJob *job) {
   const TdlTable *table = &plan->yolo.table;
   const TdlUnits units = tdl_yolo_units(&plan->yolo, job);
   g_auto(TdlCandidates) candidates = tdl_candidates_new(job);
+  candidates.list_length = plan->end_to_end ? table->rows : 0;
   TdlScan scan = {job, table, 4, plan->end_to_end ? 1 : plan->yolo.n_classes, candidates.floor};
   for (int row; (row = tdl_scan_next(&scan)) >= 0;) {
     int class_id;
