@@ -47,7 +47,7 @@ def read_builds(folders: list[Path]) -> dict[Path, Job]:
             command = shlex.split(entry["command"])
             source = (folder / entry["file"]).resolve()
             # The AVX-512 emulator is put before files that are also compiled without it.
-            if "-include" not in command:
+            if "emulators/avx512.h" not in command:
                 jobs.setdefault(source, Job(source, folder, clang_flags(command)))
     return jobs
 

@@ -25,7 +25,7 @@ meta_lib = static_library('tidlinfer-meta', analytics_sources,
   'meta/structure.c',
   'meta/transport.c',
   'meta/zones.c',
-  dependencies: gst_deps, gnu_symbol_visibility: 'hidden', pic: true)
+  c_pch: 'pch/gst_pch.h', dependencies: gst_deps, gnu_symbol_visibility: 'hidden', pic: true)
 meta_dep = declare_dependency(link_with: meta_lib, include_directories: gst_include,
                               dependencies: gst_deps)
 
@@ -163,7 +163,7 @@ endif
 plugin_deps = [meta_dep, address_dep, encoder_dep, json_dep, pango_dep, photos_dep, mosquitto_dep,
                sqlite_dep]
 plugin = shared_module('gsttidlinfer', plugin_sources, dependencies: plugin_deps,
-  gnu_symbol_visibility: 'hidden', install: true,
+  c_pch: 'pch/gst_pch.h', gnu_symbol_visibility: 'hidden', install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0', install_rpath: '$ORIGIN/..')
 plugin_dir = meson.current_build_dir()
 

@@ -111,7 +111,7 @@ endforeach
 # Tests link this, to reach what the shared library hides.
 engine_lib = static_library('tidlinfer-engine', lib_sources, model_resources, c_args: lib_args,
   include_directories: internal_include, dependencies: lib_deps, link_whole: kernel_libs,
-  gnu_symbol_visibility: 'hidden', pic: true)
+  c_pch: 'pch/glib_pch.h', gnu_symbol_visibility: 'hidden', pic: true)
 engine_dep = declare_dependency(link_with: engine_lib, include_directories: internal_include,
                                 dependencies: lib_deps)
 

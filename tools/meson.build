@@ -98,5 +98,6 @@ else
 endif
 
 command = executable('tidlinfer', command_sources, c_args: command_args, dependencies: command_deps,
+  c_pch: '../gst/pch/gst_pch.h',
   include_directories: ['command', internal_include], install: true, install_rpath: '$ORIGIN' / library_dir)
 install_man('tidlinfer.1')

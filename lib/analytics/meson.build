@@ -29,6 +29,6 @@ analytics_lib = static_library('tidlinfer-analytics',
   'zones/trail.c',
   'zones/zones.c',
   c_args: lib_args, include_directories: internal_include, dependencies: lib_deps,
-  gnu_symbol_visibility: 'hidden', pic: true)
+  c_pch: '../pch/glib_pch.h', gnu_symbol_visibility: 'hidden', pic: true)
 vision_dep = declare_dependency(link_with: analytics_lib, include_directories: internal_include,
                                 dependencies: cc.find_library('m', required: false))

@@ -28,7 +28,8 @@ def test_page_can_be_followed(tmp_path):
         {
             "PATH": f"{installed}/bin:{tmp_path}/python/bin:{IMAGE}/bin:{os.environ['PATH']}",
             "CC": IMAGE / "bin/x86_64-conda-linux-gnu-gcc",
-            "CFLAGS": f"-isystem {IMAGE}/include",
+            # Debugging data and unrolled x86 kernels take long, and say nothing of a board.
+            "CFLAGS": f"-isystem {IMAGE}/include -g0 -DTDL_KEEP_LOOPS",
             "LDFLAGS": f"-Wl,--allow-shlib-undefined,-rpath,{IMAGE}/lib",
             "PKG_CONFIG_LIBDIR": IMAGE / "lib/pkgconfig",
             "GST_PLUGIN_PATH_1_0": installed / "lib/gstreamer-1.0",

@@ -28,6 +28,6 @@ support_lib = static_library('support',
   'tidl_models.c',
   'tidl_writer.c',
   'tunable.c',
-  include_directories: support_include, dependencies: support_deps)
+  c_pch: '../../lib/pch/glib_pch.h', include_directories: support_include, dependencies: support_deps)
 support_dep = declare_dependency(link_with: support_lib, include_directories: support_include,
                                  dependencies: [support_deps, tsan_dep])
