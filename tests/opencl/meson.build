@@ -23,7 +23,11 @@ on_intel = opencl_variables + {
 graphs = executable('test-graphs', 'graphs.c', dependencies: support_dep)
 # These must also pass the check that a pool makes.
 verified = {'TIDLINFER_TEST_VERIFY': '1'}
-test('opencl-graphs', graphs, env: on_pocl + verified, protocol: 'tap', suite: 'opencl', timeout: 900)
+# Each compiler gets other graphs.
+foreach name, driver : {'pocl': [on_pocl, '1-1'], 'intel': [on_intel, '2-2'], 'rusticl': [on_rusticl, '3-3']}
+  test(name + '-graphs', graphs, env: driver[0] + verified + {'TIDLINFER_TEST_SEEDS': driver[1]},
+       protocol: 'tap', suite: 'opencl', timeout: 900)
+endforeach
 operators = executable('test-operators', 'operators.c', 'fixture.c', dependencies: support_dep)
 transformers = executable('test-transformers', 'transformers.c', 'fixture.c', dependencies: support_dep)
 quantized = executable('test-quantized', 'quantized.c', 'fixture.c', dependencies: support_dep)
@@ -38,6 +42,9 @@ foreach name : ['other-operators', 'growing']
   test('intel-halves-' + name, halves, args: ['-p', '/tiled' / name], env: on_intel + verified,
        protocol: 'tap', suite: 'opencl', timeout: 900)
 endforeach
+
+# And only it has dot products.
+test('intel-tiles', tiles, env: on_intel, protocol: 'tap', suite: 'opencl', timeout: 900)
 
 test('rusticl-top-k', transformers, args: ['-p', '/rising-scores'], env: on_rusticl,
      protocol: 'tap', suite: 'opencl', timeout: 900)
