@@ -16,7 +16,7 @@
 #include "model/options.h"
 
 /* What it may take of a machine whose cores are all busy. */
-#define SHARE 0.02
+#define SHARE 0.01
 /* By how much the scheduler's weight falls with each step of niceness. */
 #define NICE_STEP 1.25
 #define NICEST 19
