@@ -27,6 +27,24 @@ OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-denorms-are-zero"]
 INTEL_DOTS = """int __builtin_IB_dp4a_ss(int, int, int) __attribute__((const));
 #define dot_acc_sat_4x8packed_ss_int(a, b, sum) __builtin_IB_dp4a_ss(sum, a, b)
 """
+# libclc has no functions of float16. clang contracts the sum into an fma.
+NVIDIA_HALVES = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define fma(a, b, c) ((a) * (b) + (c))
+#define convert_float(x) ((float)(x))
+#define convert_half(x) ((half)(x))
+""" + "".join(
+    f"""#define convert_float{n}(x) __builtin_convertvector(x, float{n})
+#define convert_half{n}(x) __builtin_convertvector(x, half{n})
+typedef half{n} unaligned{n} __attribute__((aligned(2)));
+__attribute__((overloadable)) half{n} vload{n}(size_t i, const global half *p) {{
+  return ((const global unaligned{n} *)p)[i];
+}}
+__attribute__((overloadable)) void vstore{n}(half{n} x, size_t i, global half *p) {{
+  ((global unaligned{n} *)p)[i] = x;
+}}
+"""
+    for n in (2, 4, 8)
+)
 FORMS = {
     "plain": ("none", "auto"),
     "stored": ("none", "half"),
@@ -96,8 +114,16 @@ def for_intel(folder: Path, target: str) -> Usage:
 
 
 def for_nvidia(folder: Path, target: str, clang: str) -> Usage:
+    source = (folder / "kernel.cl").read_text()
+    if "cl_khr_fp16" in source:
+        (folder / "kernel.cl").write_text(NVIDIA_HALVES + source)
     command = [clang, "-x", "cl", "-target", "nvptx64--nvidiacl", "-march=sm_75", "-O3", *OPTIONS]
-    for option in ("-finclude-default-header", "-mlink-builtin-bitcode", LIBCLC):
+    for option in (
+        "-cl-ext=+cl_khr_fp16",
+        "-finclude-default-header",
+        "-mlink-builtin-bitcode",
+        LIBCLC,
+    ):
         command += ["-Xclang", option]
     run([*command, "-S", "kernel.cl", "-o", "kernel.ptx"], folder)
     # clang 15 does not pass on the size of the work-group, which bounds the registers.
