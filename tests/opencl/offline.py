@@ -27,7 +27,8 @@ OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-denorms-are-zero"]
 INTEL_DOTS = """int __builtin_IB_dp4a_ss(int, int, int) __attribute__((const));
 #define dot_acc_sat_4x8packed_ss_int(a, b, sum) __builtin_IB_dp4a_ss(sum, a, b)
 """
-# libclc has no functions of float16. clang contracts the sum into an fma.
+# libclc has no functions of float16. clang contracts the sum into an fma. An overload of vload()
+# would hide clang's own, so those are defined by their mangled names.
 NVIDIA_HALVES = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define fma(a, b, c) ((a) * (b) + (c))
 #define convert_float(x) ((float)(x))
@@ -36,12 +37,10 @@ NVIDIA_HALVES = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
     f"""#define convert_float{n}(x) __builtin_convertvector(x, float{n})
 #define convert_half{n}(x) __builtin_convertvector(x, half{n})
 typedef half{n} unaligned{n} __attribute__((aligned(2)));
-__attribute__((overloadable)) half{n} vload{n}(size_t i, const global half *p) {{
-  return ((const global unaligned{n} *)p)[i];
-}}
-__attribute__((overloadable)) void vstore{n}(half{n} x, size_t i, global half *p) {{
-  ((global unaligned{n} *)p)[i] = x;
-}}
+half{n} load{n}(size_t i, const global half *p) __asm__("_Z6vload{n}mPU3AS1KDh");
+half{n} load{n}(size_t i, const global half *p) {{ return ((const global unaligned{n} *)p)[i]; }}
+void store{n}(half{n} x, size_t i, global half *p) __asm__("_Z7vstore{n}Dv{n}_DhmPU3AS1Dh");
+void store{n}(half{n} x, size_t i, global half *p) {{ ((global unaligned{n} *)p)[i] = x; }}
 """
     for n in (2, 4, 8)
 )
