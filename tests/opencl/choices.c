@@ -81,7 +81,7 @@ static const TdlClLaunch *chosen(const Fixture *f, guint launch) {
 
 /* It takes so long for all the work-groups of a frame. */
 static IcdPretence lasting(const TdlClVariant *variant, guint64 ns) {
-  return (IcdPretence){variant->kernel, .group_ns = ns / variant->groups};
+  return (IcdPretence){g_intern_string(variant->kernel), .group_ns = ns / variant->groups};
 }
 
 static void assert_nothing_was_timed(void) {
