@@ -106,6 +106,23 @@ static void gather(const Look *look, GArray *objects, gboolean weak) {
   }
 }
 
+/* `tidlblur` must still hide what the detector found, under the label that it gave. */
+static void keep_as_weak(TdlMeta *meta, const TidlInferObject *object) {
+  TidlInferObject copy = tdl_object_copy(object);
+  copy.parent_id = TDL_NO_OBJECT;
+  g_array_append_val(meta->weak_objects, copy);
+}
+
+static void remove_repeats(TdlMeta *meta, gboolean *repeats) {
+  for (guint id = 0; id < meta->objects->len; id++) {
+    const TidlInferObject *object = TDL_META_OBJECT(meta, id);
+    repeats[id] |= object->parent_id != TDL_NO_OBJECT && repeats[object->parent_id];
+    if (repeats[id])
+      keep_as_weak(meta, object);
+  }
+  tdl_meta_remove_objects(meta, repeats);
+}
+
 static void give_usual_label(const Look *look, const TdlDetection *detection,
                              TidlInferObject *object) {
   GHashTable *class_ids = look->source->class_ids;
@@ -116,6 +133,7 @@ static void give_usual_label(const Look *look, const TdlDetection *detection,
     return;
   GST_DEBUG_OBJECT(look->owner, TRACK " was found as %s, but is usually %s", object->track_id,
                    object->label, g_quark_to_string(usual));
+  keep_as_weak(look->meta, object);
   g_free((char *)object->label);
   object->label = g_strdup(g_quark_to_string(usual));
   object->class_id = GPOINTER_TO_INT(g_hash_table_lookup(class_ids, GUINT_TO_POINTER(usual)));
@@ -203,7 +221,7 @@ static void update(Look *look, TdlAge step) {
     }
   }
   if (repeats)
-    tdl_meta_remove_objects(look->meta, repeats);
+    remove_repeats(look->meta, repeats);
 }
 
 /* Extends a table from track ids to object ids with the objects that it lacks. */

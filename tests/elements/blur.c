@@ -80,6 +80,26 @@ GST_START_TEST(someone_who_is_missed_behind_another_stays_hidden) {
 }
 GST_END_TEST
 
+/* The car is a truck's repeat, and then the only sighting of a track that is usually a truck. */
+GST_START_TEST(an_object_that_the_tracker_relabels_or_drops_is_hidden) {
+  static const TidlInferBox box = {40, 20, 80, 80};
+  g_autoptr(GstHarness) harness = rig_new("tidltrack ! tidlblur object-class=car hold-time=0");
+  for (int n = 0; n < 7; n++) {
+    TdlMeta *meta = test_meta_new(WIDTH, HEIGHT, TDL_STATUS_INFERRED);
+    const gboolean has_car = n == 4 || n == 6;
+    if (n < 6)
+      test_add_object(meta, "truck", 0.9f, box);
+    if (has_car)
+      test_add_object(meta, "car", 0.8f, box);
+    g_autoptr(GstBuffer) frame = blur(harness, meta);
+    g_autoptr(TdlMeta) tracked = tdl_meta_read(frame, WIDTH, HEIGHT);
+    assert_equals_int(tracked->objects->len, 1);
+    assert_equals_string(TDL_META_OBJECT(tracked, 0)->label, "truck");
+    fail_unless(is_hidden(frame, 80, 60) == has_car, "frame %d", n);
+  }
+}
+GST_END_TEST
+
 static GstPadProbeReturn drop_first(GstPad *pad, GstPadProbeInfo *info, gpointer has_dropped) {
   return g_atomic_int_compare_and_exchange((int *)has_dropped, FALSE, TRUE) ? GST_PAD_PROBE_DROP
                                                                             : GST_PAD_PROBE_OK;
@@ -166,6 +186,7 @@ static Suite *blur_suite(void) {
   tcase_add_test(cases, objects_at_the_borders_are_hidden_on_a_copy);
   tcase_add_loop_test(cases, a_mask_is_hidden_or_else_all_around_it, 0, 2);
   tcase_add_test(cases, someone_who_is_missed_behind_another_stays_hidden);
+  tcase_add_test(cases, an_object_that_the_tracker_relabels_or_drops_is_hidden);
   tcase_add_loop_test(cases, a_frame_that_one_of_two_models_skipped_is_hidden_whole, 0, 2);
   tcase_add_test(cases, tensors_alone_are_hidden_whole_until_a_decoder_shows_itself);
   tcase_add_loop_test(cases, frames_are_hidden_whole_while_a_live_change_takes_the_label_away, 0,
