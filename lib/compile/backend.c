@@ -29,6 +29,20 @@ const char *tdl_backend_refuses(const TdlBackend *backend, const TdlGraph *graph
   return backend->refuses(graph, node);
 }
 
+static void keep_error(TdlJob *job, GError *error) {
+  *(GError **)job->user_data = error;
+}
+
+gboolean tdl_run_job_now(TdlExecutable *executable, TdlJob job, GError **error) {
+  GError *failure = NULL;
+  job.done = keep_error;
+  job.user_data = &failure;
+  executable->program->backend->run(executable, &job);
+  if (failure != NULL)
+    g_propagate_error(error, failure);
+  return failure == NULL;
+}
+
 const char *tdl_compile_setting(const TdlCompileOptions *options, const char *name) {
   return options->settings != NULL ? g_hash_table_lookup(options->settings, name) : NULL;
 }

@@ -193,6 +193,9 @@ struct _TdlBackend {
 const char *tdl_backend_refuses(const TdlBackend *backend, const TdlGraph *graph,
                                 const TdlNode *node);
 
+/* For a back end whose run() ends the job before it returns. It sets `done` and `user_data`. */
+gboolean tdl_run_job_now(TdlExecutable *executable, TdlJob job, GError **error);
+
 /* A setting of `device-options`, or NULL. */
 const char *tdl_compile_setting(const TdlCompileOptions *options, const char *name);
 

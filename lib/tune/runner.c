@@ -89,10 +89,6 @@ static double thread_seconds(void) {
   return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void keep_error(TdlJob *job, GError *error) {
-  *(GError **)job->user_data = error;
-}
-
 const TdlTensor *tdl_runner_run(TdlRunner *runner, const TdlSample *sample, GError **error) {
   const TdlProgram *program = runner->program;
   g_autoptr(TidlInferImage) image =
@@ -105,13 +101,8 @@ const TdlTensor *tdl_runner_run(TdlRunner *runner, const TdlSample *sample, GErr
       return NULL;
 
   const double start = thread_seconds();
-  GError *failure = NULL;
-  program->backend->run(runner->executable, &(TdlJob){1, runner->inputs, runner->outputs,
-                                                      .done = keep_error, .user_data = &failure});
-  if (failure != NULL) {
-    g_propagate_error(error, failure);
+  if (!tdl_run_job_now(runner->executable, (TdlJob){1, runner->inputs, runner->outputs}, error))
     return NULL;
-  }
   for (guint i = 0; i < program->n_outputs; i++) {
     const TdlPort dense = tdl_port_dense(&runner->values[i].type);
     if (runner->values[i].data != runner->outputs[i].data)

@@ -82,16 +82,12 @@ static gboolean is_stored_as_half(const TdlClStored *stored) {
   return stored->value->type.dtype == TDL_F32 && stored->view.element_size == 2;
 }
 
-static void *new_tensor(const TdlValue *value, GError **error) {
-  return tdl_try_alloc(tdl_type_bytes(&value->type) + 1, 1, error);
-}
-
 /* Returns the elements in row-major order and in the value's type. */
 static void *read_value(const Check *check, Lane lane, const TdlClStored *stored, GError **error) {
   const TdlView *view = &stored->view;
   const Span span = span_of(view);
   g_autofree guint8 *memory = tdl_try_alloc(span.bytes + 1, 1, error);
-  g_autofree void *data = memory != NULL ? new_tensor(stored->value, error) : NULL;
+  g_autofree void *data = memory != NULL ? tdl_cl_new_tensor(stored->value, NULL, error) : NULL;
   if (data == NULL || !transfer(check, lane, span, memory, FALSE, error))
     return NULL;
   gssize strides[TDL_MAX_RANK];
@@ -112,7 +108,8 @@ static gboolean write_value(const Check *check, Lane lane, const TdlClStored *st
   const TdlView *view = &stored->view;
   const Span span = span_of(view);
   g_autofree guint8 *memory = tdl_try_alloc(span.bytes + 1, 1, error);
-  g_autofree guint16 *halves = memory != NULL ? new_tensor(stored->value, error) : NULL;
+  g_autofree guint16 *halves =
+      memory != NULL ? tdl_cl_new_tensor(stored->value, NULL, error) : NULL;
   if (halves == NULL ||
       (span.bytes > tdl_view_bytes(view) && !transfer(check, lane, span, memory, FALSE, error)))
     return FALSE;
@@ -403,7 +400,8 @@ static gboolean feed_input(Check *check, guint index, GError **error) {
   const TdlClStored port = port_at(check, index);
   const TdlType *type = &port.value->type;
   for (guint i = 0; i < INPUTS; i++) {
-    void *data = check->bounds[i][port.value->id].middle = new_tensor(port.value, error);
+    void *data = check->bounds[i][port.value->id].middle =
+        tdl_cl_new_tensor(port.value, NULL, error);
     if (data == NULL)
       return FALSE;
     for (gsize e = 0, count = tdl_shape_count(&type->shape); e < count; e++)
@@ -422,10 +420,9 @@ static gboolean check_output(Check *check, guint index, GError **error) {
   for (guint i = 0; i < INPUTS && tdl_value_is_constant(value); i++) {
     TdlClBounds *bounds = &check->bounds[i][value->id];
     tdl_cl_bounds_clear(bounds);
-    if ((bounds->middle = new_tensor(value, error)) == NULL)
+    bounds->middle = tdl_cl_new_tensor(value, g_bytes_get_data(value->bytes, NULL), error);
+    if (bounds->middle == NULL)
       return FALSE;
-    if (tdl_type_bytes(&value->type) > 0)
-      memcpy(bounds->middle, g_bytes_get_data(value->bytes, NULL), tdl_type_bytes(&value->type));
   }
   g_autoptr(GPtrArray) piece = take_piece(check, value->producer);
   g_autoptr(GPtrArray) lanes = find_bounds(check, piece, TDL_CL_LOOK_QUICK, error)
@@ -434,10 +431,6 @@ static gboolean check_output(Check *check, guint index, GError **error) {
   for (guint i = INPUTS; lanes != NULL && i < lanes->len; i++)
     check->was_patched |= lanes->pdata[i] != NULL;
   return lanes != NULL && keep_port(check, &port, error);
-}
-
-static void keep_error(TdlJob *job, GError *error) {
-  *(GError **)job->user_data = error;
 }
 
 /* A job does not wait between launches, and has its own transfers. Its frames are the second
@@ -455,13 +448,9 @@ static gboolean check_job(Check *check, GError **error) {
     if ((outputs[i].data = memory->pdata[i]) == NULL)
       return FALSE;
   }
-  GError *failure = NULL;
-  tdl_cl_run(&check->self->base, &(TdlJob){check->batch, inputs, outputs, .context = 1,
-                                           .done = keep_error, .user_data = &failure});
-  if (failure != NULL) {
-    g_propagate_error(error, failure);
+  const TdlJob job = {check->batch, inputs, outputs, .context = 1};
+  if (!tdl_run_job_now(&check->self->base, job, error))
     return FALSE;
-  }
   const gboolean was_rerun = check->self->contexts[1].overflowed != 0;
   for (guint i = 0; i < check->batch * n_out && !check->is_wrong && !was_rerun; i++)
     check->is_wrong = memcmp(outputs[i].data, check->ports[i < n_out]->pdata[n_in + i % n_out],

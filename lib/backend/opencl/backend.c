@@ -75,6 +75,19 @@ static gboolean read_number(const TdlCompileOptions *options, const char *name, 
   return TRUE;
 }
 
+/* Gives 0 for auto, 1 for `first` and 2 for `second`, as the settings' enums count. */
+static gboolean read_choice(const TdlCompileOptions *options, const char *name, const char *first,
+                            const char *second, guint *choice, GError **error) {
+  const char *const words[] = {"auto", first, second};
+  const char *text = tdl_compile_setting(options, name);
+  for (*choice = 0; *choice < G_N_ELEMENTS(words); ++*choice)
+    if (text == NULL || strcmp(text, words[*choice]) == 0)
+      return TRUE;
+  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING, "%s must be auto, %s or %s", name,
+              first, second);
+  return FALSE;
+}
+
 static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *options,
                               GError **error) {
   program->tuning_ms = -1;
@@ -92,30 +105,13 @@ static gboolean read_settings(TdlClProgram *program, const TdlCompileOptions *op
   else if (strcmp(cache, "off") != 0)
     program->cache_folder = g_strdup(cache);
 
-  static const char *const names[] = {[TDL_CL_KERNELS_AUTO] = "auto",
-                                      [TDL_CL_KERNELS_TILED] = "tiled",
-                                      [TDL_CL_KERNELS_VECTOR] = "vector"};
-  const char *kernels = tdl_compile_setting(options, KERNELS_SETTING);
-  for (program->kernels = 0; program->kernels < G_N_ELEMENTS(names); program->kernels++)
-    if (kernels == NULL || strcmp(kernels, names[program->kernels]) == 0)
-      return TRUE;
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-              KERNELS_SETTING " must be auto, tiled or vector");
-  return FALSE;
-}
-
-static gboolean read_memory(TdlClProgram *program, const TdlCompileOptions *options,
-                            GError **error) {
-  static const char *const names[] = {[TDL_CL_MEMORY_AUTO] = "auto",
-                                      [TDL_CL_MEMORY_SHARED] = "shared",
-                                      [TDL_CL_MEMORY_SEPARATE] = "separate"};
-  const char *memory = tdl_compile_setting(options, MEMORY_SETTING);
-  for (program->memory = 0; program->memory < G_N_ELEMENTS(names); program->memory++)
-    if (memory == NULL || strcmp(memory, names[program->memory]) == 0)
-      return TRUE;
-  g_set_error(error, TIDLINFER_ERROR, TIDLINFER_ERROR_SETTING,
-              MEMORY_SETTING " must be auto, shared or separate");
-  return FALSE;
+  guint kernels, memory;
+  if (!read_choice(options, KERNELS_SETTING, "tiled", "vector", &kernels, error) ||
+      !read_choice(options, MEMORY_SETTING, "shared", "separate", &memory, error))
+    return FALSE;
+  program->kernels = kernels;
+  program->memory = memory;
+  return TRUE;
 }
 
 /* For a batch that the user asks for. It leaves most of the device's memory to the other buffers,
@@ -162,8 +158,7 @@ static TdlProgram *compile_as(const TdlBackend *backend, TdlGraph *graph,
   program->graph = graph;
   program->verdicts = tdl_cl_verdicts_new(options->n_devices);
   const TdlClDevice *device = options->device != NULL ? options->device->handle : NULL;
-  if (read_settings(program, options, error) && read_memory(program, options, error) &&
-      tdl_cl_run_passes(graph, options, error))
+  if (read_settings(program, options, error) && tdl_cl_run_passes(graph, options, error))
     program->code = tdl_cl_generate(graph, tdl_cl_style(program, device), error);
   if (program->code == NULL) {
     free_program(&program->base);

@@ -75,7 +75,7 @@ static gsize count_of(const TdlValue *value) {
   return tdl_shape_count(&value->type.shape);
 }
 
-static void *new_tensor(const TdlValue *value, const void *contents, GError **error) {
+void *tdl_cl_new_tensor(const TdlValue *value, const void *contents, GError **error) {
   const gsize bytes = tdl_type_bytes(&value->type);
   void *data = tdl_try_alloc(bytes + 1, 1, error);
   return data != NULL && contents != NULL ? memcpy(data, contents, bytes) : data;
@@ -131,7 +131,7 @@ static gboolean run_between(Trial *trial, double share, GError **error) {
       continue;
     const TdlValue *value = trial->node->inputs[n];
     const TdlDType dtype = value->type.dtype;
-    void *copy = new_tensor(value, NULL, error);
+    void *copy = tdl_cl_new_tensor(value, NULL, error);
     if (copy == NULL)
       return FALSE;
     for (gsize i = 0, count = count_of(value); i < count; i++) {
@@ -178,7 +178,7 @@ static gboolean run_shaken(Trial *trial, guint round, GError **error) {
     const TdlValue *value = trial->node->inputs[n];
     if (trial->inputs[n] == NULL || value->type.dtype != TDL_F32)
       continue;
-    float *copy = new_tensor(value, trial->inputs[n], error);
+    float *copy = tdl_cl_new_tensor(value, trial->inputs[n], error);
     if (copy == NULL)
       return FALSE;
     for (gsize i = 0, count = count_of(value); i < count; i++)
@@ -280,7 +280,7 @@ static gboolean start_bounds(Trial *trial, gboolean is_exact, GError **error) {
   for (guint o = 0; o < node->n_outputs; o++) {
     TdlClBounds *bounds = &trial->bounds[node->outputs[o]->id];
     tdl_cl_bounds_clear(bounds);
-    if ((middles[o] = bounds->middle = new_tensor(node->outputs[o], NULL, error)) == NULL)
+    if ((middles[o] = bounds->middle = tdl_cl_new_tensor(node->outputs[o], NULL, error)) == NULL)
       return FALSE;
   }
   choose_inputs(trial, 0);
@@ -289,9 +289,10 @@ static gboolean start_bounds(Trial *trial, gboolean is_exact, GError **error) {
   for (guint o = 0; o < node->n_outputs && !is_exact; o++) {
     const TdlValue *value = node->outputs[o];
     TdlClBounds *bounds = &trial->bounds[value->id];
-    if ((bounds->low = new_tensor(value, bounds->middle, error)) == NULL ||
-        (bounds->high = new_tensor(value, bounds->middle, error)) == NULL ||
-        (trial->results[o] == NULL && (trial->results[o] = new_tensor(value, NULL, error)) == NULL))
+    if ((bounds->low = tdl_cl_new_tensor(value, bounds->middle, error)) == NULL ||
+        (bounds->high = tdl_cl_new_tensor(value, bounds->middle, error)) == NULL ||
+        (trial->results[o] == NULL &&
+         (trial->results[o] = tdl_cl_new_tensor(value, NULL, error)) == NULL))
       return FALSE;
   }
   return TRUE;

@@ -60,5 +60,7 @@ static inline double tdl_cl_element(TdlDType dtype, const void *data, gsize inde
   }
 }
 
+/* Room for a value's elements, for g_free(). `contents` may be NULL. */
+void *tdl_cl_new_tensor(const TdlValue *value, const void *contents, GError **error);
 /* Saturates. */
 void tdl_cl_set_element(TdlDType dtype, void *data, gsize index, double value);

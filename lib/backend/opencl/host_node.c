@@ -63,10 +63,6 @@ TdlHostNode *tdl_host_node_new(const TdlBackend *backend, const TdlGraph *graph,
   return g_steal_pointer(&self);
 }
 
-static void keep_error(TdlJob *job, GError *error) {
-  *(GError **)job->user_data = error;
-}
-
 gboolean tdl_host_node_run(TdlHostNode *self, const void *const *inputs, void *const *outputs,
                            GError **error) {
   const TdlProgram *program = self->program;
@@ -76,14 +72,9 @@ gboolean tdl_host_node_run(TdlHostNode *self, const void *const *inputs, void *c
     tdl_convert(&dense, &(TdlBinding){(void *)inputs[operand]}, &program->inputs[i],
                 &self->bindings[i]);
   }
-  GError *failure = NULL;
   TdlBinding *results = self->bindings + program->n_inputs;
-  program->backend->run(self->executable, &(TdlJob){1, self->bindings, results, .done = keep_error,
-                                                    .user_data = &failure});
-  if (failure != NULL) {
-    g_propagate_error(error, failure);
+  if (!tdl_run_job_now(self->executable, (TdlJob){1, self->bindings, results}, error))
     return FALSE;
-  }
   for (guint i = 0; i < program->n_outputs; i++) {
     const TdlPort dense = tdl_port_dense(&self->node->outputs[i]->type);
     tdl_convert(&program->outputs[i], &results[i], &dense, &(TdlBinding){outputs[i]});
